@@ -1,0 +1,38 @@
+"""The Playhead SDK: agents whose every step is stored, and can be continued from any point."""
+
+from playhead._version import __version__
+from playhead.agent import Agent
+from playhead.errors import PlayheadError, Suspend, ToolError
+from playhead.events import CallDelta, Event, ReasoningDelta, TextDelta
+from playhead.generation import Generation
+from playhead.prompt import Instruction
+from playhead.result import RunResult
+from playhead.sessions import MemoryStore, Session, SQLiteStore
+from playhead.settings import ModelSettings
+from playhead.stream import RunStream
+from playhead.tools import Tool, ToolContext, tool
+from playhead.usage import Usage
+
+__all__ = [
+    "Agent",
+    "CallDelta",
+    "Event",
+    "Generation",
+    "Instruction",
+    "MemoryStore",
+    "ModelSettings",
+    "PlayheadError",
+    "ReasoningDelta",
+    "RunResult",
+    "RunStream",
+    "SQLiteStore",
+    "Session",
+    "Suspend",
+    "TextDelta",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "Usage",
+    "__version__",
+    "tool",
+]

@@ -1,0 +1,38 @@
+"""JSON for any text that Python can hold. orjson is fast, but refuses lone surrogates and huge integers."""
+
+import json
+from typing import Any
+
+import orjson
+
+
+def to_wire(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return to_text(value).encode()
+
+
+def from_wire(data: bytes) -> Any:
+    """Raises ValueError when the data is not JSON."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return from_text(data.decode(errors="replace"))
+
+
+def to_text(value: object) -> str:
+    """ASCII-escaped, so that every database takes it."""
+    return json.dumps(value, separators=(",", ":"))
+
+
+def from_text(text: str) -> Any:
+    """Raises ValueError when the text is not JSON."""
+    try:
+        return json.loads(text, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")

@@ -1,0 +1,105 @@
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from playhead.driver import launch
+from playhead.errors import ConfigError
+from playhead.events import Event
+from playhead.model import Model
+from playhead.prompt import Instruction, Setup
+from playhead.result import RunResult
+from playhead.sessions.session import LiveRun, Session
+from playhead.settings import ModelSettings
+from playhead.stream import RunStream
+from playhead.tools.base import Tool
+
+DEFAULT_MAX_TURNS = 50
+
+
+class Agent:
+    """A model with instructions and tools. It holds no conversation, so one agent can serve many runs at once."""
+
+    def __init__(
+        self,
+        *,
+        name: str = "agent",
+        model: Model,
+        instructions: str | Sequence[str | Instruction] = "",
+        tools: Sequence[Tool] = (),
+        max_turns: int = DEFAULT_MAX_TURNS,
+        settings: ModelSettings | None = None,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise ConfigError(f'Agent {name!r} needs a model object, such as OpenAI("model-name"), not {model!r}.')
+        if not isinstance(max_turns, int) or max_turns < 1:
+            raise ConfigError(f"max_turns of agent {name!r} must be a whole number from 1 up, not {max_turns!r}.")
+        if not isinstance(settings, ModelSettings | None):
+            raise ConfigError(f"The settings of agent {name!r} must be a ModelSettings(...).")
+        self.name = name
+        self.model = model
+        self.max_turns = max_turns
+        self._tools = _by_name(name, tools)
+        specs = tuple(tool.spec for tool in self._tools.values())
+        self.setup = Setup(_instructions(name, instructions), specs, settings or ModelSettings())
+        choice = self.setup.settings.tool_choice
+        if choice not in (None, "auto", "none", *self._tools) and not (choice == "required" and self._tools):
+            raise ConfigError(f"tool_choice is {choice!r}, but agent {name!r} has no such tool.")
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        return tuple(self._tools.values())
+
+    def tool(self, name: str) -> Tool | None:
+        return self._tools.get(name)
+
+    async def run(self, input: str | None = None, *, session: Session | None = None, context: Any = None) -> RunResult:
+        """Run until the agent answers, pauses or is stopped. Without `input`, continue the session where it stands.
+
+        Raises a `PlayheadError` when the run fails. Cancelling the caller stops the run.
+        """
+        return await self._launch(input, session, context, lambda event: None).result()
+
+    def run_sync(self, input: str | None = None, *, session: Session | None = None, context: Any = None) -> RunResult:
+        """`run`, for a program without an event loop."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            raise ConfigError("run_sync cannot be used inside a running event loop. Use `await agent.run(...)`.")
+        return asyncio.run(self.run(input, session=session, context=context))
+
+    def stream(self, input: str | None = None, *, session: Session | None = None, context: Any = None) -> RunStream:
+        """Start a run, and return its events to iterate over."""
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        return RunStream(self._launch(input, session, context, events.put_nowait), events)
+
+    def _launch(
+        self, text: str | None, session: Session | None, context: Any, emit: Callable[[Event], None]
+    ) -> LiveRun:
+        if not isinstance(text, str | None):
+            raise ConfigError(f"The input must be text, not {type(text).__name__}.")
+        if not isinstance(session, Session | None):
+            raise ConfigError(f"session must be a Session, such as Session(store, 'name'), not {session!r}.")
+        return launch(self, text, session or Session(), context, emit)
+
+    def __repr__(self) -> str:
+        return f"Agent(name={self.name!r}, model={self.model!r})"
+
+
+def _by_name(agent: str, tools: Sequence[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise ConfigError(f"Agent {agent!r} was given {tool!r}, which is not a tool. Decorate it with @tool.")
+        if named.setdefault(tool.name, tool) is not tool:
+            raise ConfigError(f"Agent {agent!r} has two tools called {tool.name!r}. Rename one with @tool(name=...).")
+    return named
+
+
+def _instructions(agent: str, given: str | Sequence[str | Instruction]) -> tuple[Instruction, ...]:
+    pieces = given if isinstance(given, list | tuple) else [given]
+    parts = [Instruction(piece) if isinstance(piece, str) else piece for piece in pieces]
+    if not all(isinstance(part, Instruction) for part in parts):
+        raise ConfigError(f"The instructions of agent {agent!r} must be text, or a list of texts and Instructions.")
+    return tuple(part for part in parts if isinstance(part, Instruction) and part.text)

@@ -1,0 +1,69 @@
+"""Takes a session, opens a run in it or picks up the open one, and sees the loop through."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from playhead import transitions
+from playhead.entries import Failure
+from playhead.errors import ConfigError, PlayheadError, SessionConflict, StoreError
+from playhead.events import Event
+from playhead.journal import Journal
+from playhead.loop import advance
+from playhead.result import RunResult
+from playhead.run import Run
+from playhead.sessions.session import LiveRun, Session
+
+if TYPE_CHECKING:
+    from playhead.agent import Agent
+
+
+def launch(agent: "Agent", text: str | None, session: Session, context: Any, emit: Callable[[Event], None]) -> LiveRun:
+    """Start work at once, in a task of its own."""
+    before = session.live
+    stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def drive() -> RunResult:
+        if before and before.stop.done() and not before.task.done():
+            await asyncio.wait([before.task])  # It was told to stop, and is writing its last entries.
+        async with session.store.claim(session.id):
+            session.live = live
+            journal = Journal(session.store, session.id, await session.entries(), emit)
+            return await _drive(Run(agent, journal, context, emit, stop), text, session)
+
+    live = LiveRun(asyncio.create_task(drive()), stop)
+    if before is None or before.task.done():
+        session.live = live
+    return live
+
+
+async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
+    journal = run.journal
+    if text is None and journal.state.ending and journal.state.ending.status == "completed":
+        return RunResult.of(journal.state, session)  # So that recovering a run which had finished repeats nothing.
+    if text is None and not journal.context.items:
+        raise ConfigError("There is nothing to continue: this session has no messages. Pass an input.")
+    if text is not None or not journal.state.is_open:
+        await journal.append(*transitions.withdraw(journal.state), *transitions.start(run.agent.name, text))
+    try:
+        async with run.agent.model:
+            await advance(run)
+    except SessionConflict:
+        raise
+    except PlayheadError as error:
+        await _record(error, journal, session)
+        raise
+    except Exception as cause:
+        unexpected = PlayheadError(f"The run failed on an unexpected {type(cause).__name__}: {cause}")
+        await _record(unexpected, journal, session)
+        raise unexpected from cause
+    return RunResult.of(journal.state, session)
+
+
+async def _record(error: PlayheadError, journal: Journal, session: Session) -> None:
+    # If the store is down the run stays open, as after a crash, and the first error is the one worth raising.
+    with contextlib.suppress(StoreError):
+        if journal.state.is_open:
+            await journal.append(*transitions.fail(journal.state, Failure.of(error)))
+        error.result = RunResult.of(journal.state, session)

@@ -1,0 +1,187 @@
+"""The stored facts that a session is made of.
+
+Type names and field names are written to users' databases: renaming one takes a migration.
+"""
+
+import json
+import time
+import uuid
+from functools import cache
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from playhead import _json
+from playhead.errors import PlayheadError, StoreError
+from playhead.items import Item
+from playhead.usage import Usage
+
+EntryId: TypeAlias = str
+PauseReason: TypeAlias = Literal["approval", "input", "auth", "unknown_outcome", "manual"]
+Outcome: TypeAlias = Literal["ok", "error", "not_run", "interrupted"]
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+class Failure(BaseModel, frozen=True):
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, error: PlayheadError) -> "Failure":
+        return cls(code=error.code, message=str(error))
+
+
+class _Entry(BaseModel, frozen=True, defer_build=True):
+    id: EntryId = Field(default_factory=new_id)
+    at: float = Field(default_factory=time.time)
+    """Seconds since the epoch. For people only: order comes from the branch."""
+
+
+class RunStarted(_Entry, frozen=True):
+    """Its id is the run's id."""
+
+    type: Literal["run_started"] = "run_started"
+    agent: str
+
+
+class InputAdded(_Entry, frozen=True):
+    type: Literal["input_added"] = "input_added"
+    item: Item
+
+
+class ModelCalled(_Entry, frozen=True):
+    """Its id is the generation's id, and the entry before it is the tip that the request was built from."""
+
+    type: Literal["model_called"] = "model_called"
+    model: str
+
+
+class AttemptFailed(_Entry, frozen=True):
+    """The request will be sent again after `delay` seconds. Deltas seen since the last entry are void."""
+
+    type: Literal["attempt_failed"] = "attempt_failed"
+    error: Failure
+    delay: float
+
+
+class OutputAdded(_Entry, frozen=True):
+    """One item of a reply. For a function call, this entry's id is the call's identity."""
+
+    type: Literal["output_added"] = "output_added"
+    item: Item
+    family: str
+    """Who made it. Reasoning goes back only to the same family."""
+
+
+class ReplyEnded(_Entry, frozen=True):
+    type: Literal["reply_ended"] = "reply_ended"
+    usage: Usage
+    cut_off: str | None = None
+    """Why the provider ended the reply early, such as "max_output_tokens"."""
+
+
+class ReplyInterrupted(_Entry, frozen=True):
+    """A model call that gave no whole reply. What it had streamed is for people, and is never sent to a model."""
+
+    type: Literal["reply_interrupted"] = "reply_interrupted"
+    cause: Literal["stopped", "failed", "abandoned"]
+    text: str = ""
+    reasoning: str = ""
+
+
+class CallStarted(_Entry, frozen=True):
+    type: Literal["call_started"] = "call_started"
+    call: EntryId
+    repeatable: bool
+
+
+class CallSuspended(_Entry, frozen=True):
+    type: Literal["call_suspended"] = "call_suspended"
+    call: EntryId
+    reason: PauseReason
+    prompt: str
+
+
+class CallReleased(_Entry, frozen=True):
+    """A person let a suspended call run again."""
+
+    type: Literal["call_released"] = "call_released"
+    call: EntryId
+
+
+class CallAnswered(_Entry, frozen=True):
+    type: Literal["call_answered"] = "call_answered"
+    call: EntryId
+    output: str
+    """What the model is given."""
+    outcome: Outcome = "ok"
+    by_person: bool = False
+    full_output: str | None = None
+    """What the tool returned, when `output` had to be shortened."""
+    traceback: str | None = None
+
+
+class RepeatNoticed(_Entry, frozen=True):
+    """The model is going round in circles, and is told so. After a `closing` notice it gets no more tools."""
+
+    type: Literal["repeat_noticed"] = "repeat_noticed"
+    item: Item
+    closing: bool
+
+
+class RunPaused(_Entry, frozen=True):
+    type: Literal["run_paused"] = "run_paused"
+    reason: PauseReason
+
+
+class RunEnded(_Entry, frozen=True):
+    type: Literal["run_ended"] = "run_ended"
+    status: Literal["completed", "failed", "cancelled"]
+    output: str = ""
+    error: Failure | None = None
+
+
+class Branched(_Entry, frozen=True):
+    """The branch leaves its original in the middle of a run. Nothing that was open in that run carries over."""
+
+    type: Literal["branched"] = "branched"
+
+
+Entry: TypeAlias = (
+    RunStarted
+    | InputAdded
+    | ModelCalled
+    | AttemptFailed
+    | OutputAdded
+    | ReplyEnded
+    | ReplyInterrupted
+    | CallStarted
+    | CallSuspended
+    | CallReleased
+    | CallAnswered
+    | RepeatNoticed
+    | RunPaused
+    | RunEnded
+    | Branched
+)
+
+
+def dump_entry(entry: Entry) -> str:
+    return _json.to_text(entry.model_dump(exclude_none=True))
+
+
+def load_entry(text: str) -> Entry:
+    try:
+        return _adapter().validate_python(json.loads(text))
+    except ValueError as error:
+        raise StoreError(
+            f"A stored entry cannot be read: it is damaged, or a newer Playhead wrote it. It starts {text[:120]!r}."
+        ) from error
+
+
+@cache
+def _adapter() -> TypeAdapter[Entry]:
+    return TypeAdapter(Annotated[Entry, Field(discriminator="type")])

@@ -1,0 +1,120 @@
+"""Every error that the SDK raises. The class says who can act; `code` is its stable, stored name."""
+
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+if TYPE_CHECKING:
+    from playhead.result import RunResult
+
+
+class PlayheadError(Exception):
+    code: ClassVar[str] = "internal_error"
+    result: "RunResult | None" = None
+    """What the run had done by the time this error ended it."""
+
+
+class ConfigError(PlayheadError):
+    """The program asked for something that cannot work."""
+
+    code = "config_error"
+
+
+class StoreError(PlayheadError):
+    code = "store_error"
+
+
+class SessionConflict(StoreError):
+    """Someone else is running this session, or has moved it on."""
+
+    code = "session_conflict"
+
+
+class TurnLimitError(PlayheadError):
+    code = "turn_limit"
+
+
+class IncompleteReplyError(PlayheadError):
+    """The provider cut the reply short, as it does at the token limit."""
+
+    code = "incomplete_reply"
+
+
+class RepeatedCallsError(PlayheadError):
+    code = "repeated_calls"
+
+
+class ToolError(PlayheadError):
+    """Raise in a tool to hand the model this message as the call's result. The run goes on."""
+
+    code = "tool_error"
+
+
+class FatalToolError(PlayheadError):
+    """Raise in a tool when nothing that the model could do would help. The run fails."""
+
+    code = "fatal_tool_error"
+
+
+class Suspend(Exception):
+    """Raise in a tool to pause the run until a person answers, fails or retries the call."""
+
+    def __init__(self, prompt: str, *, reason: Literal["input", "auth"] = "input") -> None:
+        if reason not in ("input", "auth"):
+            raise ConfigError(f"Suspend takes the reason 'input' or 'auth', not {reason!r}.")
+        super().__init__(prompt)
+        self.prompt = str(prompt)
+        self.reason = reason
+
+
+class ModelError(PlayheadError):
+    """A model call failed."""
+
+    code = "model_error"
+    retryable: bool = False
+
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class AuthError(ModelError):
+    code = "auth_error"
+
+
+class QuotaError(ModelError):
+    code = "quota_exceeded"
+
+
+class ModelNotFoundError(ModelError):
+    code = "model_not_found"
+
+
+class BadRequestError(ModelError):
+    code = "bad_request"
+
+
+class ContextOverflowError(BadRequestError):
+    code = "context_overflow"
+
+
+class ProtocolError(ModelError):
+    """What came back is not a model's reply: a web page, another API, a broken or oversized stream."""
+
+    code = "protocol_error"
+
+
+class RateLimitError(ModelError):
+    code = "rate_limited"
+    retryable = True
+
+
+class ServerError(ModelError):
+    code = "server_error"
+    retryable = True
+
+
+class NetworkError(ModelError):
+    """No connection, a timeout, or a stream that ended early."""
+
+    code = "network_error"
+    retryable = True

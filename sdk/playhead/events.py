@@ -1,0 +1,32 @@
+"""What a stream yields: stored entries, and deltas that preview them. The next entry replaces the preview."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from playhead.entries import Entry
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    text: str
+    index: int = 0
+    """Which item of the reply this belongs to."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta:
+    text: str
+    index: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class CallDelta:
+    """A piece of a tool call's arguments."""
+
+    text: str
+    index: int = 0
+    name: str = ""
+
+
+Delta: TypeAlias = TextDelta | ReasoningDelta | CallDelta
+Event: TypeAlias = Entry | Delta

@@ -1,0 +1,88 @@
+"""The loop's model call, and how it is written to the journal."""
+
+import asyncio
+from dataclasses import replace
+from typing import Literal
+
+from playhead.entries import AttemptFailed, Failure, ModelCalled, OutputAdded, ReplyEnded, ReplyInterrupted
+from playhead.errors import ModelError, StoreError
+from playhead.events import Delta, ReasoningDelta, TextDelta
+from playhead.generation import Generation
+from playhead.model import Listener
+from playhead.prompt import Prompt, Setup
+from playhead.run import Run
+
+
+async def call_model(run: Run) -> None:
+    recorder = _Recorder(run)
+    prompt = Prompt(_setup(run), tuple(run.journal.context.items))
+    task = asyncio.create_task(run.agent.model.generate(prompt, recorder))
+    try:
+        await run.wait(task)
+        if not task.done():
+            async with run.journal.writing:  # The recorder writes from inside the task: don't cut that in half.
+                task.cancel()
+            await asyncio.wait([task])
+    finally:
+        task.cancel()
+    if task.cancelled() and run.stopping:
+        await recorder.interrupted("stopped")
+    elif error := task.exception():
+        if not isinstance(error, StoreError):
+            await recorder.interrupted("failed")
+        raise error
+    else:
+        await recorder.completed(task.result())
+
+
+def _setup(run: Run) -> Setup:
+    setup, state = run.agent.setup, run.journal.state
+    choice = setup.settings.tool_choice
+    if state.closing:
+        choice = "none"
+    elif state.turns and choice not in (None, "auto", "none"):
+        choice = "auto"  # A model that must call a tool on every turn can never answer.
+    if choice == setup.settings.tool_choice:
+        return setup
+    return replace(setup, settings=setup.settings.model_copy(update={"tool_choice": choice}))
+
+
+class _Recorder(Listener):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._generation: Generation | None = None
+        self._deltas: list[Delta] = []
+
+    async def started(self, generation: Generation) -> None:
+        await self.interrupted("failed")  # A model may give up on one request and send another.
+        generation.previous = self._run.journal.context.generation
+        await self._run.journal.append(ModelCalled(id=generation.id, model=generation.model), generation=generation)
+        self._generation = generation
+
+    def delta(self, delta: Delta) -> None:
+        self._deltas.append(delta)
+        self._run.emit(delta)
+
+    async def retrying(self, error: ModelError, delay: float) -> None:
+        self._deltas.clear()
+        await self._run.journal.append(AttemptFailed(error=Failure.of(error), delay=delay), generation=self._generation)
+
+    async def completed(self, generation: Generation) -> None:
+        if generation is not self._generation:
+            await self.started(generation)
+        generation.status = "completed"
+        outputs = [OutputAdded(item=item, family=generation.family) for item in generation.output]
+        ending = ReplyEnded(usage=generation.usage, cut_off=generation.cut_off)
+        await self._run.journal.append(*outputs, ending, generation=generation)
+
+    async def interrupted(self, cause: Literal["stopped", "failed"]) -> None:
+        generation, self._generation = self._generation, None
+        if generation is None:
+            return
+        generation.status = "failed" if cause == "failed" else "interrupted"
+        entry = ReplyInterrupted(cause=cause, text=self._streamed(TextDelta), reasoning=self._streamed(ReasoningDelta))
+        self._deltas.clear()
+        await self._run.journal.append(entry, generation=generation)
+
+    def _streamed(self, kind: type[Delta]) -> str:
+        return "".join([delta.text for delta in self._deltas if isinstance(delta, kind)])

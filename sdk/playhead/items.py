@@ -1,0 +1,80 @@
+"""Items of the OpenAI Responses API, the one format in which a conversation is kept.
+
+An item stays the plain dict that the provider sent, so unknown kinds and fields survive. These readers
+trust nothing about its shape.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from playhead import _json
+
+Item: TypeAlias = dict[str, Any]
+
+
+def user_message(text: str) -> Item:
+    return {"type": "message", "role": "user", "content": text}
+
+
+def assistant_message(text: str) -> Item:
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+
+def call_output(call_id: str, output: str) -> Item:
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+def kind_of(item: Item) -> str:
+    kind = item.get("type")
+    if isinstance(kind, str):
+        return kind
+    return "message" if "role" in item else "unknown"
+
+
+def text_of(item: Item) -> str:
+    """What a person would read in a message, a reasoning item or a call's output."""
+    match kind_of(item):
+        case "message":
+            return "".join(_texts(item.get("content")))
+        case "reasoning":
+            return "\n\n".join(_texts(item.get("summary")) or _texts(item.get("content")))
+        case "function_call_output":
+            return "".join(_texts(item.get("output")))
+    return ""
+
+
+def answer_of(output: Iterable[Item]) -> str:
+    """The text of a reply, without the model's running commentary when there is more than that."""
+    messages = [item for item in output if kind_of(item) == "message"]
+    final = [item for item in messages if item.get("phase") != "commentary"]
+    return "\n\n".join(filter(None, map(text_of, final or messages)))
+
+
+def name_of(call: Item) -> str:
+    name = call.get("name")
+    return name if isinstance(name, str) else ""
+
+
+def arguments_of(call: Item) -> str:
+    """A call's arguments as JSON text. Some servers send an object, or nothing for a tool without parameters."""
+    arguments = call.get("arguments")
+    if isinstance(arguments, str):
+        return arguments if arguments.strip() else "{}"
+    return "{}" if arguments is None else _json.to_text(arguments)
+
+
+def parse_arguments(call: Item) -> dict[str, Any]:
+    """Raises ValueError, saying what is wrong, unless the call's arguments are a JSON object."""
+    value = _json.from_text(arguments_of(call))
+    if not isinstance(value, dict):
+        raise ValueError("it is JSON, but not an object")
+    return value
+
+
+def _texts(content: object) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    if not isinstance(content, list):
+        return []
+    found = (part.get("text") or part.get("refusal") for part in content if isinstance(part, dict))
+    return [text for text in found if isinstance(text, str)]

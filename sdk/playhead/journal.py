@@ -1,0 +1,58 @@
+"""The branch that a run reads and writes."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from playhead.context import Context
+from playhead.entries import Entry, EntryId
+from playhead.errors import SessionConflict, StoreError
+from playhead.generation import Generation
+from playhead.sessions.store import SessionStore
+from playhead.state import RunState
+
+_RETRY_WAITS = (0.05, 0.25, 1.0)
+
+
+class Journal:
+    """An entry is stored first, then taken into the state, then announced."""
+
+    def __init__(
+        self, store: SessionStore, session: str, entries: Sequence[Entry], announce: Callable[[Entry], None]
+    ) -> None:
+        self.session = session
+        self.state = RunState.of(entries)
+        self.context = Context(entries)
+        self.writing = asyncio.Lock()
+        self._store = store
+        self._tip = entries[-1].id if entries else None
+        self._announce = announce
+
+    async def append(self, *entries: Entry, generation: Generation | None = None) -> None:
+        async with self.writing:
+            await self._write(entries, generation)
+            self._tip = entries[-1].id
+            for entry in entries:
+                self.state = self.state.after(entry)
+                self.context.apply(entry)
+                self._announce(entry)
+
+    async def _write(self, entries: Sequence[Entry], generation: Generation | None) -> None:
+        # A result may be the only trace of something that a tool did, so one failed write must not lose it.
+        failure: Exception | None = None
+        for wait in (*_RETRY_WAITS, None):
+            try:
+                # A write can fail after its commit, as when the connection drops before the reply.
+                if failure is None or not await self._is_tip(entries[-1].id):
+                    await self._store.append(self.session, entries, after=self._tip, generation=generation)
+                return
+            except SessionConflict:
+                raise
+            except Exception as error:
+                failure = error
+            if wait is not None:
+                await asyncio.sleep(wait)
+        raise StoreError(f"The session could not be written: {failure}") from failure
+
+    async def _is_tip(self, entry: EntryId) -> bool:
+        branch = await self._store.branch(self.session)
+        return bool(branch) and branch[-1].id == entry

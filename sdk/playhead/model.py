@@ -1,0 +1,38 @@
+"""What the loop asks of a model."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from playhead.errors import ModelError
+from playhead.events import Delta
+from playhead.generation import Generation
+from playhead.prompt import Prompt
+
+
+class Listener:
+    """Hears a model call as it goes. This base hears nothing, for callers who want only the result."""
+
+    async def started(self, generation: Generation) -> None:
+        """The request is built and about to be sent."""
+
+    def delta(self, delta: Delta) -> None:
+        """A piece of the reply has arrived."""
+
+    async def retrying(self, error: ModelError, delay: float) -> None:
+        """The attempt failed, its deltas are void, and the request goes again after `delay` seconds."""
+
+
+class Model(ABC):
+    """A run holds its model open with `async with`, which may nest, so that connections last as long as needed."""
+
+    name: str
+
+    @abstractmethod
+    async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
+        """Call the model once, and return the completed generation or raise a `ModelError`."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        return None

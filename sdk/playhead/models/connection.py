@@ -1,0 +1,127 @@
+"""The HTTP client under a model: its address, pool, proxy and certificates."""
+
+import asyncio
+import ipaddress
+import os
+import ssl
+import urllib.request
+from dataclasses import dataclass
+from functools import cache
+
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from playhead.errors import ConfigError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeouts:
+    """Seconds. A local model can take minutes to load, and a reasoning model can think that long in silence."""
+
+    connect: float = 10.0
+    first_byte: float = 300.0
+    idle: float = 300.0
+    """The longest gap once the reply has begun."""
+
+    def __post_init__(self) -> None:
+        if not min(self.connect, self.first_byte, self.idle) > 0:
+            raise ConfigError("Timeouts must be positive numbers of seconds.")
+
+
+def clean_url(text: str) -> str:
+    """A base URL as it was pasted, without stray spaces or its last slash."""
+    text = text.strip().rstrip("/")
+    try:
+        url = httpx.URL(text)
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise ConfigError(f"The address is not a URL: {error}.") from None
+    if url.userinfo:
+        raise ConfigError("The address holds a user name or password. Give the credential as the API key instead.")
+    if url.query or url.fragment:
+        raise ConfigError("The address has a '?' or '#' part. Put query parameters in the extra_query setting.")
+    if url.scheme not in ("http", "https") or not url.host or " " in text or not 0 <= (url.port or 0) <= 65535:
+        raise ConfigError(f"{text!r} is not an http:// or https:// address, such as http://127.0.0.1:11434/v1.")
+    return text
+
+
+def clean_key(text: str) -> str:
+    """An API key as it was pasted, without stray spaces or its newline."""
+    key = text.strip().strip("\ufeff\u200b").removeprefix("Bearer ")
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise ConfigError("The API key holds a space, a line break or a non-ASCII character. Copy it again.")
+    return key
+
+
+class Connection:
+    """One client for each event loop, open for as long as anyone there is using it."""
+
+    def __init__(
+        self,
+        base_url: str,
+        *,
+        proxy: str | None = None,
+        verify: ssl.SSLContext | None = None,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._url = httpx.URL(base_url)
+        self._proxy = proxy
+        self._verify = verify
+        self._transport = transport
+        self._open: dict[asyncio.AbstractEventLoop, tuple[httpx.AsyncClient, int]] = {}
+
+    async def __aenter__(self) -> httpx.AsyncClient:
+        loop = asyncio.get_running_loop()
+        client, users = self._open.get(loop) or (self._new_client(), 0)
+        self._open[loop] = (client, users + 1)
+        return client
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        loop = asyncio.get_running_loop()
+        client, users = self._open.pop(loop)
+        if users > 1:
+            self._open[loop] = (client, users - 1)
+        elif self._transport is None:
+            await client.aclose()
+
+    def _new_client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(transport=self._transport or self._new_transport(), trust_env=False)
+
+    def _new_transport(self) -> httpx.AsyncBaseTransport:
+        # httpx's own pool costs CPU with the square of the open connections; aiohttp's does not.
+        proxy = self._proxy or _proxy_from_environment(self._url)
+        if proxy and not proxy.startswith(("http://", "https://")):
+            raise ConfigError(f"Only http:// and https:// proxies work, not {proxy.partition(':')[0]}://.")
+        needs_tls = self._url.scheme == "https" or (proxy or "").startswith("https")
+        return AiohttpTransport(
+            # Reading the system's certificates takes longer than a whole local model call.
+            verify=self._verify or (_default_tls() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)),
+            proxy=httpx.Proxy(proxy) if proxy else None,
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
+        )
+
+
+def _proxy_from_environment(url: httpx.URL) -> str | None:
+    if _is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _default_tls() -> ssl.SSLContext:
+    try:
+        return _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    except OSError as error:
+        raise ConfigError(f"The certificates that SSL_CERT_FILE names cannot be read: {error}.") from error
+
+
+@cache
+def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=file, capath=folder) if file or folder else httpx.create_ssl_context()

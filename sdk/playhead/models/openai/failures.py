@@ -1,0 +1,119 @@
+"""Gives a provider's refusal its class, and a message that names the cause and the fix."""
+
+import re
+from typing import Any, NamedTuple
+
+from playhead import _json
+from playhead.errors import (
+    AuthError,
+    BadRequestError,
+    ContextOverflowError,
+    ModelError,
+    ModelNotFoundError,
+    ProtocolError,
+    QuotaError,
+    RateLimitError,
+    ServerError,
+)
+from playhead.generation import Attempt
+
+CHECK_ADDRESS = "Check the address: it usually ends in /v1."
+_NEEDS_RESPONSES = "Playhead needs the Responses API, and cannot use a server that offers only Chat Completions."
+_LONGEST_MESSAGE = 1000
+_OVERFLOW = re.compile(r"context[ _](length|window|size)|maximum context|prompt is too long", re.IGNORECASE)
+_QUOTA = re.compile(r"insufficient_quota|billing_|usage_limit_reached")
+_NO_MODEL = re.compile(
+    r"model_not_found|\bmodel\b.{0,200}(not found|not exist)|(unknown|invalid|no such) model\b", re.IGNORECASE
+)
+_ADVICE = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+# An error inside a stream has no HTTP status, so its code stands for one.
+_STATUS_OF_CODE = (
+    (re.compile(r"rate_limit|too_many_requests|slow_down"), 429),
+    (re.compile(r"api_key|authentication|unauthorized|permission"), 401),
+    (re.compile(r"server_error|overloaded|timeout|unavailable"), 500),
+    (re.compile(r"invalid|bad_request|policy|image|mismatch|unsupported|not_found"), 400),
+)
+
+
+class _Report(NamedTuple):
+    message: str
+    codes: str
+    status: int | None
+
+
+def from_response(attempt: Attempt, address: str, model: str) -> ModelError:
+    status = attempt.status or 0
+    if 300 <= status < 400:
+        target = attempt.headers.get("location", "another address").partition("?")[0]
+        return ProtocolError(f"{address} redirects to {target}. Use the address of the API itself.", status=status)
+    try:
+        report = _report(_json.from_wire(attempt.body))
+    except ValueError:
+        report = _Report("", "", None)
+    return _classify(status, report._replace(message=report.message or describe(attempt)), address, model)
+
+
+def from_stream(event: object, address: str, model: str) -> ModelError:
+    report = _report(event)
+    known = (status for pattern, status in _STATUS_OF_CODE if pattern.search(report.codes))
+    status = report.status or next(known, 500)
+    return _classify(status, report._replace(message=report.message or "no reason"), address, model, streamed=True)
+
+
+def chat_completions(address: str) -> ProtocolError:
+    return ProtocolError(f"{address} answered in the Chat Completions format. {_NEEDS_RESPONSES}")
+
+
+def describe(attempt: Attempt) -> str:
+    """What came back, in a few words."""
+    text = attempt.body[:4096].decode(errors="replace").strip()
+    if not text:
+        return "an empty body"
+    if text.startswith("<"):
+        title = re.search(r"<title>([^<]{1,100})", text, re.IGNORECASE)
+        return f'a web page titled "{title[1].strip()}"' if title else "a web page"
+    return excerpt(attempt.body)
+
+
+def excerpt(data: bytes) -> str:
+    # Cut between words, so that no half of a quoted key is left for the redaction to miss.
+    words = data[:2048].decode(errors="replace").split()
+    text = " ".join(words)
+    return f'"{text}"' if len(text) <= 200 else f'"{re.sub(r"[A-Za-z0-9_-]+$", "", text[:200])}…"'
+
+
+def _report(body: Any) -> _Report:
+    if isinstance(body, list) and body:
+        body = body[0]
+    error = body.get("error") or body if isinstance(body, dict) else body
+    if not isinstance(error, dict):
+        return _Report(error[:_LONGEST_MESSAGE] if isinstance(error, str) else "", "", None)
+    code = error.get("code")
+    message = str(error.get("message") or error.get("detail") or "")[:_LONGEST_MESSAGE]
+    status = code if isinstance(code, int) and 400 <= code < 600 else None
+    return _Report(message, f"{code} {error.get('type')}".lower(), status)
+
+
+def _classify(status: int, report: _Report, address: str, model: str, *, streamed: bool = False) -> ModelError:
+    said = f"{address} said{'' if streamed else f' (HTTP {status})'}: {report.message}"
+    clues = f"{report.codes} {report.message}"
+    kind: type[ModelError]
+    if status == 402 or _QUOTA.search(report.codes):
+        kind, lead = QuotaError, "The account's quota is spent. Check its plan and billing."
+    elif status == 429:
+        kind, lead = RateLimitError, "The provider's rate limit was reached."
+    elif _OVERFLOW.search(clues) and status not in (401, 403):
+        kind, lead = ContextOverflowError, "The conversation no longer fits the model's context window."
+    elif _NO_MODEL.search(clues) and status != 401:
+        kind, lead = ModelNotFoundError, f"The provider has no model called {model!r} for this key. Check the name."
+    elif status in (401, 403):
+        kind, lead = AuthError, "The provider refused the API key. Check that it is right, and allowed to do this."
+    elif status in (404, 405, 501) and not streamed:
+        kind, lead = ProtocolError, f"There is no such API at this address. {CHECK_ADDRESS} {_NEEDS_RESPONSES}"
+    elif status in (408, 409) or status >= 500:
+        kind, lead = ServerError, "The provider is overloaded or has a fault."
+    else:
+        kind, lead = BadRequestError, "The provider refused the request."
+    advice = _ADVICE.search(report.message) if streamed else None
+    wait = float(advice[1]) / (1000 if advice[2].lower() == "ms" else 1) if advice else None
+    return kind(f"{lead} {said}", status=None if streamed else status, retry_after=wait)

@@ -1,0 +1,54 @@
+"""Server-sent events, parsed on bytes by the WHATWG rules, so that it never matters where chunks split."""
+
+from playhead.errors import ProtocolError
+
+MAX_EVENT_BYTES = 16 * 1024 * 1024
+_BOM = b"\xef\xbb\xbf"
+
+
+class EventParser:
+    def __init__(self, *, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
+        self._limit = max_event_bytes
+        self._line = bytearray()
+        self._name = b""
+        self._data: list[bytes] = []
+        self._size = 0
+        self._after_cr = False
+        self._at_start = True
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        """The name and data of each event that this chunk completes."""
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        unfinished = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        if lines and self._line:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+        if lines and self._at_start:
+            lines[0], self._at_start = lines[0].removeprefix(_BOM), False
+        events = [event for line in lines if (event := self._take(line))]
+        self._line += unfinished
+        self._check(self._size + len(self._line))
+        return events
+
+    def _take(self, line: bytes) -> tuple[bytes, bytes] | None:
+        if not line:
+            event = (self._name, b"\n".join(self._data)) if self._data else None
+            self._name, self._data, self._size = b"", [], 0
+            return event
+        field, _, value = line.partition(b":")
+        self._check(self._size + len(line))
+        if field == b"data":
+            self._data.append(value.removeprefix(b" "))
+            self._size += len(line)
+        elif field == b"event":
+            self._name = value.removeprefix(b" ")
+        return None
+
+    def _check(self, size: int) -> None:
+        if size > self._limit:
+            raise ProtocolError(f"One event of the reply is larger than the limit of {self._limit:,} bytes.")

@@ -1,0 +1,58 @@
+"""A request before any provider has encoded it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead.entries import EntryId
+from playhead.items import Item
+from playhead.request import Part, Repair
+from playhead.settings import ModelSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """One piece of an agent's instructions. `source` names where it came from, for whoever inspects a request."""
+
+    text: str
+    source: str = "agent"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as the model sees it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All of a prompt that does not come from the transcript."""
+
+    instructions: tuple[Instruction, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    settings: ModelSettings = field(default_factory=ModelSettings)
+
+
+@dataclass(frozen=True, slots=True)
+class ContextItem:
+    """An item of the transcript on its way to a model."""
+
+    entry: EntryId
+    item: Item
+    family: str | None = None
+    """The provider family that wrote it; None for what people and tools wrote."""
+    generation: EntryId | None = None
+    repairs: tuple[Repair, ...] = ()
+    encoded: dict[object, tuple[Part | None, tuple[Repair, ...]]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+    """Adapters keep their encoding here, so that an entry is encoded once and not on every turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    setup: Setup
+    items: Sequence[ContextItem]

@@ -1,0 +1,59 @@
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from playhead import items
+from playhead.entries import EntryId, Failure, PauseReason
+from playhead.state import RunState
+from playhead.usage import Usage
+
+if TYPE_CHECKING:
+    from playhead.sessions.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class SuspendedCall:
+    """A call that waits for `Session.answer`, `Session.fail` or `Session.retry`."""
+
+    id: EntryId
+    tool: str
+    arguments: str
+    reason: PauseReason
+    prompt: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    id: EntryId
+    status: Literal["completed", "paused", "cancelled", "failed"]
+    output: str
+    usage: Usage
+    """Of the whole run, with the turns before any pause."""
+    turns: int
+    session: "Session" = field(repr=False)
+    error: Failure | None = None
+    pause_reason: PauseReason | None = None
+    suspended: tuple[SuspendedCall, ...] = ()
+
+    @classmethod
+    def of(cls, state: RunState, session: "Session") -> "RunResult":
+        """The result of a run that has ended or paused."""
+        ending = state.ending
+        return cls(
+            id=state.id or "",
+            status=ending.status if ending else "paused",
+            output=ending.output if ending else "",
+            usage=state.usage,
+            turns=state.turns,
+            session=session,
+            error=ending.error if ending else None,
+            pause_reason=state.pause.reason if state.pause else None,
+            suspended=suspended_calls(state),
+        )
+
+
+def suspended_calls(state: RunState) -> tuple[SuspendedCall, ...]:
+    return tuple(
+        SuspendedCall(call.id, call.name, items.arguments_of(call.item), call.suspended.reason, call.suspended.prompt)
+        for call in state.calls.values()
+        if call.suspended
+    )

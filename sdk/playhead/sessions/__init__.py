@@ -1,0 +1,6 @@
+from playhead.sessions.memory import MemoryStore
+from playhead.sessions.session import Session
+from playhead.sessions.sqlite import SQLiteStore
+from playhead.sessions.store import SessionStore
+
+__all__ = ["MemoryStore", "SQLiteStore", "Session", "SessionStore"]

@@ -1,0 +1,64 @@
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from playhead.entries import Entry, EntryId
+from playhead.generation import Generation
+from playhead.sessions import store
+
+
+class MemoryStore:
+    """Keeps sessions for as long as the object lives."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[EntryId, tuple[EntryId | None, Entry]] = {}
+        self._tips: dict[str, EntryId] = {}
+        self._generations: dict[EntryId, Generation] = {}
+        self._claimed: set[str] = set()
+        self._lock = threading.Lock()  # For programs that call `run_sync` from several threads.
+
+    @asynccontextmanager
+    async def claim(self, session: str) -> AsyncIterator[None]:
+        with self._lock:
+            if session in self._claimed:
+                raise store.busy(session)
+            self._claimed.add(session)
+        try:
+            yield
+        finally:
+            self._claimed.remove(session)
+
+    async def branch(self, session: str) -> Sequence[Entry]:
+        return await self.path(self._tips[session]) if session in self._tips else []
+
+    async def path(self, entry: EntryId) -> Sequence[Entry]:
+        path: list[Entry] = []
+        at: EntryId | None = entry
+        while at is not None and at in self._nodes:
+            at, found = self._nodes[at]
+            path.append(found)
+        return path[::-1]
+
+    async def append(
+        self, session: str, entries: Sequence[Entry], *, after: EntryId | None, generation: Generation | None = None
+    ) -> None:
+        with self._lock:
+            if self._tips.get(session) != after:
+                raise store.moved(session)
+            self._add(session, after, entries)
+            if generation:
+                self._generations[generation.id] = generation
+
+    async def move(self, session: str, to: EntryId, entries: Sequence[Entry]) -> None:
+        with self._lock:
+            self._add(session, to, entries)
+
+    async def generation(self, id: EntryId) -> Generation | None:
+        return self._generations.get(id)
+
+    def _add(self, session: str, tip: EntryId | None, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self._nodes[entry.id] = (tip, entry)
+            tip = entry.id
+        if tip is not None:
+            self._tips[session] = tip

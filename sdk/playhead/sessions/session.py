@@ -1,0 +1,121 @@
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from playhead import transitions
+from playhead.entries import Entry, EntryId, ModelCalled, new_id
+from playhead.errors import ConfigError
+from playhead.generation import Generation
+from playhead.result import RunResult, SuspendedCall
+from playhead.sessions.memory import MemoryStore
+from playhead.sessions.store import SessionStore
+from playhead.state import RunState
+
+
+@dataclass(frozen=True, slots=True)
+class LiveRun:
+    """A run that this process is working on."""
+
+    task: asyncio.Task[RunResult]
+    stop: asyncio.Future[None]
+
+    def request_stop(self) -> None:
+        if not self.stop.done():
+            self.stop.set_result(None)
+
+    async def finish_stopped(self) -> None:
+        self.request_stop()
+        await asyncio.wait([self.task])
+
+    async def result(self) -> RunResult:
+        try:
+            await asyncio.wait([self.task])
+        except asyncio.CancelledError:
+            await self.finish_stopped()
+            raise
+        return self.task.result()
+
+
+class Session:
+    """A conversation: a tip into a store's tree of entries. `Session()` is a new one in memory."""
+
+    def __init__(self, store: SessionStore | None = None, id: str | None = None) -> None:
+        if store is not None and not hasattr(store, "append"):
+            raise ConfigError(f"Session takes a store first, as in Session(SQLiteStore(path), 'name'), not {store!r}.")
+        if id is not None and not (isinstance(id, str) and id and id.isprintable()):
+            raise ConfigError(f"A session's id must be printable text, not {id!r}.")
+        self.store = MemoryStore() if store is None else store
+        self.id = id or new_id()
+        self.live: LiveRun | None = None
+
+    async def entries(self) -> Sequence[Entry]:
+        """The active branch, oldest first."""
+        return await self.store.branch(self.id)
+
+    async def generations(self) -> list[Generation]:
+        """The model calls on the active branch, oldest first."""
+        entries = await self.entries()
+        found = []
+        for entry in entries:
+            if isinstance(entry, ModelCalled) and (generation := await self.store.generation(entry.id)):
+                found.append(generation)
+        # One whose process died was never saved again.
+        at_work = found[-1] if found and RunState.of(entries).generating else None
+        return [replace(g, status="interrupted") if g.status == "running" and g is not at_work else g for g in found]
+
+    async def fork(self, at: Entry | EntryId | None = None, *, id: str | None = None) -> "Session":
+        """A new session that shares this one's entries up to `at`, or up to the tip. Nothing is copied."""
+        fork = Session(self.store, id)
+        if at is None:
+            if not (entries := await self.entries()):
+                return fork
+            at = entries[-1]
+        async with self.store.claim(fork.id):
+            if await fork.entries():
+                raise ConfigError(f"There is already a session called {fork.id!r}. Give the fork another id.")
+            await fork._move(at)
+        return fork
+
+    async def switch(self, to: Entry | EntryId) -> None:
+        """Make the path to this entry the active branch. The old branch is kept, and its tip leads back to it."""
+        async with self.store.claim(self.id):
+            await self._move(to)
+
+    async def stop(self) -> None:
+        """End the open run as cancelled, whether it is at work, paused, or was left by a crash."""
+        if self.live and not self.live.task.done():
+            await self.live.finish_stopped()
+        async with self.store.claim(self.id):
+            entries = await self.entries()
+            if (state := RunState.of(entries)).is_open:
+                await self.store.append(self.id, transitions.stop(state), after=entries[-1].id)
+
+    async def answer(self, call: SuspendedCall | EntryId, output: str) -> None:
+        """Give a suspended call its result. Then `agent.run(session=...)` goes on."""
+        await self._resolve(call, "answer", output)
+
+    async def fail(self, call: SuspendedCall | EntryId, reason: str = "") -> None:
+        """Tell the model that a suspended call failed."""
+        await self._resolve(call, "fail", reason)
+
+    async def retry(self, call: SuspendedCall | EntryId) -> None:
+        """Let a suspended call run again."""
+        await self._resolve(call, "retry", "")
+
+    async def _resolve(self, call: SuspendedCall | EntryId, resolution: transitions.Resolution, text: str) -> None:
+        if not isinstance(text, str):
+            raise ConfigError(f"A call is answered with text, not {type(text).__name__}.")
+        async with self.store.claim(self.id):
+            entries = await self.entries()
+            call_id = call if isinstance(call, str) else call.id
+            added = transitions.resolve(RunState.of(entries), call_id, resolution, text)
+            await self.store.append(self.id, added, after=entries[-1].id)
+
+    async def _move(self, to: Entry | EntryId) -> None:
+        entry = to if isinstance(to, str) else to.id
+        if not (path := await self.store.path(entry)):
+            raise ConfigError(f"This store has no entry {entry!r}.")
+        await self.store.move(self.id, entry, transitions.branch_off(RunState.of(path)))
+
+    def __repr__(self) -> str:
+        return f"Session(id={self.id!r})"

@@ -1,0 +1,137 @@
+"""Where a branch's latest run stands. It is folded from the entries and never stored."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import assert_never
+
+from playhead import items
+from playhead.entries import (
+    AttemptFailed,
+    Branched,
+    CallAnswered,
+    CallReleased,
+    CallStarted,
+    CallSuspended,
+    Entry,
+    EntryId,
+    InputAdded,
+    ModelCalled,
+    OutputAdded,
+    RepeatNoticed,
+    ReplyEnded,
+    ReplyInterrupted,
+    RunEnded,
+    RunPaused,
+    RunStarted,
+)
+from playhead.items import Item
+from playhead.usage import Usage
+
+
+@dataclass(slots=True)
+class OpenCall:
+    id: EntryId
+    item: Item
+    started: CallStarted | None = None
+    suspended: CallSuspended | None = None
+
+    @property
+    def name(self) -> str:
+        return items.name_of(self.item)
+
+
+@dataclass(slots=True)
+class RunState:
+    id: EntryId | None = None
+    is_open: bool = False
+    ending: RunEnded | None = None
+    pause: RunPaused | None = None
+    turns: int = 0
+    usage: Usage = field(default_factory=Usage)
+    generating: bool = False
+    """A model call has started and not ended."""
+    output: list[Item] = field(default_factory=list)
+    """The items of the latest reply."""
+    reply: ReplyEnded | None = None
+    """The latest reply's end, until something follows that the model has yet to see."""
+    calls: dict[EntryId, OpenCall] = field(default_factory=dict)
+    repeats: int = 0
+    """How many turns running have made the same calls and got the same results."""
+    noticed: int = 0
+    """The value of `repeats` when the model was last told of it."""
+    closing: bool = False
+    _this_turn: set[tuple[str, str, str]] = field(default_factory=set)
+    _last_turn: set[tuple[str, str, str]] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "RunState":
+        """The entries may start anywhere at or before the latest `RunStarted`."""
+        state = cls()
+        for entry in entries:
+            state = state.after(entry)
+        return state
+
+    def after(self, entry: Entry) -> "RunState":
+        """Take in one entry. Returns this object, changed, or a new one when a run starts."""
+        self.pause = None
+        match entry:
+            case RunStarted():
+                return RunState(id=entry.id, is_open=True)
+            case InputAdded():
+                self.reply = None
+            case ModelCalled():
+                self.generating, self.output, self.reply = True, [], None
+            case OutputAdded():
+                self.output.append(entry.item)
+                if items.kind_of(entry.item) == "function_call":
+                    self.calls[entry.id] = OpenCall(entry.id, entry.item)
+            case ReplyEnded():
+                self.generating, self.reply = False, entry
+                self.turns += 1
+                self.usage += entry.usage
+            case ReplyInterrupted():
+                self.generating = False
+            case CallStarted():
+                self.calls[entry.call].started = entry
+            case CallSuspended():
+                self.calls[entry.call].suspended = entry
+            case CallReleased():
+                self.calls[entry.call].started = self.calls[entry.call].suspended = None
+            case CallAnswered():
+                self._answered(self.calls.pop(entry.call), entry)
+            case RepeatNoticed():
+                self.noticed, self.closing = self.repeats, entry.closing
+            case RunPaused():
+                self.pause = entry
+            case RunEnded():
+                self.is_open, self.ending = False, entry
+            case Branched():
+                self.is_open = self.generating = False
+            case AttemptFailed():
+                pass
+            case _:
+                assert_never(entry)
+        return self
+
+    @property
+    def suspended(self) -> list[CallSuspended]:
+        return [call.suspended for call in self.calls.values() if call.suspended]
+
+    def _answered(self, call: OpenCall, result: CallAnswered) -> None:
+        self.reply = None
+        self._this_turn.add((call.name, _canonical_arguments(call.item), result.output))
+        if self.calls:
+            return
+        if self._this_turn == self._last_turn:
+            self.repeats += 1
+        else:
+            self.repeats, self.noticed = 1, 0
+        self._last_turn, self._this_turn = self._this_turn, set()
+
+
+def _canonical_arguments(call: Item) -> str:
+    try:
+        return json.dumps(items.parse_arguments(call), sort_keys=True)
+    except ValueError:
+        return items.arguments_of(call)

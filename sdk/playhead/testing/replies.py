@@ -1,0 +1,161 @@
+"""What a scripted model does, in no provider's format. Join steps with `+` to make one reply."""
+
+import asyncio
+import json
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from playhead.usage import Usage
+
+_PATIENCE = 30.0
+
+
+class Gate:
+    """A point at which a reply stands still until the test opens it, so that no test needs to sleep."""
+
+    def __init__(self) -> None:
+        self._reached = threading.Event()
+        self._opened = threading.Event()
+
+    def open(self) -> None:
+        self._opened.set()
+
+    def wait_reached(self, timeout: float = _PATIENCE) -> None:
+        """Block until the server has sent all that comes before the gate."""
+        if not self._reached.wait(timeout):
+            raise AssertionError(f"No reply reached the gate within {timeout:g} s.")
+
+    async def reached(self, timeout: float = _PATIENCE) -> None:
+        await asyncio.to_thread(self.wait_reached, timeout)
+
+    def hold(self) -> None:
+        """The server's side: wait here."""
+        self._reached.set()
+        self._opened.wait()
+
+
+@dataclass(frozen=True)
+class Text:
+    pieces: tuple[str | Gate, ...]
+
+
+@dataclass(frozen=True)
+class Thought:
+    pieces: tuple[str | Gate, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: str
+    call_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    usage: Usage
+    cut_off: str | None
+
+
+@dataclass(frozen=True)
+class StreamError:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Drop:
+    pass
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    message: str
+    code: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Raw:
+    pieces: tuple[bytes | Gate, ...]
+    status: int
+    headers: Mapping[str, str]
+
+
+Step: TypeAlias = Text | Thought | Call | Counts | StreamError | Drop | Refusal | Raw
+
+
+@dataclass(frozen=True)
+class Reply:
+    steps: tuple[Step, ...] = ()
+
+    def __add__(self, other: "Reply") -> "Reply":
+        return Reply(self.steps + other.steps)
+
+    def gates(self) -> list[Gate]:
+        pieces = [piece for step in self.steps if isinstance(step, Text | Thought | Raw) for piece in step.pieces]
+        return [piece for piece in pieces if isinstance(piece, Gate)]
+
+
+def says(*pieces: str | Gate) -> Reply:
+    """A message, streamed a word at a time. It waits at each `Gate` among the pieces."""
+    return Reply((Text(_words(pieces)),))
+
+
+def thinks(*pieces: str | Gate) -> Reply:
+    """Reasoning, with encrypted content that the server checks when it comes back."""
+    return Reply((Thought(_words(pieces)),))
+
+
+def calls(name: str, arguments: str | None = None, call_id: str | None = None, /, **values: Any) -> Reply:
+    """A tool call: `calls("add", a=1, b=2)`. Text in second place is sent as the arguments, however broken."""
+    return Reply((Call(name, json.dumps(values) if arguments is None else arguments, call_id),))
+
+
+def uses(*, cut_off: str | None = None, **counts: int) -> Reply:
+    """The reply's token counts, named as in `Usage`. With `cut_off`, the reply is incomplete for that reason."""
+    if unknown := counts.keys() - Usage.model_fields.keys():
+        raise TypeError(f"uses() has no count called {min(unknown)!r}. It takes {', '.join(Usage.model_fields)}.")
+    return Reply((Counts(Usage(**counts), cut_off),))
+
+
+def errors(code: str = "server_error", message: str = "The server is overloaded.") -> Reply:
+    """An error event in the stream, after HTTP 200."""
+    return Reply((StreamError(code, message),))
+
+
+def drops() -> Reply:
+    """The connection breaks here."""
+    return Reply((Drop(),))
+
+
+def fails(
+    status: int,
+    message: str = "Scripted failure.",
+    *,
+    code: str | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Reply:
+    """An HTTP error in the provider's format, in place of a reply."""
+    return Reply((Refusal(status, message, code, headers or {}),))
+
+
+def raw(
+    *pieces: bytes | Gate,
+    status: int = 200,
+    content_type: str = "text/event-stream",
+    headers: Mapping[str, str] | None = None,
+) -> Reply:
+    """Exactly these bytes, each piece as one chunk, in place of a reply."""
+    return Reply((Raw(pieces, status, {"content-type": content_type, **(headers or {})}),))
+
+
+def _words(pieces: tuple[str | Gate, ...]) -> tuple[str | Gate, ...]:
+    split: list[str | Gate] = []
+    for piece in pieces:
+        split += [piece] if isinstance(piece, Gate) else re.findall(r"\s*\S+|\s+", piece)
+    return tuple(split)

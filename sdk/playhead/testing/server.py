@@ -1,0 +1,213 @@
+import contextlib
+import json
+import socket
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self, Unpack
+
+from playhead import items
+from playhead.models import OpenAI, Retry
+from playhead.models.http import HttpOptions
+from playhead.testing import responses, strict
+from playhead.testing.replies import Drop, Gate, Raw, Refusal, Reply, fails
+
+
+@dataclass(frozen=True)
+class ReceivedRequest:
+    path: str
+    headers: dict[str, str]
+    body: bytes
+
+    @cached_property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+    @property
+    def items(self) -> list[items.Item]:
+        history = self.json["input"]
+        return [items.user_message(history)] if isinstance(history, str) else list(history)
+
+    @property
+    def text(self) -> str:
+        """The instructions, messages and tool results, for `"..." in request.text`."""
+        return "\n".join([self.json.get("instructions") or "", *map(items.text_of, self.items)])
+
+
+class ScriptedServer:
+    """Speaks the Responses API on loopback, and answers each request with the next reply of its script.
+
+    Leaving the `with` block fails if a request was invalid or had no reply, or a reply was never asked for.
+
+    Args:
+        respond: Makes the reply when the script is empty, for a model that follows rules.
+        api_key: When given, any other key is refused.
+        models: When given, these are listed and any other model is refused.
+    """
+
+    def __init__(
+        self,
+        *,
+        respond: Callable[[ReceivedRequest], Reply] | None = None,
+        api_key: str | None = None,
+        models: Sequence[str] | None = None,
+    ) -> None:
+        self.respond = respond
+        self.api_key = api_key
+        self.models = models
+        self.requests: list[ReceivedRequest] = []
+        self._script: deque[Reply] = deque()
+        self._problems: list[str] = []
+        self._gates: list[Gate] = []
+        self._lock = threading.Lock()
+        self._http: _HttpServer | None = None
+
+    @property
+    def url(self) -> str:
+        """The base URL to give a client."""
+        if self._http is None:
+            raise RuntimeError("The server is not running. Use `with ScriptedServer() as server:`.")
+        return f"http://127.0.0.1:{self._http.server_port}/v1"
+
+    def model(self, name: str = "scripted", **options: Unpack[HttpOptions]) -> OpenAI:
+        """The real adapter, pointed here. It retries as usual, but without the waits."""
+        options.setdefault("retry", Retry(first_delay=0))
+        return OpenAI(name, base_url=self.url, api_key=self.api_key or "", **options)
+
+    def script(self, *replies: Reply) -> None:
+        """Add replies, one for each request to come."""
+        self._script.extend(replies)
+
+    def verify(self) -> None:
+        """Raise `AssertionError` for all that went against the script since the last check."""
+        with self._lock:
+            problems, self._problems = self._problems, []
+            if self._script:
+                problems.append(f"Scripted replies that were never asked for: {len(self._script)}.")
+                self._script.clear()
+        if problems:
+            raise AssertionError("\n".join(problems))
+
+    def __enter__(self) -> Self:
+        self._http = _HttpServer(self)
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exc_info: object) -> None:
+        for gate in self._gates:
+            gate.open()
+        if self._http:
+            self._http.shutdown()
+            self._http.server_close()
+        if kind is None:
+            self.verify()
+
+    def _refuse_key(self, headers: Mapping[str, str]) -> Reply | None:
+        if self.api_key is None or headers.get("authorization") == f"Bearer {self.api_key}":
+            return None
+        given = headers.get("authorization", "").removeprefix("Bearer ")
+        return fails(401, f"Incorrect API key provided: {given}.", code="invalid_api_key")
+
+    def _reply_to(self, request: ReceivedRequest) -> Reply:
+        with self._lock:
+            self.requests.append(request)
+            number = len(self.requests)
+        if refusal := self._refuse_key(request.headers):
+            return refusal
+        try:
+            if problem := next(strict.problems(request.json), None):
+                return self._complain(f"Request {number} is invalid. {problem}")
+            if self.models is not None and request.json["model"] not in self.models:
+                return fails(404, f"The model `{request.json['model']}` does not exist.", code="model_not_found")
+            with self._lock:
+                reply = self._script.popleft() if self._script else None
+            if reply is None and self.respond:
+                reply = self.respond(request)
+        except Exception as error:
+            return self._complain(f"Request {number} could not be answered: {error!r}")
+        if reply is None:
+            return self._complain(f"Request {number} has no scripted reply. It ends: {request.text[-200:]!r}")
+        self._gates += reply.gates()
+        return reply
+
+    def _complain(self, problem: str) -> Reply:
+        self._problems.append(problem)
+        return fails(400, problem)
+
+
+class _HttpServer(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def __init__(self, scripted: ScriptedServer) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.scripted = scripted
+
+    def server_bind(self) -> None:
+        # The base class looks up the host's name here, which can take seconds on a machine that is offline.
+        self.socket.bind(self.server_address)
+        self.server_port = self.socket.getsockname()[1]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _HttpServer
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # A client that stops hangs up in mid-reply.
+            super().handle()
+
+    def do_GET(self) -> None:
+        scripted, request = self.server.scripted, self._read()
+        if request.path.partition("?")[0] != "/v1/models":
+            self._answer(fails(404, f"Invalid URL (GET {request.path})"), request)
+        elif refusal := scripted._refuse_key(request.headers):
+            self._answer(refusal, request)
+        else:
+            listed = [{"id": name, "object": "model"} for name in scripted.models or ["scripted"]]
+            body = json.dumps({"object": "list", "data": listed}).encode()
+            self._send(200, {"content-type": "application/json"}, [body])
+
+    def do_POST(self) -> None:
+        request = self._read()
+        if request.path.partition("?")[0] != "/v1/responses":
+            self._answer(fails(404, f"Invalid URL (POST {request.path})"), request)
+        else:
+            self._answer(self.server.scripted._reply_to(request), request)
+
+    def _read(self) -> ReceivedRequest:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return ReceivedRequest(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+
+    def _answer(self, reply: Reply, request: ReceivedRequest) -> None:
+        match reply.steps:
+            case (Refusal() as refusal,):
+                headers = {"content-type": "application/json", **refusal.headers}
+                self._send(refusal.status, headers, [responses.error_body(refusal)])
+            case (Raw() as whole,):
+                self._send(whole.status, whole.headers, whole.pieces)
+            case _:
+                pieces = responses.stream(reply, model=request.json["model"], request_size=len(request.body))
+                self._send(200, {"content-type": "text/event-stream; charset=utf-8"}, pieces)
+
+    def _send(self, status: int, headers: Mapping[str, str], pieces: Iterable[bytes | Gate | Drop]) -> None:
+        self.send_response(status)
+        for name, value in {**headers, "transfer-encoding": "chunked"}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for piece in pieces:
+            if isinstance(piece, Gate):
+                piece.hold()
+            elif isinstance(piece, Drop):
+                self.close_connection = True
+                self.connection.shutdown(socket.SHUT_WR)
+                return
+            elif piece:
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,66 @@
+import re
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args
+
+from playhead.errors import ConfigError
+from playhead.prompt import ToolSpec
+
+Risk: TypeAlias = Literal["read", "routine", "sensitive", "destructive"]
+DEFAULT_TIMEOUT = 300.0
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ToolContext(Generic[T]):
+    """Given to the parameter of a tool that is annotated with it. The model never sees that parameter."""
+
+    data: T
+    """What the caller passed as `context=`."""
+    session: str
+    call: str
+    """The same when the call is redone after a crash, so it can serve as an idempotency key."""
+    stopped: threading.Event = field(default_factory=threading.Event)
+    """Set on a stop or a timeout. A blocking tool that watches it can end early."""
+
+
+class Tool(ABC):
+    """Something that a model can call. `@tool` makes one from a function."""
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        description: str,
+        parameters: dict[str, Any],
+        risk: Risk = "sensitive",
+        repeatable: bool = False,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> None:
+        if not _NAME.fullmatch(name):
+            raise ConfigError(
+                f"{name!r} cannot name a tool: providers take up to 64 ASCII letters, digits, '_' and '-'. "
+                "Give it another with @tool(name=...)."
+            )
+        if risk not in get_args(Risk):
+            raise ConfigError(f"The risk of tool {name!r} is {risk!r}. Use one of: {', '.join(get_args(Risk))}.")
+        if timeout is not None and not timeout > 0:
+            raise ConfigError(f"The timeout of tool {name!r} must be a positive number of seconds, or None.")
+        self.name = name
+        self.spec = ToolSpec(name, description, parameters)
+        self.risk = risk
+        self.repeatable = repeatable
+        self.timeout = timeout
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments as `call` takes them, or raise a `ToolError` that tells the model what to change."""
+        return arguments
+
+    @abstractmethod
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> object:
+        """Do the work. A result that is not text reaches the model as JSON."""
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"

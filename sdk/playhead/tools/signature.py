@@ -1,0 +1,88 @@
+"""Reads a tool's schema, validation and descriptions off a Python function."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from playhead.errors import ConfigError
+from playhead.tools.base import ToolContext
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """Titles only repeat the names, and cost tokens on every turn."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        result = super().model_schema(schema)
+        result.pop("title", None)
+        return result
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        doc = docstring_parser.parse(inspect.getdoc(function) or "")
+        notes = {param.arg_name: param.description for param in doc.params}
+        self.description = (doc.description or "").strip()
+        self.context_parameters: list[str] = []
+        self._names: dict[str, str] = {}
+        fields: dict[str, Any] = {}
+        for parameter in _parameters(function, name):
+            if _is_context(parameter.annotation):
+                self.context_parameters.append(parameter.name)
+                continue
+            # Fields get neutral names, since a parameter may be called `schema`, `model_config` or `_private`.
+            key = f"field_{len(fields)}"
+            self._names[key] = parameter.name
+            fields[key] = _field(parameter, notes.get(parameter.name))
+        try:
+            self._model: type[BaseModel] = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+            self.schema = self._model.model_json_schema(schema_generator=_WithoutTitles)
+        except PydanticUserError as error:
+            raise ConfigError(
+                f"Tool {name!r} has a parameter that JSON cannot describe: {error.message.splitlines()[0]} "
+                "Use plain types or pydantic models, and pass your own objects through a ToolContext parameter."
+            ) from error
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Raises pydantic's `ValidationError`."""
+        values = self._model.model_validate(arguments)
+        return {name: getattr(values, key) for key, name in self._names.items()}
+
+
+def _parameters(function: Callable[..., Any], name: str) -> list[inspect.Parameter]:
+    try:
+        parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+    except NameError as error:
+        raise ConfigError(
+            f"An annotation of tool {name!r} cannot be resolved: {error}. Define that type at module level."
+        ) from error
+    for parameter in parameters:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ConfigError(f"Tool {name!r} cannot take {parameter}: a model passes each argument by its name.")
+        if parameter.annotation is parameter.empty:
+            advice = "Call tool(instance.method) on a bound method." if parameter.name == "self" else "Add one."
+            raise ConfigError(f"Parameter {parameter.name!r} of tool {name!r} has no type annotation. {advice}")
+    return parameters
+
+
+def _is_context(annotation: object) -> bool:
+    return annotation is ToolContext or typing.get_origin(annotation) is ToolContext
+
+
+def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
+    annotation: Any = parameter.annotation
+    default = ... if parameter.default is parameter.empty else parameter.default
+    if isinstance(default, FieldInfo):
+        annotation, default = Annotated[annotation, default], ...
+    described: dict[str, Any] = {"description": description} if description else {}
+    if default is not ...:
+        described["default"] = default
+    return annotation, Field(alias=parameter.name, **described)

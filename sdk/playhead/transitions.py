@@ -1,0 +1,85 @@
+"""The entries that start, end, branch or unblock a run.
+
+These only compute. A host that appends entries in its own transactions uses the same ones as `Session`.
+"""
+
+from typing import Literal, TypeAlias
+
+from playhead import items
+from playhead.entries import (
+    Branched,
+    CallAnswered,
+    CallReleased,
+    Entry,
+    EntryId,
+    Failure,
+    InputAdded,
+    ReplyInterrupted,
+    RunEnded,
+    RunStarted,
+)
+from playhead.errors import ConfigError, SessionConflict
+from playhead.state import OpenCall, RunState
+from playhead.tools.output import result_entry
+
+Resolution: TypeAlias = Literal["answer", "fail", "retry"]
+
+
+def withdraw(state: RunState) -> list[Entry]:
+    """End a run that was left paused or unfinished, to make way for another."""
+    return _end(state, "cancelled", "a new message came first") if state.is_open else []
+
+
+def start(agent: str, text: str | None) -> list[Entry]:
+    if text is None:
+        return [RunStarted(agent=agent)]
+    return [RunStarted(agent=agent), InputAdded(item=items.user_message(text))]
+
+
+def stop(state: RunState) -> list[Entry]:
+    return _end(state, "cancelled", "the run was stopped")
+
+
+def fail(state: RunState, failure: Failure) -> list[Entry]:
+    return _end(state, "failed", f"the run failed ({failure.code})", failure)
+
+
+def branch_off(state: RunState) -> list[Entry]:
+    """What must follow the entry at which a branch leaves, so that no start or decision carries over."""
+    if not state.is_open:
+        return []
+    text = "Not run: the conversation branched off before this call had a result."
+    return [*(CallAnswered(call=call, output=text, outcome="not_run") for call in state.calls), Branched()]
+
+
+def resolve(state: RunState, call: EntryId, resolution: Resolution, text: str = "") -> list[Entry]:
+    """A person's word on a suspended call."""
+    if not any(suspended.call == call for suspended in state.suspended):
+        raise SessionConflict(f"Call {call} is not waiting for anyone. It may have been answered already.")
+    match resolution:
+        case "answer":
+            return [result_entry(call, text, by_person=True)]
+        case "fail":
+            reason = f"Error: a person marked this call as failed. {text}".strip()
+            return [result_entry(call, reason, outcome="error", by_person=True)]
+        case "retry":
+            return [CallReleased(call=call)]
+    raise ConfigError(f"A suspended call is resolved with 'answer', 'fail' or 'retry', not {resolution!r}.")
+
+
+def _end(
+    state: RunState, status: Literal["failed", "cancelled"], why: str, error: Failure | None = None
+) -> list[Entry]:
+    entries: list[Entry] = [ReplyInterrupted(cause="abandoned")] if state.generating else []
+    entries += [_close(call, why) for call in state.calls.values()]
+    output = items.answer_of(state.output) if state.reply else ""
+    return [*entries, RunEnded(status=status, output=output, error=error)]
+
+
+def _close(call: OpenCall, why: str) -> CallAnswered:
+    if call.suspended and call.suspended.reason != "unknown_outcome":
+        return CallAnswered(call=call.id, output=f"Not answered: {why}.", outcome="not_run")
+    if call.started:
+        text = f"No result: {why} after this call had started. It may or may not have taken effect, so check first."
+        return CallAnswered(call=call.id, output=text, outcome="interrupted")
+    return CallAnswered(call=call.id, output=f"Not run: {why}.", outcome="not_run")

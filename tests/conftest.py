@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from playhead.testing import ScriptedServer
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as scripted:
+        yield scripted
+
+
+@pytest.fixture(autouse=True)
+def _no_real_provider(monkeypatch):
+    """A developer's own key must never be spent by a test."""
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """On a user's machine a test may skip for want of a program. In CI that would hide a broken set-up."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"No test may skip in CI. {report.longrepr[2]}"
+    return report
