@@ -1,0 +1,24 @@
+from allauth.account.models import EmailAddress
+from django.contrib import admin
+from django.contrib.auth.models import Group
+from django.http import HttpRequest
+
+from apps.accounts import services
+from apps.accounts.models import ApiToken, signed_in
+from apps.accounts.owned_admin import OwnedAdmin
+
+admin.site.unregister([Group, EmailAddress])
+
+
+@admin.register(ApiToken)
+class ApiTokenAdmin(OwnedAdmin[ApiToken]):
+    """`playhead token` makes them. Deleting one here revokes it."""
+
+    list_display = ["name", "prefix", "created_at"]
+    ordering = ["-created_at"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def delete_model(self, request: HttpRequest, obj: ApiToken) -> None:
+        services.revoke_token(obj, by=signed_in(request))

@@ -1,0 +1,39 @@
+from typing import Any, TypeVar
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+
+from apps.accounts.models import Owned, signed_in
+
+M = TypeVar("M", bound=Owned)
+
+
+class OwnedAdmin(admin.ModelAdmin[M]):
+    """Everyone may manage what is their own, and nobody finds anything else."""
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
+        objects: Any = super().get_queryset(request)
+        return objects.visible_to(signed_in(request))  # type: ignore[no-any-return]
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_active
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def has_view_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return True
+
+    def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return True
+
+    def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
+        return True
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[M]) -> None:
+        for obj in queryset:  # One at a time, so that each goes through its service.
+            self.delete_model(request, obj)
+
+    def _get_obj_does_not_exist_redirect(self, request: HttpRequest, opts: Any, object_id: str) -> HttpResponse:
+        raise Http404

@@ -1,0 +1,104 @@
+from copy import copy
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+from apps.accounts.models import User
+from apps.agents import toolbox, validation
+from apps.agents.models import Agent, Provider
+from apps.common.text import one_line
+
+_OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary")
+"""Settings that are common enough to get a field each."""
+
+
+class ProviderForm(forms.ModelForm[Provider]):
+    api_key = forms.CharField(
+        label="API key",
+        required=False,
+        widget=forms.PasswordInput(attrs={"autocomplete": "new-password", "class": "vTextField"}),
+        help_text="Stored encrypted, and never shown again. Leave it empty to keep the stored key.",
+    )
+    remove_key = forms.BooleanField(label="Remove the stored key", required=False)
+
+    class Meta:
+        model = Provider
+        fields = ["name", "kind", "base_url"]
+
+    @property
+    def new_key(self) -> str | None:
+        return self.cleaned_data.get("api_key") or ("" if self.cleaned_data.get("remove_key") else None)
+
+    def clean(self) -> None:
+        super().clean()
+        if not self.errors:
+            validation.prepare_provider(_draft(self), self.new_key)
+
+
+class AgentForm(forms.ModelForm[Agent]):
+    user: User
+    """Set by the admin, which makes a subclass for each request."""
+
+    tools = forms.MultipleChoiceField(
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="To add your own, start Playhead with --tools my_tools.py.",
+    )
+    temperature = forms.FloatField(required=False, min_value=0)
+    max_output_tokens = forms.IntegerField(required=False, min_value=1)
+    reasoning_effort = forms.CharField(required=False, help_text="For models that reason: low, medium, high and so on.")
+    reasoning_summary = forms.ChoiceField(
+        required=False,
+        choices=[("", "Not asked for"), ("auto", "Auto"), ("concise", "Concise"), ("detailed", "Detailed")],
+        help_text="OpenAI shows a model's reasoning only when a summary is asked for.",
+    )
+    settings = forms.JSONField(
+        label="Other settings",
+        required=False,
+        widget=forms.Textarea(attrs={"rows": 3, "class": "vLargeTextField code"}),
+        help_text="A JSON object with any of: top_p, tool_choice, parallel_tool_calls, extra_body, extra_headers, "
+        "extra_query.",
+    )
+
+    class Meta:
+        model = Agent
+        fields = ["name", "provider", "model", "instructions", "tools", "max_turns", "settings"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance._state.adding:
+            self.instance.owner = self.user
+        stored = dict(self.instance.settings)
+        self.initial.update({name: stored.pop(name, None) for name in _OWN_FIELDS})
+        self.initial["settings"] = stored
+        labels = {name: f"{name} (not loaded)" for name in self.instance.tools}
+        for name, tool in toolbox.available_to(self.user).items():
+            labels[name] = f"{name}: {one_line(tool.spec.description, 90)}"
+        tools: Any = self.fields["tools"]
+        tools.choices = list(labels.items())
+        provider: Any = self.fields["provider"]
+        provider.queryset = Provider.objects.visible_to(self.user)
+
+    def clean_instructions(self) -> str:
+        return str(self.cleaned_data["instructions"]).replace("\r\n", "\n")  # Browsers send every line end as CRLF.
+
+    def clean(self) -> None:
+        super().clean()
+        if self.errors:
+            return
+        data = self.cleaned_data
+        if not isinstance(data["settings"], dict | None):
+            raise ValidationError({"settings": 'This must be a JSON object, such as {"top_p": 0.9}.'})
+        chosen = {name: data[name] for name in _OWN_FIELDS if data[name] not in (None, "")}
+        data["settings"] = {**(data["settings"] or {}), **chosen}
+        validation.check_agent(_draft(self))
+
+
+def _draft(form: forms.ModelForm[Any]) -> Any:
+    """The object as it would be saved."""
+    draft = copy(form.instance)
+    for field in draft._meta.fields:
+        if field.name in form.cleaned_data:
+            setattr(draft, field.name, form.cleaned_data[field.name])
+    return draft

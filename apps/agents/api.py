@@ -1,0 +1,65 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import OwnedViewSet, changed
+from apps.agents import services
+from apps.agents.models import Agent, Provider
+from apps.common.rest.parsing import Reference, Strict
+
+
+class ProviderSerializer(Strict, serializers.ModelSerializer[Provider]):
+    api_key = serializers.CharField(
+        write_only=True,
+        required=False,
+        allow_blank=True,
+        allow_null=True,
+        max_length=4000,
+        help_text="Never returned. Leave it out to keep the stored key; an empty string removes it.",
+    )
+
+    class Meta:
+        model = Provider
+        fields = ["id", "name", "kind", "base_url", "api_key", "has_api_key", "created_at"]
+
+
+class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
+    provider = Reference(queryset=Provider.objects)
+    tools = serializers.ListField(child=serializers.CharField(), required=False)
+    settings = serializers.DictField(required=False, help_text="The fields of the SDK's ModelSettings.")
+
+    class Meta:
+        model = Agent
+        fields = [
+            *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
+            *("revision", "created_at"),
+        ]
+        extra_kwargs = {"instructions": {"trim_whitespace": False}}
+
+
+class ProviderViewSet(OwnedViewSet[Provider]):
+    """Where models are served, and the key for it."""
+
+    queryset = Provider.objects.all()
+    serializer_class = ProviderSerializer
+
+    def save(self, obj: Provider, values: dict[str, Any]) -> Provider:
+        key = values.pop("api_key", None)
+        return services.save_provider(changed(obj, values), api_key=key, by=signed_in(self.request))
+
+    def perform_destroy(self, instance: Provider) -> None:
+        services.delete(instance, by=signed_in(self.request))
+
+
+class AgentViewSet(OwnedViewSet[Agent]):
+    """A model with instructions, tools and settings. Every change makes a new revision."""
+
+    queryset = Agent.objects.all()
+    serializer_class = AgentSerializer
+
+    def save(self, obj: Agent, values: dict[str, Any]) -> Agent:
+        return services.save_agent(changed(obj, values), by=signed_in(self.request))
+
+    def perform_destroy(self, instance: Agent) -> None:
+        services.delete(instance, by=signed_in(self.request))

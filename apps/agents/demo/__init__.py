@@ -1,0 +1,1 @@
+"""The agent that needs no key: a support desk on a scripted model."""

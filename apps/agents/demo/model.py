@@ -1,0 +1,26 @@
+import asyncio
+import json
+from collections.abc import AsyncIterator
+
+import httpx
+
+from apps.agents.demo.rules import reply_to
+from playhead.testing import responses
+
+_PACE = 0.02
+"""Seconds between events, so that the reply can be seen to stream."""
+
+
+class ScriptedTransport(httpx.AsyncBaseTransport):
+    """Answers in the Responses wire format in place of a network, so the real adapter does all of its work."""
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        body = json.loads(request.content)
+
+        async def events() -> AsyncIterator[bytes]:
+            for event in responses.stream(reply_to(body), model=body["model"], request_size=len(request.content)):
+                if isinstance(event, bytes):
+                    await asyncio.sleep(_PACE)
+                    yield event
+
+        return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=events())

@@ -1,0 +1,60 @@
+"""The demo's "model": a few rules that read the request, as a language model would, and nothing else."""
+
+import json
+import re
+from typing import Any
+
+from playhead import items
+from playhead.testing import Reply, calls, says, thinks
+
+_HELP = """\
+I am a **scripted demo**: a few fixed rules, not a language model. All else here is real, so the Inspector shows \
+the very bytes that I was sent.
+
+Ask me about order **1042**, **1017** or **1003**, or how to write a tool."""
+
+_OWN_TOOL = '''\
+Put a typed function in a file, say `my_tools.py`:
+
+```python
+from playhead import tool
+
+@tool(risk="read")
+def stock(product: str) -> int:
+    """How many of a product are in stock."""
+    return {"sencha": 12, "teapot": 3}.get(product, 0)
+```
+
+Then:
+
+1. Start Playhead with `--tools my_tools.py`.
+2. Tick **stock** on an agent in Settings.'''
+
+
+def reply_to(request: dict[str, Any]) -> Reply:
+    history: list[items.Item] = request["input"]
+    start = max((n for n, item in enumerate(history) if item.get("role") == "user"), default=0)
+    question = items.text_of(history[start]) if history else ""
+    results = [items.text_of(item) for item in history[start:] if items.kind_of(item) == "function_call_output"]
+    number = re.search(r"\b\d{3,9}\b", question)
+    if results:
+        return says(_report(results[-1]))
+    if number and any(tool["name"] == "lookup_order" for tool in request.get("tools", [])):
+        thought = f"The customer asks about order {number[0]}. I should look it up before I answer."
+        return thinks(thought) + calls("lookup_order", order=int(number[0]))
+    if number:
+        return says("I have no tool for looking up orders, so I can't tell.")
+    return says(_OWN_TOOL if re.search(r"\btools?\b", question, re.IGNORECASE) else _HELP)
+
+
+def _report(result: str) -> str:
+    try:
+        order = json.loads(result)
+        row = f"| {order['order']} | {order['item']} | {order['total']} | {order['status']} |"
+        if order["status"] == "shipped":
+            news = f"Your order is **on its way**, and should arrive in {order['arrives_in_days']} days."
+        else:
+            news = f"Your order was **delivered** {order['days_since_delivery']} days ago."
+    except (ValueError, LookupError, TypeError):
+        return "I couldn't find that order. Could you check the number? It is in your confirmation email."
+    return f"{news}\n\n| Order | Item | Total | Status |\n|---|---|--:|---|\n{row}"

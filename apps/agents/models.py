@@ -1,0 +1,101 @@
+import uuid
+from typing import Any
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from apps.accounts.models import Owned, OwnedQuerySet, User
+from apps.common.fields import JSONText
+from playhead.agent import DEFAULT_MAX_TURNS
+
+
+class Kind(models.TextChoices):
+    OPENAI = "openai", "OpenAI, or a server compatible with its Responses API"
+    DEMO = "demo", "Scripted demo (rules, not a language model)"
+
+
+class ApprovalMode(models.TextChoices):
+    NEVER = "never", "Never ask"
+
+
+class Provider(Owned):
+    name = models.CharField(max_length=100)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.OPENAI)
+    base_url = models.CharField(
+        "base URL",
+        max_length=500,
+        blank=True,
+        help_text="Empty for OpenAI itself. For Ollama on this machine: http://127.0.0.1:11434/v1",
+    )
+    encrypted_key = models.TextField(blank=True, editable=False)
+
+    objects = OwnedQuerySet["Provider"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def has_api_key(self) -> bool:
+        return bool(self.encrypted_key)
+
+
+class Configuration(models.Model):
+    """What makes an agent behave as it does. An agent holds the present one, and each revision a past one."""
+
+    model = models.CharField(max_length=200, help_text="The model's name, as the provider spells it.")
+    instructions = models.TextField(blank=True)
+    tools = JSONText(default=list, blank=True)
+    settings = JSONText(default=dict, blank=True)
+    approval_mode = models.CharField(max_length=20, choices=ApprovalMode, default=ApprovalMode.NEVER)
+    max_turns = models.PositiveIntegerField(
+        default=DEFAULT_MAX_TURNS,
+        validators=[MinValueValidator(1), MaxValueValidator(100_000)],
+        help_text="A run fails after this many model calls without an answer.",
+    )
+
+    class Meta:
+        abstract = True
+
+    def configuration(self) -> dict[str, Any]:
+        names = ["name", "provider_id", *(field.name for field in Configuration._meta.fields)]
+        return {name: getattr(self, name) for name in names}
+
+
+class Agent(Owned, Configuration):
+    name = models.CharField(max_length=100)
+    provider = models.ForeignKey(Provider, on_delete=models.PROTECT, related_name="agents")
+    revision = models.PositiveIntegerField(default=0, editable=False)
+
+    objects = OwnedQuerySet["Agent"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_demo(self) -> bool:
+        return self.provider.kind == Kind.DEMO
+
+
+class Revision(Configuration):
+    """An agent as it was after one change. A run keeps to the revision that it started with."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    agent = models.ForeignKey(Agent, on_delete=models.CASCADE, related_name="revisions")
+    number = models.PositiveIntegerField()
+    name = models.CharField(max_length=100)
+    provider = models.ForeignKey(Provider, on_delete=models.SET_NULL, null=True, related_name="+")
+    author = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["agent", "number"], name="one_revision_per_number")]
+
+    def __str__(self) -> str:
+        return f"{self.name}, revision {self.number}"

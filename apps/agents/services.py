@@ -1,0 +1,101 @@
+from django.db import transaction
+from django.db.models import ProtectedError
+
+from apps.accounts.models import User
+from apps.agents import secrets, validation
+from apps.agents.demo import desk
+from apps.agents.models import Agent, Kind, Provider, Revision
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from playhead.errors import ConfigError
+
+
+@transaction.atomic
+def save_provider(provider: Provider, *, api_key: str | None = None, by: User) -> Provider:
+    """None keeps the stored key, and "" removes it."""
+    action = "provider.created" if provider._state.adding else "provider.changed"
+    validation.prepare_provider(provider, api_key)
+    provider.full_clean()
+    provider.save()
+    details = {"name": provider.name, "base_url": provider.base_url, "key_changed": api_key is not None}
+    audit.record(action, actor=by, target=provider, **details)
+    return provider
+
+
+@transaction.atomic
+def save_agent(agent: Agent, *, by: User) -> Agent:
+    """Save the agent, as a new revision if anything has changed."""
+    agent.full_clean()
+    agent.tools = list(dict.fromkeys(agent.tools))
+    validation.check_agent(agent)
+    stored = Agent.objects.select_for_update().filter(pk=agent.pk).first()
+    before, after = stored.configuration() if stored else {}, agent.configuration()
+    agent.revision = stored.revision if stored else 0
+    if changed := [name.removesuffix("_id") for name in after if after[name] != before.get(name)]:
+        agent.revision += 1
+        agent.save()
+        Revision.objects.create(agent=agent, number=agent.revision, author=by, **after)
+        action, details = ("agent.changed", {"changed": changed}) if stored else ("agent.created", {})
+        audit.record(action, actor=by, target=agent, name=agent.name, revision=agent.revision, **details)
+    return agent
+
+
+@transaction.atomic
+def delete(target: Provider | Agent, *, by: User) -> None:
+    noun = target._meta.verbose_name
+    audit.record(f"{noun}.deleted", actor=by, target=target, name=target.name)
+    try:
+        target.delete()
+    except ProtectedError as error:
+        users = next(iter(error.protected_objects))._meta.verbose_name_plural
+        raise Conflict(
+            f"This {noun} is used by {users} ({len(error.protected_objects)}). Delete them, or move them to another."
+        ) from None
+
+
+@transaction.atomic
+def add_first_agent(provider: Provider, model: str, *, by: User) -> Agent:
+    """What the first-run form makes: the provider that it has checked, and a plain agent on it."""
+    save_provider(provider, by=by)
+    agent = Agent(
+        owner=by, name="Assistant", provider=provider, model=model, instructions="You are a helpful assistant."
+    )
+    if Agent.objects.visible_to(by).filter(name=agent.name).exists():
+        agent.name = f"Assistant on {model}"[:100]
+    return save_agent(agent, by=by)
+
+
+@transaction.atomic
+def demo_agent(user: User) -> Agent:
+    if agent := Agent.objects.visible_to(user).filter(provider__kind=Kind.DEMO).last():
+        return agent
+    provider = Provider.objects.visible_to(user).filter(kind=Kind.DEMO).first()
+    agent = Agent(
+        owner=user,
+        name="Support desk",
+        provider=provider or save_provider(Provider(owner=user, name="Scripted demo", kind=Kind.DEMO), by=user),
+        model="scripted-demo",
+        instructions=desk.INSTRUCTIONS,
+        tools=[tool.name for tool in desk.TOOLS],
+    )
+    return save_agent(agent, by=user)
+
+
+def providers_with_unreadable_keys() -> list[Provider]:
+    def unreadable(provider: Provider) -> bool:
+        try:
+            secrets.decrypt(provider.encrypted_key)
+        except ConfigError:
+            return True
+        return False
+
+    return list(filter(unreadable, Provider.objects.exclude(encrypted_key="")))
+
+
+@transaction.atomic
+def forget_unreadable_keys() -> list[str]:
+    providers = providers_with_unreadable_keys()
+    for provider in providers:
+        Provider.objects.filter(pk=provider.pk).update(encrypted_key="")
+        audit.record("provider.key_forgotten", actor=None, target=provider, name=provider.name)
+    return [provider.name for provider in providers]

@@ -1,0 +1,64 @@
+"""The tools that agents can name. They are Python, registered when the process starts."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from django.core.exceptions import ImproperlyConfigured
+
+from apps.accounts.models import User
+from playhead import Tool
+
+_tools: dict[str, Tool] = {}
+_for_everyone: set[str] = set()
+
+
+def register(tool: Tool, *, for_everyone: bool = False) -> None:
+    """A tool runs in the server's process, so unless it is `for_everyone` only admins' agents may have it."""
+    if _tools.setdefault(tool.name, tool) is not tool:
+        raise ImproperlyConfigured(f"Two tools are called {tool.name!r}. Rename one with @tool(name=...).")
+    if for_everyone:
+        _for_everyone.add(tool.name)
+
+
+def available_to(user: User) -> dict[str, Tool]:
+    return {name: tool for name, tool in _tools.items() if user.is_admin or name in _for_everyone}
+
+
+def load(source: str) -> None:
+    """Register the `@tool` functions of a Python file or an importable module."""
+    try:
+        module = _import(source)
+    except Exception as error:
+        raise ImproperlyConfigured(f"Cannot load tools from {source}: {_describe(error)}") from error
+    found = [value for value in vars(module).values() if isinstance(value, Tool)]
+    if not found:
+        raise ImproperlyConfigured(f"{source} has no tools. Decorate its functions with @tool, from playhead.")
+    for tool in found:
+        register(tool)
+
+
+def _import(source: str) -> ModuleType:
+    is_file = source.endswith(".py")
+    path = Path(source).expanduser().resolve()
+    # As for a script, its neighbours can be imported. They go last, so that they hide no installed package.
+    sys.path.append(str(path.parent if is_file else Path.cwd()))
+    if not is_file:
+        return importlib.import_module(source)
+    spec = importlib.util.spec_from_file_location(f"playhead_tools_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: {error.msg}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    where = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
+    return f"{where}{type(error).__name__}: {error}"

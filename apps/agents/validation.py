@@ -1,0 +1,57 @@
+"""The rules for providers and agents. The admin's forms, the first-run form and the API all come through here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.exceptions import ValidationError
+
+import playhead
+from apps.agents import secrets
+from apps.agents.building import build_model, build_tools
+from apps.agents.models import Agent, Kind, Provider
+from playhead.errors import ConfigError
+from playhead.models.connection import clean_key, clean_url
+from playhead.models.openai import OPENAI_URL
+from playhead.prompt import Prompt
+from playhead.redaction import is_secret
+
+
+@contextmanager
+def about(field: str) -> Iterator[None]:
+    """Reports the SDK's complaint as one about this field."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ValidationError({field: str(error)}) from None
+
+
+def prepare_provider(provider: Provider, api_key: str | None) -> None:
+    """Tidy the address and set the key. None keeps the stored key, and "" removes it."""
+    if provider.kind == Kind.DEMO:
+        provider.base_url = provider.encrypted_key = ""
+        return
+    with about("base_url"):
+        address = clean_url(provider.base_url.strip() or OPENAI_URL)
+    provider.base_url = address.removesuffix("/responses").removesuffix("/chat/completions")
+    if api_key is not None:
+        with about("api_key"):
+            provider.encrypted_key = secrets.encrypt(clean_key(api_key))
+    elif provider.encrypted_key and Provider.objects.filter(pk=provider.pk).exclude(base_url=provider.base_url):
+        raise ValidationError({"api_key": "The address has changed, so enter the key again, or remove it."})
+    if provider.base_url == OPENAI_URL and not provider.encrypted_key:
+        raise ValidationError({"api_key": "OpenAI needs an API key."})
+
+
+def check_agent(agent: Agent) -> None:
+    """Build what a run would build, so that a mistake shows now and not at the first message."""
+    with about("tools"):
+        tools = build_tools(agent.tools, agent.owner)
+    with about("provider"):
+        model = build_model(agent.provider, agent.model)
+    with about("settings"):
+        settings = playhead.ModelSettings(**agent.settings)
+        for name in filter(is_secret, [*settings.extra_headers, *settings.extra_query]):
+            raise ConfigError(
+                f"{name!r} looks like a credential, and settings are not encrypted. Use the provider's key."
+            )
+        model.encode(Prompt(playhead.Agent(name=agent.name, model=model, tools=tools, settings=settings).setup, ()))

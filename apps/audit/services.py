@@ -1,0 +1,18 @@
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.db import models
+
+from apps.audit.models import Event
+
+
+def record(
+    action: str, *, actor: AbstractBaseUser | None, target: models.Model | None = None, **details: object
+) -> None:
+    """Call this in the transaction of the change. Details must hold no secret and no message text."""
+    Event.objects.create(
+        action=action,
+        actor_id=str(actor.pk) if actor else "",
+        actor=actor.get_username() if actor else "",
+        target_type=(target._meta.model_name or "") if target else "",
+        target_id=str(target.pk) if target else "",
+        details=details,
+    )

@@ -1,0 +1,53 @@
+"""Template filters, built in for every template."""
+
+import json
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+from django.utils.safestring import SafeString
+
+from apps.common import markup, text
+
+register = template.Library()
+_MAX_INDENTED = 1_000_000
+
+register.filter("markdown", markup.markdown)
+register.filter("one_line", text.one_line)
+
+
+@register.filter
+def printable(value: object) -> str:
+    return text.printable(str(value))
+
+
+@register.filter
+def pretty_json(value: object) -> SafeString:
+    """A value, or the JSON text of one, indented and highlighted. Other text is shown as it is."""
+    if isinstance(value, str):
+        try:
+            parsed = json.loads(value) if len(value) <= _MAX_INDENTED else None
+            if not isinstance(parsed, dict | list):
+                return markup.highlighted(value, "")
+            return markup.highlighted(json.dumps(parsed, indent=2, ensure_ascii=False), "json")
+        except (ValueError, RecursionError):
+            return markup.highlighted(value, "")
+    return markup.highlighted(json.dumps(value, indent=2, ensure_ascii=False), "json")
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    passed = (timezone.now() - moment).total_seconds()
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if passed >= size:
+            return f"{passed // size:.0f} {unit} ago"
+    return "just now"
+
+
+@register.filter
+def seconds(value: float | None) -> str:
+    if value is None or isinstance(value, str):
+        return "–"
+    if value < 1:
+        return f"{max(value, 0) * 1000:.0f} ms"
+    return f"{value:.1f} s" if value < 60 else f"{value // 60:.0f} min {value % 60 // 1:.0f} s"

@@ -1,0 +1,84 @@
+"""Markdown and code as safe HTML. The text comes from models and tools, and is never trusted."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import nh3
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+from apps.common.text import printable
+
+# Past these sizes text is shown plain, so that one huge reply cannot hold up the server.
+_MAX_HIGHLIGHTED = 100_000
+_MAX_FORMATTED = 300_000
+_FORMATTER = HtmlFormatter(nowrap=True)
+
+
+def highlighted(code: str, language: str) -> SafeString:
+    code = printable(code)
+    lexer = _lexer(language.lower()[:30]) if len(code) <= _MAX_HIGHLIGHTED else None
+    return mark_safe(highlight(code, lexer, _FORMATTER)) if lexer else escape(code)
+
+
+def markdown(text: str) -> SafeString:
+    text = printable(text)
+    if len(text) > _MAX_FORMATTED:
+        return format_html('<p class="plain">{}</p>', text)
+    return mark_safe(_CLEANER.clean(_PARSER.render(text)))
+
+
+def settled_length(text: str) -> int:
+    """How much of a growing text is whole blocks, which whatever follows can no longer change."""
+    if len(text) > _MAX_FORMATTED:
+        return len(text)
+    # The last line is left out: "2" after a list looks like a paragraph until its full stop arrives.
+    lines = text.split("\n")[:-1]
+    tokens = _BLOCK_PARSER.parse("\n".join(lines).replace("\r", " ") + "\n")
+    starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
+    return sum(len(line) + 1 for line in lines[: starts[-1]]) if len(starts) > 1 else 0
+
+
+@lru_cache(maxsize=128)
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language, stripnl=False, ensurenl=False) if language else None
+    except ClassNotFound:
+        return None
+
+
+def _image_as_link(renderer: Any, tokens: Sequence[Token], position: int, options: Any, env: Any) -> str:
+    """An image would load by itself, and its address can carry the conversation to another site."""
+    token = tokens[position]
+    return format_html('<a href="{}">Image: {}</a>', token.attrGet("src"), token.content or token.attrGet("src"))
+
+
+def _parser(**options: Any) -> MarkdownIt:
+    return MarkdownIt("commonmark", {"html": False, "breaks": True, **options}).enable(["table", "strikethrough"])
+
+
+_BLOCK_PARSER = _parser().disable(["inline", "text_join"])
+_PARSER = _parser(highlight=lambda code, language, attributes: highlighted(code, language))
+_PARSER.add_render_rule("image", _image_as_link)
+_CLEANER = nh3.Cleaner(
+    tags=nh3.ALLOWED_TAGS - {"img", "area", "map"},
+    attributes={
+        "a": {"href", "title"},
+        "ol": {"start"},
+        "span": {"class"},
+        "td": {"style"},
+        "th": {"style"},
+    },
+    filter_style_properties={"text-align"},
+    url_schemes={"http", "https", "mailto"},
+    link_rel="noopener noreferrer nofollow",
+    set_tag_attribute_values={"a": {"target": "_blank"}},
+)

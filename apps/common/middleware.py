@@ -1,0 +1,47 @@
+from collections.abc import Callable
+
+from django.conf import settings
+from django.core.exceptions import DisallowedHost, ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from apps.common.errors import Conflict
+from apps.common.rest.errors import error_response
+from apps.common.text import printable
+
+# Should model text ever get past the escaping, it could still run no script and call no other site.
+_POLICY = (
+    "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; object-src 'none'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Refuses a foreign Host or an oversized body before anything reads it, and sets the content policy."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        try:
+            request.get_host()
+        except DisallowedHost:
+            message = "This server does not answer to that host name. Add it to PLAYHEAD_ALLOWED_HOSTS."
+            return error_response(request, 400, "bad_host", message)
+        length = request.META.get("CONTENT_LENGTH") or "0"
+        if str(length).isdecimal() and int(length) > settings.MAX_BODY_BYTES:
+            message = f"The request is larger than the limit of {settings.MAX_BODY_BYTES:,} bytes."
+            return error_response(request, 413, "too_large", message)
+        response = get_response(request)
+        response.headers.setdefault("Content-Security-Policy", _POLICY)
+        return response
+
+    return middleware
+
+
+class ServiceErrors(MiddlewareMixin):
+    """Answers a page's request with a service's refusal as plain text, which the page shows as a notice."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, Conflict):
+            return error_response(request, 409, "conflict", printable(str(error)))
+        if isinstance(error, ValidationError):
+            return error_response(request, 400, "invalid", printable(" ".join(error.messages)))
+        return None

@@ -1,0 +1,65 @@
+"""Every API error is `{"error": {"code", "message"}}`. Bad input adds `fields`, and its message names them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.core import exceptions as django_errors
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.serializers import as_serializer_error
+
+from apps.common.errors import Conflict
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    from rest_framework.views import exception_handler  # It loads the authentication class, and so the models.
+
+    if isinstance(error, Conflict):
+        return Response(_body("conflict", str(error)), status=409)
+    if isinstance(error, django_errors.ValidationError | exceptions.ValidationError):
+        fields = {name: list(_messages(detail)) for name, detail in as_serializer_error(error).items()}
+        message = " ".join(f"{name}: {' '.join(problems)}" for name, problems in fields.items())
+        return Response(_body("invalid", message.replace("non_field_errors:", "body:"), fields=fields), status=400)
+    if isinstance(error, Http404):
+        error = exceptions.NotFound("There is no such object, or it is not yours.")
+    response = exception_handler(error, context)
+    if response is not None:
+        detail = response.data["detail"]
+        response.data = _body(detail.code, str(detail))
+    return response
+
+
+def error_response(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
+    """For errors outside the API's views: JSON for a program, plain text for a page."""
+    if request.path.startswith("/api/"):
+        return JsonResponse(_body(code, message), status=status)
+    return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
+
+
+@login_not_required
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    hint = "Routes have no trailing slash." if request.path.endswith("/") else "See /api/v1/openapi.json."
+    return error_response(request, 404, "not_found", f"There is no such route. {hint}")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return error_response(request, 500, "internal_error", "Something went wrong. The server's log has the details.")
+
+
+def _body(code: str, message: str, **more: object) -> dict[str, Any]:
+    return {"error": {"code": code, "message": message, **more}}
+
+
+def _messages(detail: object) -> Iterator[str]:
+    if isinstance(detail, dict):
+        for name, inner in detail.items():
+            yield from (f"[{name}] {message}" for message in _messages(inner))
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from _messages(inner)
+    else:
+        yield str(detail)

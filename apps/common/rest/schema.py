@@ -1,0 +1,28 @@
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+from rest_framework import serializers
+
+
+class ErrorDetailSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+    def get_fields(self) -> dict[str, Any]:
+        problems = serializers.DictField(child=serializers.ListField(child=serializers.CharField()), required=False)
+        return {**super().get_fields(), "fields": problems}  # A serializer has an attribute of that name.
+
+
+class ErrorSerializer(serializers.Serializer[Any]):
+    error = ErrorDetailSerializer()
+
+
+class Schema(AutoSchema):
+    """Adds the error body, which every route shares, to the OpenAPI schema."""
+
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        operation = super().get_operation(*args, **kwargs)
+        if operation:
+            body = {"schema": self.resolve_serializer(ErrorSerializer, "response").ref}
+            operation["responses"]["4XX"] = {"description": "Refused", "content": {"application/json": body}}
+        return operation

@@ -1,0 +1,31 @@
+from typing import Any
+from urllib.parse import urlsplit
+
+from channels.security.websocket import WebsocketDenier
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+
+
+class SameOrigin:
+    """Lets only this site's own pages open a socket.
+
+    Channels' validator ignores the port, which would let in any other program's page on localhost.
+    """
+
+    def __init__(self, application: Any) -> None:
+        self._application = application
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+        allowed = _is_own(headers.get(b"host", ""), headers.get(b"origin", ""))
+        await (self._application if allowed else WebsocketDenier())(scope, receive, send)
+
+
+def _is_own(host: str, origin: str) -> bool:
+    domain, _ = split_domain_port(host)
+    if not domain or not validate_host(domain, settings.ALLOWED_HOSTS):
+        return False
+    try:
+        return urlsplit(origin).netloc.lower() == host.lower()
+    except ValueError:
+        return False

@@ -1,0 +1,27 @@
+"""A generation's exact bytes as an HTTP response, for the page and the API alike."""
+
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse
+
+from apps.sessions import generations
+from apps.sessions.models import Generation
+from playhead.generation import Attempt
+
+
+def request_bytes(row: Generation) -> HttpResponse:
+    return _download(generations.load(row).request.body, "application/json", f"request-{row.pk}.json")
+
+
+def response_bytes(row: Generation, number: int | None) -> HttpResponse:
+    """Of one attempt, counted from 1, or of the last."""
+    attempts = generations.summary(row).attempts
+    if number is not None and not 1 <= number <= len(attempts):
+        raise ValidationError({"attempt": f"This generation has {len(attempts)} recorded attempts."})
+    attempt = attempts[(number or 0) - 1] if attempts else Attempt()
+    # Never the provider's own content type: a web page that it sent must not become a page of this site.
+    return _download(attempt.body, "text/plain; charset=utf-8", f"response-{row.pk}.txt")
+
+
+def _download(data: bytes, content_type: str, name: str) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Security-Policy": "sandbox"}
+    return HttpResponse(data, content_type=content_type, headers=headers)

@@ -1,0 +1,108 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
+from apps.common.rest.parsing import validated
+from apps.sessions import branches, services
+from apps.sessions.models import Run, Session
+from apps.sessions.serializers import (
+    EntrySerializer,
+    ForkSerializer,
+    InputSerializer,
+    ResumeSerializer,
+    RunFilter,
+    RunSerializer,
+    SessionFilter,
+    SessionSerializer,
+)
+
+
+@extend_schema_view(list=extend_schema(parameters=[SessionFilter]))
+class SessionViewSet(OwnedViewSet[Session]):
+    """Conversations."""
+
+    queryset = Session.objects.select_related("run")
+    serializer_class = SessionSerializer
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        if self.action != "list":
+            return queryset
+        filters = validated(SessionFilter, self.request.query_params, self.request)
+        return queryset.matching(filters.pop("q", "")).filter(**filters)
+
+    def save(self, obj: Session, values: dict[str, Any]) -> Session:
+        if obj._state.adding:
+            return services.create_session(**values, by=signed_in(self.request))
+        return services.change_session(obj, **values)
+
+    def perform_destroy(self, instance: Session) -> None:
+        services.delete_session(instance, by=signed_in(self.request))
+
+    @extend_schema(responses=EntrySerializer(many=True))
+    @action(detail=True)
+    def entries(self, request: Request, pk: str) -> Response:
+        """The active branch, oldest first."""
+        rows: QuerySet[Any] = branches.rows_to(self.get_object().tip_id)
+        return self.get_paginated_response(EntrySerializer(self.paginate_queryset(rows), many=True).data)
+
+    @extend_schema(responses=RunSerializer(many=True))
+    @action(detail=True)
+    def runs(self, request: Request, pk: str) -> Response:
+        """The session's runs, newest first."""
+        rows: QuerySet[Any] = self.get_object().runs.select_related("revision")
+        return self.get_paginated_response(RunSerializer(self.paginate_queryset(rows), many=True).data)
+
+    @extend_schema(request=InputSerializer, responses={202: RunSerializer})
+    @runs.mapping.post
+    def start_run(self, request: Request, pk: str) -> Response:
+        """Send a message. Answers 409 while another run is at work."""
+        session = self.get_object()
+        run = services.start_run(session, validated(InputSerializer, request.data, request)["input"])
+        return Response(RunSerializer(run).data, status=202)
+
+    @extend_schema(request=ForkSerializer, responses={201: SessionSerializer})
+    @action(detail=True, methods=["post"])
+    def fork(self, request: Request, pk: str) -> Response:
+        """A new session that shares this one's entries up to the one given."""
+        session = self.get_object()
+        fork = services.fork(session, **validated(ForkSerializer, request.data, request), by=signed_in(request))
+        return Response(SessionSerializer(fork).data, status=201)
+
+
+@extend_schema_view(list=extend_schema(parameters=[RunFilter]))
+class RunViewSet(ReadViewSet[Run]):
+    """The work from one input to an ending."""
+
+    queryset = Run.objects.select_related("revision")
+    serializer_class = RunSerializer
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        if self.action != "list":
+            return queryset
+        return queryset.filter(**validated(RunFilter, self.request.query_params, self.request))
+
+    @extend_schema(request=None, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop the run. One that is at work ends within a second."""
+        return Response(RunSerializer(services.cancel(self.get_object())).data, status=202)
+
+    @extend_schema(request=ResumeSerializer, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, pk: str) -> Response:
+        """Answer, fail or retry a suspended call."""
+        run, body = self.get_object(), validated(ResumeSerializer, request.data, request)
+        run = services.resume(run, body.get("call"), body["action"], body.get("output", ""), by=signed_in(request))
+        return Response(RunSerializer(run).data, status=202)
+
+    @extend_schema(request=None, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, pk: str) -> Response:
+        """Start a new run from where this one failed or was stopped."""
+        return Response(RunSerializer(services.retry(self.get_object())).data, status=202)

@@ -1,0 +1,21 @@
+"""Deletes a session, and of its entries, generations and segments only those that nothing else reaches."""
+
+from uuid import UUID
+
+from apps.sessions import branches
+from apps.sessions.models import Entry, Segment, Session
+
+
+def delete(session: Session) -> None:
+    for heir, entry in _anchors(session):
+        branches.rows_to(entry).filter(session=session).update(session=heir)
+    owner = session.owner_id
+    session.delete()
+    Segment.objects.filter(owner=owner, generations=None).delete()
+
+
+def _anchors(session: Session) -> list[tuple[UUID, UUID]]:
+    """Each other session that stands on one of this session's entries, with that entry."""
+    tips = Session.objects.filter(tip__session=session).exclude(pk=session.pk).values_list("pk", "tip")
+    offshoots = Entry.objects.filter(parent__session=session).exclude(session=session).values_list("session", "parent")
+    return [*tips, *offshoots]

@@ -1,0 +1,100 @@
+"""The page's socket. The page asks for a frame, naming the last entry that it has, and gets one when there is news.
+
+So at most one frame is ever on its way, a slow page just gets larger steps, and a page that reconnects needs
+nothing special.
+"""
+
+import asyncio
+import json
+import logging
+import time
+from typing import Any
+from uuid import UUID
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.template.loader import render_to_string
+
+from apps.accounts.models import User
+from apps.sessions import frames, live
+from apps.sessions.models import Session
+
+logger = logging.getLogger(__name__)
+_FRAME_GAP = 0.04
+"""The least time between frames, in seconds. Deltas that arrive in it travel together."""
+_GONE, _BAD_MESSAGE, _FAULT = 4404, 4400, 1011
+
+
+class PageConsumer(AsyncWebsocketConsumer):
+    _pump: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        scope: Any = self.scope
+        self._user: User = scope["user"]
+        self._session: UUID | None = scope["url_route"]["kwargs"].get("pk")
+        self._has: UUID | None = None
+        self._asked = asyncio.Event()
+        if not self._user.is_authenticated or not await database_sync_to_async(self._may_watch)():
+            await self.close()
+            return
+        await self.accept()
+        self._pump = asyncio.create_task(self._serve())
+
+    def _may_watch(self) -> bool:
+        return not self._session or Session.objects.visible_to(self._user).filter(pk=self._session).exists()
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # The base class visits the database thread before each message, which would queue every page behind it.
+        await getattr(self, message["type"].replace(".", "_"))(message)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        try:
+            has = json.loads(text_data or "")["has"]
+            self._has = UUID(has) if has else None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            await self.close(_BAD_MESSAGE)
+        else:
+            self._asked.set()
+
+    async def disconnect(self, code: int) -> None:
+        if self._pump:
+            self._pump.cancel()
+
+    async def _serve(self) -> None:
+        topics = [live.sessions_of(self._user.pk)]
+        if self._session:
+            topics += [live.entries_of(self._session), live.preview_of(self._session)]
+        try:
+            with live.hub.watch(*topics) as watcher:
+                for topic in topics:  # Anything may have changed since the page was made.
+                    watcher.wake(topic)
+                await self._send_frames(watcher)
+        except Session.DoesNotExist:
+            await self.close(_GONE)
+        except Exception:
+            logger.exception("A live page failed")
+            await self.close(_FAULT)
+
+    async def _send_frames(self, watcher: live.Watcher) -> None:
+        writer = frames.PreviewWriter()
+        while True:
+            await self._asked.wait()
+            changed = await watcher.changes()
+            began = time.perf_counter()
+            if frame := await self._frame(changed, writer):
+                self._asked.clear()
+                await self.send(frame)
+                # A reply that is costly to draw gets fewer frames, so that no page can take over the server.
+                await asyncio.sleep(min(max(_FRAME_GAP, 3 * (time.perf_counter() - began)), 0.5))
+
+    async def _frame(self, changed: set[live.Topic], writer: frames.PreviewWriter) -> str:
+        html = render_to_string("sessions/_list_changed.html") if live.sessions_of(self._user.pk) in changed else ""
+        if not self._session:
+            return html
+        if live.entries_of(self._session) in changed:
+            update, self._has = await database_sync_to_async(frames.stored)(self._session, self._user, self._has)
+            html += update
+        preview = live.hub.previews.get(self._session)
+        return html + await asyncio.to_thread(
+            writer.frame, preview if preview and preview.after == str(self._has) else None
+        )

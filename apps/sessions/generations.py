@@ -1,0 +1,58 @@
+"""Saves and loads the records of model calls."""
+
+from dataclasses import replace
+from typing import cast
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+import playhead
+from apps.common.sql import ancestry
+from apps.sessions.models import Generation, Segment
+from playhead.generation import GenerationStatus
+from playhead.sessions import packing
+
+
+def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer) -> None:
+    changing = {"record": packing.pack_record(generation), "status": generation.status}
+    if Generation.objects.filter(pk=UUID(generation.id)).update(**changing):
+        return
+    request = packer.pack(generation)
+    row = Generation.objects.create(entry_id=generation.id, base_id=request.base, manifest=request.manifest, **changing)
+    segments = [Segment(owner_id=owner, digest=digest, data=data) for digest, data in request.segments.items()]
+    # The update changes nothing. It makes the database return the id of a segment that it had already.
+    Segment.objects.bulk_create(
+        segments, update_conflicts=True, update_fields=["digest"], unique_fields=["owner", "digest"]
+    )
+    uses = Generation.segments.through
+    uses.objects.bulk_create(uses(generation_id=row.pk, segment_id=segment.pk) for segment in segments)
+
+
+def load(row: Generation) -> playhead.Generation:
+    """With its whole request."""
+    stored = Segment.objects.filter(generations__in=_chain(row.pk)).values_list("digest", "data")
+    return _unpack(row, manifests(row.pk), {digest: bytes(data) for digest, data in stored})
+
+
+def summary(row: Generation) -> playhead.Generation:
+    """Without the request's parts or the setup, which cost more to read the longer the session is."""
+    return _unpack(row, [], {})
+
+
+def find(id: str) -> playhead.Generation | None:
+    row = Generation.objects.filter(pk=UUID(id)).first()
+    return load(row) if row else None
+
+
+def manifests(id: UUID | str) -> list[str]:
+    return list(_chain(id).order_by("entry__number").values_list("manifest", flat=True))
+
+
+def _chain(id: UUID | str) -> QuerySet[Generation]:
+    return Generation.objects.filter(pk__in=ancestry(Generation, "base_id", id))
+
+
+def _unpack(row: Generation, chain: list[str], segments: dict[str, bytes]) -> playhead.Generation:
+    generation = packing.unpack(str(row.pk), bytes(row.record), chain, lambda digests: segments)
+    # After a crash only the row is corrected, since nobody holds the record any more.
+    return replace(generation, status=cast(GenerationStatus, row.status))

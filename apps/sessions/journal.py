@@ -1,0 +1,90 @@
+"""The one place where entries are written, together with every row that indexes them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.common.text import one_line, searchable
+from apps.sessions import branches, live
+from apps.sessions.models import Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status
+from playhead import Usage, entries, items
+from playhead.result import suspended_calls
+
+_TITLE_LENGTH = 60
+
+
+def locked(session: UUID) -> Session:
+    """The session as it is now, held until the transaction ends. Every writer starts here."""
+    return Session.objects.select_for_update().get(pk=session)
+
+
+def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) -> None:
+    """Add entries at the tip of a locked session."""
+    rows = []
+    for fact in facts:
+        session.length += 1
+        rows.append(
+            Entry(
+                id=UUID(fact.id),
+                session=session,
+                parent_id=session.tip_id,
+                run=run,
+                number=session.length,
+                type=fact.type,
+                data=entries.dump_entry(fact),
+                search=searchable(_said(fact)),
+            )
+        )
+        session.tip_id = rows[-1].pk
+    Entry.objects.bulk_create(rows)
+    session.save(update_fields=["tip", "length"])
+    for fact in facts:
+        if run:
+            _index(fact, session, run)
+    live.changed(live.entries_of(session.pk))
+
+
+def set_title(session: Session, title: str) -> None:
+    session.title, session.search = title, searchable(title)
+
+
+def _said(fact: entries.Entry) -> str:
+    if isinstance(fact, entries.InputAdded | entries.OutputAdded) and items.kind_of(fact.item) == "message":
+        return items.text_of(fact.item)
+    return fact.text if isinstance(fact, entries.ReplyInterrupted) else ""
+
+
+def _index(fact: entries.Entry, session: Session, run: Run) -> None:
+    match fact:
+        case entries.RunStarted():
+            session.run, session.updated_at = run, timezone.now()
+            session.save(update_fields=["run", "updated_at"])
+            live.changed(live.sessions_of(session.owner_id), live.WORK)
+        case entries.InputAdded() if not session.title:
+            set_title(session, one_line(items.text_of(fact.item).strip(), _TITLE_LENGTH))
+            session.save(update_fields=["title", "search"])
+        case entries.ReplyEnded():
+            run.usage = (Usage(**run.usage) + fact.usage).model_dump()
+            run.save(update_fields=["usage"])
+        case entries.ReplyInterrupted(cause="abandoned"):
+            unfinished = Generation.objects.filter(entry__run=run, status=GenerationStatus.RUNNING)
+            unfinished.update(status=GenerationStatus.INTERRUPTED)
+        case entries.RunPaused():
+            run.suspended = [asdict(call) for call in suspended_calls(branches.state(session))]
+            set_status(session, run, Status.PAUSED, pause_reason=fact.reason)
+        case entries.RunEnded():
+            run.output, run.error = fact.output, fact.error and fact.error.model_dump()
+            run.ended_at = timezone.now()
+            InboxItem.objects.filter(run=run).delete()
+            set_status(session, run, Status(fact.status))
+
+
+def set_status(session: Session, run: Run, status: Status, *, pause_reason: str = "") -> None:
+    """Any change of status but a claim. It takes the claim away, so its holder can append nothing more."""
+    run.status, run.pause_reason, run.claim = status, pause_reason, None
+    if status != Status.PAUSED:
+        run.suspended = []
+    run.save()
+    live.changed(live.entries_of(session.pk), live.sessions_of(session.owner_id), live.WORK)

@@ -1,0 +1,138 @@
+"""Tells whoever is watching that something has changed. It carries no data but the reply now being written.
+
+A watcher is a flag for each topic, not a queue: it reads what it lacks when it is ready, so a slow one costs
+no memory and holds nobody up.
+"""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+from uuid import UUID
+
+from django.db import transaction
+
+from playhead import CallDelta, Event, ReasoningDelta, TextDelta
+from playhead.events import Delta
+
+Topic: TypeAlias = tuple[str, UUID | None]
+WORK: Topic = ("work", None)
+
+
+def entries_of(session: UUID) -> Topic:
+    return ("entries", session)
+
+
+def preview_of(session: UUID) -> Topic:
+    return ("preview", session)
+
+
+def sessions_of(owner: UUID) -> Topic:
+    return ("sessions", owner)
+
+
+@dataclass
+class PreviewItem:
+    first: Delta
+    pieces: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Preview:
+    """The deltas since a stored entry. It is valid only while that entry is the tip."""
+
+    after: str
+    items: list[PreviewItem] = field(default_factory=list)
+
+    def add(self, delta: Delta) -> None:
+        for item in reversed(self.items):
+            if item.first.index == delta.index and type(item.first) is type(delta):
+                break
+        else:
+            self.items.append(item := PreviewItem(delta))
+        item.pieces.append(delta.text)
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+        self._changed: set[Topic] = set()
+        self._woken = asyncio.Event()
+
+    def wake(self, topic: Topic) -> None:
+        """From any thread."""
+        if threading.get_ident() == self._thread:
+            self._changed.add(topic)
+            self._woken.set()
+        else:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self.wake, topic)
+
+    async def changes(self) -> set[Topic]:
+        """The topics that have changed since the last call. Waits until there is one."""
+        await self._woken.wait()
+        self._woken.clear()
+        changed, self._changed = self._changed, set()
+        return changed
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.previews: dict[UUID, Preview] = {}
+        self._watchers: dict[Topic, frozenset[Watcher]] = {}  # Replaced, never changed, so any thread may read.
+        self._lock = threading.Lock()
+
+    def notify(self, *topics: Topic) -> None:
+        for topic in topics:
+            for watcher in self._watchers.get(topic, ()):
+                watcher.wake(topic)
+
+    @contextlib.contextmanager
+    def watch(self, *topics: Topic) -> Iterator[Watcher]:
+        watcher = Watcher()
+        with self._lock:
+            for topic in topics:
+                self._watchers[topic] = self._watchers.get(topic, frozenset()) | {watcher}
+        try:
+            yield watcher
+        finally:
+            with self._lock:
+                for topic in topics:
+                    self._watchers[topic] -= {watcher}
+                    if not self._watchers[topic]:
+                        del self._watchers[topic]
+
+    @contextlib.contextmanager
+    def previewing(self, session: UUID) -> Iterator[Callable[[Event], None]]:
+        """Gives a function to call with each event of the session's run."""
+        preview, topic = Preview(""), preview_of(session)
+
+        def show(event: Event) -> None:
+            nonlocal preview
+            if isinstance(event, TextDelta | ReasoningDelta | CallDelta):
+                preview.add(event)
+                self.previews[session] = preview
+                self.notify(topic)
+            else:
+                withdraw()
+                preview = Preview(event.id)
+
+        def withdraw() -> None:
+            if self.previews.get(session) is preview:  # The session's next run may have begun its own.
+                del self.previews[session]
+
+        try:
+            yield show
+        finally:
+            withdraw()
+
+
+hub = Hub()
+
+
+def changed(*topics: Topic) -> None:
+    """Announce a change once its transaction has committed."""
+    transaction.on_commit(lambda: hub.notify(*topics))

@@ -1,0 +1,195 @@
+"""Entries are the truth. A run's status, a session's title and the search column are indexes of them."""
+
+from functools import cached_property
+from typing import Self
+
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import Owned, OwnedQuerySet, User
+from apps.agents.models import Agent, Revision
+from apps.common.fields import JSONText
+from apps.common.text import searchable
+from playhead import entries
+
+
+class SessionQuerySet(OwnedQuerySet["Session"]):
+    def matching(self, query: str) -> Self:
+        """Those with every word of the query, each in the title or in a message."""
+        found = self
+        for word in searchable(query).split()[:10]:
+            said = Entry.objects.filter(session=OuterRef("pk"), search__contains=word)
+            found = found.filter(Q(search__contains=word) | Exists(said))
+        return found
+
+
+class Session(Owned):
+    """A tip into the tree of entries, which it may share with its forks."""
+
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="sessions")
+    title = models.CharField(max_length=200, blank=True)
+    search = models.TextField(blank=True, editable=False)
+    pinned = models.BooleanField(default=False)
+    tip = models.ForeignKey("Entry", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="+")
+    length = models.PositiveIntegerField(default=0, editable=False)
+    """The number of the tip."""
+    run = models.ForeignKey("Run", on_delete=models.SET_NULL, null=True, editable=False, related_name="+")
+    """The latest."""
+    forked_from = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, editable=False, related_name="forks")
+    updated_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = SessionQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        indexes = [models.Index(fields=["owner", "-pinned", "-updated_at"], name="session_list")]
+
+    def __str__(self) -> str:
+        return self.title or "Untitled"
+
+    def get_absolute_url(self) -> str:
+        return reverse("sessions:page", args=[self.pk])
+
+    @property
+    def status(self) -> str:
+        return self.run.status if self.run else "idle"
+
+    @property
+    def is_working(self) -> bool:
+        return self.status in WORKING
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+WORKING = (Status.QUEUED, Status.RUNNING)
+OPEN = (*WORKING, Status.PAUSED)
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(session__in=Session.objects.visible_to(user))
+
+
+class Run(models.Model):
+    id = models.UUIDField(primary_key=True, editable=False)
+    """That of its `RunStarted` entry."""
+    session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="runs")
+    revision = models.ForeignKey(Revision, on_delete=models.SET_NULL, null=True, related_name="+")
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, db_index=True)
+    claim = models.UUIDField(null=True)
+    """Set while it runs. Only the holder of this value may append."""
+    pause_reason = models.CharField(max_length=20, blank=True)
+    suspended = JSONText(default=list)
+    output = JSONText(null=True)
+    error = JSONText(null=True)
+    usage = JSONText(default=dict)
+    created_at = models.DateTimeField(auto_now_add=True)
+    ended_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [
+            models.UniqueConstraint(fields=["session"], condition=Q(status__in=OPEN), name="one_open_run_per_session")
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk}"
+
+
+class InboxItem(models.Model):
+    """Word from outside for a run that is at work, which only its claim's holder can act on."""
+
+    class Kind(models.TextChoices):
+        STOP = "stop"
+
+    run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="inbox")
+    kind = models.CharField(max_length=20, choices=Kind)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.kind
+
+
+class Entry(models.Model):
+    id = models.UUIDField(primary_key=True, editable=False)
+    session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="entries")
+    """The session that holds it: the one that wrote it, or a fork that outlived that one."""
+    parent = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, related_name="children")
+    run = models.ForeignKey(Run, on_delete=models.SET_NULL, null=True, related_name="entries")
+    number = models.PositiveIntegerField()
+    """Its place on every branch that it is part of, from 1."""
+    type = models.CharField(max_length=32)
+    data = models.TextField()
+    search = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["number"]
+        verbose_name_plural = "entries"
+
+    def __str__(self) -> str:
+        return f"{self.number}: {self.type}"
+
+    @cached_property
+    def fact(self) -> entries.Entry:
+        return entries.load_entry(self.data)
+
+
+class Segment(models.Model):
+    """The bytes of one part of a request, stored once for each owner."""
+
+    owner = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+", db_index=False)
+    digest = models.CharField(max_length=32)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["owner", "digest"], name="one_segment_per_digest")]
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class GenerationStatus(models.TextChoices):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+class GenerationQuerySet(models.QuerySet["Generation"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(entry__session__in=Session.objects.visible_to(user))
+
+
+class Generation(models.Model):
+    """One model call, packed as `playhead.sessions.packing` describes."""
+
+    entry = models.OneToOneField(Entry, primary_key=True, on_delete=models.CASCADE, related_name="generation")
+    base = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, related_name="+")
+    """It is earlier on the same branch, so it lives at least as long as this one."""
+    manifest = models.TextField()
+    segments = models.ManyToManyField(Segment, related_name="generations")
+    """Those that the manifest adds to its base."""
+    record = models.BinaryField()
+    status = models.CharField(max_length=12, choices=GenerationStatus)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = GenerationQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return f"Generation {self.pk}"

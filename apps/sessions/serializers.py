@@ -1,0 +1,100 @@
+from typing import Any, get_args
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from apps.agents.models import Agent
+from apps.common.rest.parsing import AnyText, Reference, Strict
+from apps.sessions.models import Entry, Run, Session, Status
+from playhead import transitions
+
+
+class SessionSerializer(Strict, serializers.ModelSerializer[Session]):
+    agent = Reference(queryset=Agent.objects)
+    status = serializers.CharField(read_only=True, help_text="That of the latest run, or idle.")
+
+    class Meta:
+        model = Session
+        fields = ["id", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "created_at", "updated_at"]
+
+
+class SessionFilter(serializers.Serializer[Any]):
+    q = serializers.CharField(required=False, allow_blank=True, max_length=200, help_text="Words to search for.")
+    agent = serializers.UUIDField(required=False)
+
+
+class ForkSerializer(Strict):
+    entry = serializers.UUIDField()
+    agent = Reference(queryset=Agent.objects, required=False)
+
+
+class EntrySerializer(serializers.ModelSerializer[Entry]):
+    """Each type of entry adds its own fields to these."""
+
+    class Meta:
+        model = Entry
+        fields = ["id", "number", "parent", "run", "type"]
+
+    def to_representation(self, instance: Entry) -> dict[str, Any]:
+        return {**super().to_representation(instance), **instance.fact.model_dump()}
+
+
+class UsageSerializer(serializers.Serializer[Any]):
+    input_tokens = serializers.IntegerField(default=0)
+    output_tokens = serializers.IntegerField(default=0)
+    cached_tokens = serializers.IntegerField(default=0)
+    reasoning_tokens = serializers.IntegerField(default=0)
+
+
+class FailureSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class SuspendedCallSerializer(serializers.Serializer[Any]):
+    id = serializers.UUIDField()
+    tool = serializers.CharField()
+    arguments = serializers.CharField()
+    reason = serializers.CharField()
+    prompt = serializers.CharField()
+
+
+class RunSerializer(serializers.ModelSerializer[Run]):
+    agent = serializers.UUIDField(source="revision.agent_id", allow_null=True)
+    revision = serializers.IntegerField(source="revision.number", allow_null=True)
+    pause_reason = serializers.SerializerMethodField()
+    suspended = SuspendedCallSerializer(many=True)
+    output = serializers.CharField(allow_null=True)
+    error = FailureSerializer(allow_null=True)
+    usage = UsageSerializer()
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "session", "agent", "revision", "status", "pause_reason", "suspended", "output", "error"),
+            *("usage", "created_at", "ended_at"),
+        ]
+
+    @extend_schema_field(serializers.CharField(allow_null=True))
+    def get_pause_reason(self, run: Run) -> str | None:
+        return run.pause_reason or None
+
+
+class RunFilter(serializers.Serializer[Any]):
+    session = serializers.UUIDField(required=False)
+    status = serializers.ChoiceField(Status.choices, required=False)
+
+
+class InputSerializer(Strict):
+    input = AnyText()
+
+
+class ResumeSerializer(Strict):
+    call = serializers.UUIDField(required=False, help_text="Needed only when several calls are waiting.")
+    action = serializers.ChoiceField(get_args(transitions.Resolution), default="answer")
+    output = AnyText(required=False, allow_blank=True, help_text="The call's result, or the reason that it failed.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs["action"] == "answer" and "output" not in attrs:
+            raise serializers.ValidationError({"output": "Give the call's result, or set action to retry or fail."})
+        return attrs

@@ -1,0 +1,137 @@
+"""What people can do to sessions and runs. These write rows; the supervisor does the work."""
+
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import Http404
+
+from apps.accounts.models import User
+from apps.agents.models import Agent
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import one_line
+from apps.sessions import branches, collecting, journal, live
+from apps.sessions.models import OPEN, InboxItem, Run, Session, Status
+from playhead import transitions
+
+_MAX_TITLE = 200
+
+
+@transaction.atomic
+def create_session(agent: Agent, *, by: User, title: str = "", pinned: bool = False) -> Session:
+    session = Session(owner=by, agent=agent, pinned=pinned)
+    journal.set_title(session, one_line(title, _MAX_TITLE))
+    session.save()
+    live.changed(live.sessions_of(by.pk))
+    return session
+
+
+@transaction.atomic
+def change_session(
+    session: Session, *, title: str | None = None, pinned: bool | None = None, agent: Agent | None = None
+) -> Session:
+    """A new agent takes over from the next run."""
+    session = _locked(session.pk)
+    if title is not None:
+        journal.set_title(session, one_line(title, _MAX_TITLE))
+    if pinned is not None:
+        session.pinned = pinned
+    if agent is not None:
+        session.agent = agent
+    session.save()
+    live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk))
+    return session
+
+
+@transaction.atomic
+def delete_session(session: Session, *, by: User) -> None:
+    """A run that is at work loses its claim with its row, and is dropped."""
+    session = _locked(session.pk)
+    audit.record("session.deleted", actor=by, target=session)
+    live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk), live.WORK)
+    collecting.delete(session)
+
+
+@transaction.atomic
+def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) -> Session:
+    """A new session whose tip is an entry of this one. Nothing is copied, and nothing runs until it is asked to."""
+    source = _locked(source.pk)
+    if not (at := branches.find(source, entry)):
+        raise ValidationError({"entry": "This session has no such entry."})
+    session = create_session(agent or source.agent, by=by, title=f"Fork of {source}")
+    session.forked_from, session.tip, session.length = source, at, at.number
+    session.save()
+    journal.append(session, transitions.branch_off(branches.state(session)), None)
+    return session
+
+
+@transaction.atomic
+def start_run(session: Session, text: str | None) -> Run:
+    """Queue a run for a new message, which withdraws a paused run. With None, go on from the tip."""
+    if text is not None and not text.strip():
+        raise ValidationError({"input": "The message is empty."})
+    session = _locked(session.pk)
+    if session.is_working:
+        raise Conflict("This session is still working on the last message. Wait for it, or stop it.")
+    if session.status == Status.PAUSED:
+        journal.append(session, transitions.withdraw(branches.state(session)), session.run)
+    agent = session.agent
+    facts = transitions.start(agent.name, text)
+    run = Run.objects.create(id=UUID(facts[0].id), session=session, revision=agent.revisions.get(number=agent.revision))
+    journal.append(session, facts, run)
+    return run
+
+
+@transaction.atomic
+def retry(run: Run) -> Run:
+    """A new run that goes on from where this one failed or was stopped, with the agent as it is now."""
+    session, run = _current(run)
+    if session.run_id != run.pk or run.status not in (Status.FAILED, Status.CANCELLED):
+        raise Conflict("Only a session's latest run can be tried again, and only if it failed or was stopped.")
+    return start_run(session, None)
+
+
+@transaction.atomic
+def cancel(run: Run) -> Run:
+    session, run = _current(run)
+    if run.status == Status.RUNNING:
+        InboxItem.objects.get_or_create(run=run, kind=InboxItem.Kind.STOP)
+        live.changed(live.WORK)
+    elif run.status in OPEN:
+        journal.append(session, transitions.stop(branches.state(session)), run)
+    elif run.status != Status.CANCELLED:
+        raise Conflict(f"This run has already {run.status}.")
+    return run
+
+
+@transaction.atomic
+def resume(run: Run, call: UUID | None, resolution: transitions.Resolution, text: str = "", *, by: User) -> Run:
+    """Give a person's word on a suspended call. The run goes on once no call is left waiting."""
+    session, run = _current(run)
+    if run.status != Status.PAUSED:
+        raise Conflict(f"This run is {run.status}, not paused. Someone may have answered already.")
+    waiting = {UUID(suspended["id"]): suspended for suspended in run.suspended}
+    if call is None and len(waiting) > 1:
+        raise ValidationError({"call": "Several calls are waiting, so say which one."})
+    if (chosen := waiting.get(call or next(iter(waiting)))) is None:
+        raise Conflict("That call is not waiting for anyone. It may have been answered already.")
+    journal.append(session, transitions.resolve(branches.state(session), chosen["id"], resolution, text), run)
+    audit.record("call.resolved", actor=by, target=run, tool=chosen["tool"], resolution=resolution)
+    run.suspended.remove(chosen)
+    if run.suspended:
+        journal.set_status(session, run, Status.PAUSED, pause_reason=run.suspended[0]["reason"])
+    else:
+        journal.set_status(session, run, Status.QUEUED)
+    return run
+
+
+def _locked(session: UUID) -> Session:
+    try:
+        return journal.locked(session)
+    except Session.DoesNotExist:
+        raise Http404 from None  # It was deleted after the caller found it.
+
+
+def _current(run: Run) -> tuple[Session, Run]:
+    return _locked(run.session_id), Run.objects.get(pk=run.pk)

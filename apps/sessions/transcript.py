@@ -1,0 +1,168 @@
+"""Groups a branch's entries into the blocks that a page shows. Stored and live pages both come through here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar, TypeAlias, assert_never
+from uuid import UUID
+
+from apps.sessions import branches
+from apps.sessions.models import Entry
+from playhead import entries, items
+
+PAGE = 300
+"""About how many entries a page shows at first, and adds when asked for earlier ones."""
+_OPENERS = ("input_added", "model_called", "repeat_noticed", "run_ended", "branched")
+# Where a person can fix a failure, by its code.
+_PROVIDER_CODES = {"auth_error", "quota_exceeded", "network_error", "protocol_error", "config_error"}
+_AGENT_CODES = {"model_not_found", "bad_request", "context_overflow", "turn_limit", "incomplete_reply", "config_error"}
+
+
+@dataclass
+class Output:
+    """One item of a reply, with what became of it if it is a call."""
+
+    entry: entries.OutputAdded
+    started: entries.CallStarted | None = None
+    suspended: entries.CallSuspended | None = None
+    result: entries.CallAnswered | None = None
+
+    @property
+    def kind(self) -> str:
+        return items.kind_of(self.entry.item)
+
+    @property
+    def text(self) -> str:
+        return items.text_of(self.entry.item)
+
+    @property
+    def name(self) -> str:
+        return items.name_of(self.entry.item)
+
+    @property
+    def arguments(self) -> str:
+        return items.arguments_of(self.entry.item)
+
+    @property
+    def state(self) -> str:
+        if self.result:
+            return self.result.outcome
+        if self.suspended:
+            return "suspended"
+        return "running" if self.started else "waiting"
+
+    @property
+    def duration(self) -> float | None:
+        return self.result.at - self.started.at if self.result and self.started and not self.suspended else None
+
+
+@dataclass
+class Turn:
+    template: ClassVar[str] = "sessions/_turn.html"
+    entry: entries.ModelCalled
+    run: UUID | None
+    retries: list[entries.AttemptFailed] = field(default_factory=list)
+    outputs: dict[str, Output] = field(default_factory=dict)
+    ended: entries.ReplyEnded | None = None
+    interrupted: entries.ReplyInterrupted | None = None
+
+    @property
+    def duration(self) -> float | None:
+        return self.ended.at - self.entry.at if self.ended else None
+
+    @property
+    def is_empty(self) -> bool:
+        shown = (output.kind == "function_call" or output.text for output in self.outputs.values())
+        return self.ended is not None and not any(shown)
+
+
+@dataclass
+class Message:
+    template: ClassVar[str] = "sessions/_message.html"
+    entry: entries.InputAdded | entries.RepeatNoticed
+
+    @property
+    def text(self) -> str:
+        return items.text_of(self.entry.item)
+
+
+@dataclass
+class Ending:
+    template: ClassVar[str] = "sessions/_ending.html"
+    entry: entries.RunEnded | entries.Branched
+    run: UUID | None
+
+    @property
+    def is_about_provider(self) -> bool:
+        return self._code in _PROVIDER_CODES
+
+    @property
+    def is_about_agent(self) -> bool:
+        return self._code in _AGENT_CODES
+
+    @property
+    def _code(self) -> str:
+        return self.entry.error.code if isinstance(self.entry, entries.RunEnded) and self.entry.error else ""
+
+
+Block: TypeAlias = Turn | Message | Ending
+
+
+def rows_from(tip: UUID | None, number: int) -> list[Entry]:
+    """The branch from the start of the block that holds entry `number`."""
+    return list(branches.tail(tip, number=number, types=_OPENERS).defer("search"))
+
+
+def earlier(rows: list[Entry]) -> UUID | None:
+    """The tip from which to load what comes before these rows, if that is more than the first run's start."""
+    return rows[0].parent_id if rows and rows[0].number > 2 else None
+
+
+def blocks(rows: Iterable[Entry]) -> list[Block]:
+    found: list[Block] = []
+    for row in rows:
+        match fact := row.fact:
+            case entries.InputAdded() | entries.RepeatNoticed():
+                found.append(Message(fact))
+            case entries.ModelCalled():
+                found.append(Turn(fact, row.run_id))
+            case entries.RunEnded() | entries.Branched():
+                found.append(Ending(fact, row.run_id))
+            case entries.RunStarted() | entries.RunPaused():
+                pass
+            case _:
+                turn = found[-1]
+                assert isinstance(turn, Turn)
+                _add(turn, fact)
+    return found
+
+
+def _add(
+    turn: Turn,
+    fact: entries.AttemptFailed
+    | entries.OutputAdded
+    | entries.ReplyEnded
+    | entries.ReplyInterrupted
+    | entries.CallStarted
+    | entries.CallSuspended
+    | entries.CallReleased
+    | entries.CallAnswered,
+) -> None:
+    match fact:
+        case entries.AttemptFailed():
+            turn.retries.append(fact)
+        case entries.OutputAdded():
+            turn.outputs[fact.id] = Output(fact)
+        case entries.ReplyEnded():
+            turn.ended = fact
+        case entries.ReplyInterrupted():
+            turn.interrupted = fact
+        case entries.CallStarted():
+            turn.outputs[fact.call].started = fact
+        case entries.CallSuspended():
+            turn.outputs[fact.call].suspended = fact
+        case entries.CallReleased():
+            turn.outputs[fact.call].started = turn.outputs[fact.call].suspended = None
+        case entries.CallAnswered():
+            turn.outputs[fact.call].result = fact
+        case _:
+            assert_never(fact)

@@ -1,0 +1,146 @@
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from apps.accounts.models import signed_in
+from apps.agents.demo import desk
+from apps.agents.models import Agent
+from apps.sessions import branches, services, transcript
+from apps.sessions.models import Run, Session
+
+_LISTED = 50
+
+
+def find_session(request: HttpRequest, pk: UUID) -> Session:
+    sessions = Session.objects.visible_to(signed_in(request)).select_related("agent__provider", "run")
+    return get_object_or_404(sessions, pk=pk)
+
+
+@require_GET
+def home(request: HttpRequest) -> HttpResponse:
+    latest = Session.objects.visible_to(signed_in(request)).order_by("-updated_at").first()
+    return redirect(latest or "sessions:new")
+
+
+@require_http_methods(["GET", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    """A session is made by its first message, so that no empty ones pile up."""
+    user = signed_in(request)
+    agents = {str(agent.pk): agent for agent in Agent.objects.visible_to(user).select_related("provider")}
+    if request.method == "POST":
+        if not (agent := agents.get(request.POST.get("agent", ""))):
+            raise ValidationError("That agent no longer exists. Choose another.")
+        with transaction.atomic():
+            session = services.create_session(agent, by=user)
+            services.start_run(session, _typed(request, "input"))
+        return HttpResponseClientRedirect(session.get_absolute_url())
+    if not agents:
+        return redirect("agents:setup")
+    last_used = Session.objects.visible_to(user).order_by("-updated_at").values_list("agent", flat=True).first()
+    agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last_used)) or next(iter(agents.values()))
+    context = {"agents": agents.values(), "agent": agent, "suggestions": desk.SUGGESTIONS if agent.is_demo else []}
+    return render(request, "sessions/new.html", context | _listing(request))
+
+
+@require_GET
+def page(request: HttpRequest, pk: UUID) -> HttpResponse:
+    session = find_session(request, pk)
+    context = {"session": session, "current": str(pk)} | _blocks(session.tip_id, session.length)
+    return render(request, "sessions/page.html", context | _listing(request))
+
+
+@require_GET
+def earlier(request: HttpRequest, pk: UUID, tip: UUID) -> HttpResponse:
+    session = find_session(request, pk)
+    if not (entry := branches.find(session, tip)):
+        raise Http404
+    return render(request, "sessions/_blocks.html", {"session": session} | _blocks(entry.pk, entry.number))
+
+
+@require_GET
+def listing(request: HttpRequest) -> HttpResponse:
+    return render(request, "sessions/_list.html", {"current": request.GET.get("current")} | _listing(request))
+
+
+@require_POST
+def send(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.start_run(find_session(request, pk), _typed(request, "input"))
+    return _done()
+
+
+@require_POST
+def rename(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.change_session(find_session(request, pk), title=request.POST.get("title", ""))
+    return _done()
+
+
+@require_POST
+def pin(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.change_session(find_session(request, pk), pinned=request.POST.get("pinned") == "true")
+    return _done()
+
+
+@require_POST
+def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.delete_session(find_session(request, pk), by=signed_in(request))
+    return HttpResponseClientRedirect(reverse("home")) if request.POST.get("current") == str(pk) else _done()
+
+
+@require_POST
+def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.cancel(_find_run(request, pk))
+    return _done()
+
+
+@require_POST
+def retry(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.retry(_find_run(request, pk))
+    return _done()
+
+
+@require_POST
+def resume(request: HttpRequest, pk: UUID, call: UUID) -> HttpResponse:
+    run = _find_run(request, pk)
+    action = forms.ChoiceField(choices=[(name, name) for name in ("answer", "fail", "retry")])
+    services.resume(
+        run, call, action.clean(request.POST.get("action")), _typed(request, "output"), by=signed_in(request)
+    )
+    return _done()
+
+
+def _find_run(request: HttpRequest, pk: UUID) -> Run:
+    return get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=pk)
+
+
+def _typed(request: HttpRequest, field: str) -> str:
+    return request.POST.get(field, "").replace("\r\n", "\n")
+
+
+def _done() -> HttpResponse:
+    """The change reaches this page, like every other, through its socket."""
+    return HttpResponse(status=204)
+
+
+def _blocks(tip: UUID | None, number: int) -> dict[str, Any]:
+    rows = transcript.rows_from(tip, number - transcript.PAGE)
+    return {"blocks": transcript.blocks(rows), "earlier": transcript.earlier(rows)}
+
+
+def _listing(request: HttpRequest) -> dict[str, Any]:
+    query = request.GET.get("q", "")[:200]
+    start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(request.GET.get("start")) or 0
+    matching = Session.objects.visible_to(signed_in(request)).matching(query).select_related("agent", "run")
+    found = list(
+        matching.defer("agent__instructions", "run__output").order_by("-pinned", "-updated_at")[
+            start : start + _LISTED + 1
+        ]
+    )
+    return {"sessions": found[:_LISTED], "query": query, "more": start + _LISTED if len(found) > _LISTED else None}

@@ -1,0 +1,51 @@
+// What every page does: show refusals, fill a field from a button, copy, and ask before a request.
+let toastTimer;
+
+function toast(text) {
+  const box = document.getElementById("toast");
+  box.textContent = text;
+  box.hidden = false;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (box.hidden = true), 7000);
+}
+
+document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+  const isMessage = xhr.getResponseHeader("content-type")?.startsWith("text/plain");
+  toast(isMessage ? xhr.responseText : `The server refused that (HTTP ${xhr.status}). Reload the page.`);
+});
+
+document.addEventListener("htmx:sendError", ({ detail }) => {
+  if (detail.requestConfig.verb !== "get") toast("The server cannot be reached. Is Playhead still running?");
+});
+
+document.addEventListener("htmx:configRequest", (event) => {
+  const { ask, question, answer } = event.detail.elt.dataset;
+  if (!ask) return;
+  const value = prompt(question, answer);
+  if (value === null) event.preventDefault();
+  else event.detail.parameters[ask] = value;
+});
+
+async function copy(button) {
+  try {
+    const response = await fetch(button.dataset.copyFrom, { redirect: "error" });
+    if (!response.ok) throw new Error(response.statusText);
+    await navigator.clipboard.writeText(await response.text());
+  } catch {
+    toast("That could not be copied. Download it instead.");
+    return;
+  }
+  button.dataset.label ??= button.textContent;
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = button.dataset.label), 1500);
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-fill], [data-copy-from]");
+  if (!button) return;
+  if (button.dataset.copyFrom) return copy(button);
+  const field = document.querySelector(button.dataset.fill);
+  field.value = button.value;
+  field.focus();
+  if ("send" in button.dataset) field.form.requestSubmit();
+});

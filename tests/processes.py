@@ -1,0 +1,116 @@
+"""A real `playhead` process, as a user starts it."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from functools import cached_property
+
+import httpx
+
+PATIENCE = 60
+
+
+def eventually(check, what="the condition"):
+    """For state that another process changes, and gives no signal of."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.03)
+    return value
+
+
+class Workbench:
+    def __init__(self, data_dir, *flags, command=(sys.executable, "-m", "workbench"), env=None):
+        self.data_dir = data_dir
+        self.flags = flags
+        self.command = [str(word) for word in command]
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PLAYHEAD_", "OPENAI_", "DJANGO_"))}
+        self.env = {**inherited, **(env or {})}
+        self.port = 0
+        self.process = None
+        self.output = []
+
+    def start(self):
+        """After a stop or a kill it takes the same port again, so that open pages can reconnect."""
+        self.process = subprocess.Popen(
+            [*self.command, "--data-dir", self.data_dir, "--no-browser", "--port", str(self.port), *self.flags],
+            env=self.env,
+            cwd=self.data_dir.parent,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for line in self.process.stdout:
+            self.output.append(line)
+            if found := re.search(r"(http://[^/]+:(\d+))/accounts/link/\S+", line):
+                self.link, self.url, self.port = found[0], found[1], int(found[2])
+                self._reader = threading.Thread(target=self.output.extend, args=(self.process.stdout,), daemon=True)
+                self._reader.start()
+                return self
+        raise AssertionError("The server did not start:\n" + "".join(self.output))
+
+    def stop(self):
+        self.process.terminate()
+        return self._reap()
+
+    def kill(self):
+        self.process.kill()
+        self._reap()
+
+    def _reap(self):
+        code = self.process.wait(PATIENCE)
+        self._reader.join(PATIENCE)
+        self.process.stdout.close()
+        return code
+
+    def run(self, *arguments):
+        """Another `playhead` command on the same data folder."""
+        command = [*self.command, *arguments, "--data-dir", self.data_dir]
+        return subprocess.run(command, env=self.env, cwd=self.data_dir.parent, capture_output=True, text=True)
+
+    @cached_property
+    def api(self):
+        token = self.run("token").stdout.splitlines()[-1]
+        return httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"authorization": f"Bearer {token}", "connection": "close"},
+            timeout=PATIENCE,
+            trust_env=False,
+        )
+
+    def post(self, path, **body):
+        return self.api.post(path, json=body).raise_for_status().json()
+
+    def get(self, path):
+        return self.api.get(path).raise_for_status().json()
+
+    def new_session(self, server, **agent):
+        """The id of a session whose agent talks to this scripted server."""
+        provider = self.post("/providers", name="Scripted", base_url=server.url, api_key=server.api_key or "")
+        agent = self.post("/agents", **{"name": "Helper", "provider": provider["id"], "model": "scripted", **agent})
+        return self.post("/sessions", agent=agent["id"])["id"]
+
+    def settled(self, run):
+        """The run, once it has ended or paused."""
+
+        def check():
+            now = self.get(f"/runs/{run['id']}")
+            return now["status"] not in ("queued", "running") and now
+
+        return eventually(check, "the run to end or pause")
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, kind, *exc_info):
+        if "api" in vars(self):
+            self.api.close()
+        self.kill()
+        log = "".join(self.output)
+        if kind is None:
+            assert "Traceback" not in log, log
+        else:
+            print(log)

@@ -1,0 +1,23 @@
+"""The ASGI application. Serve it with `playhead` or `manage.py runserver`, which also start the supervisor."""
+
+import os
+from typing import Any
+
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "workbench.settings")
+_pages = get_asgi_application()
+
+from channels.auth import AuthMiddlewareStack  # noqa: E402 - these need the apps to be loaded
+from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
+from channels.security.websocket import WebsocketDenier  # noqa: E402
+from django.urls import path, re_path  # noqa: E402
+
+from apps.common.sockets import SameOrigin  # noqa: E402
+from apps.sessions.consumers import PageConsumer  # noqa: E402
+
+_page: Any = PageConsumer.as_asgi()
+_denied: Any = WebsocketDenier.as_asgi()
+_routes: list[Any] = [path("ws/sessions", _page), path("ws/sessions/<uuid:pk>", _page), re_path(r"", _denied)]
+
+application = ProtocolTypeRouter({"http": _pages, "websocket": SameOrigin(AuthMiddlewareStack(URLRouter(_routes)))})

@@ -1,0 +1,81 @@
+"""The `playhead` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+
+from playhead import __version__
+from workbench import environment
+
+DEFAULT_PORT = 8420
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        arguments = _parser().parse_args(_with_command(sys.argv[1:] if argv is None else list(argv)))
+        # Settings read the environment, so that flags, variables and manage.py all arrive by one road.
+        for name in ("data_dir", "host", "tools"):
+            if value := getattr(arguments, name, None):
+                os.environ[f"PLAYHEAD_{name.upper()}"] = ",".join(value) if isinstance(value, list) else value
+        os.environ["DJANGO_SETTINGS_MODULE"] = "workbench.settings"
+        django.setup()
+        from workbench import commands
+
+        getattr(commands, arguments.command.replace("-", "_"))(arguments)
+    except ImproperlyConfigured as error:
+        sys.exit(f"playhead: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _with_command(argv: list[str]) -> list[str]:
+    """`serve` is the default, and --data-dir may stand before the command."""
+    skip = 0
+    if argv and argv[0].partition("=")[0] == "--data-dir":
+        skip = 1 if "=" in argv[0] else 2
+    if argv[skip:] and not argv[skip].startswith("-"):
+        return [argv[skip], *argv[:skip], *argv[skip + 1 :]]
+    return argv if argv[:1] in (["-h"], ["--help"], ["--version"]) else ["serve", *argv]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="playhead",
+        description="The agent workbench you run yourself. With no command, it serves.",
+        epilog="Every flag has a variable too: --data-dir is PLAYHEAD_DATA_DIR.",
+    )
+    parser.add_argument("--version", action="version", version=f"playhead {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.add_argument("--data-dir", metavar="FOLDER", help="where the database and the key are kept")
+        return added
+
+    serve = command("serve", "migrate the database and serve the workbench")
+    serve.add_argument("--host", default=environment.text("HOST", "127.0.0.1"), help="default: %(default)s")
+    serve.add_argument(
+        "--port", type=_port, default=environment.text("PORT", str(DEFAULT_PORT)), help="default: %(default)s"
+    )
+    serve.add_argument(
+        "--no-browser", action="store_true", default=environment.flag("NO_BROWSER"), help="only print the link"
+    )
+    serve.add_argument(
+        "--tools", action="append", metavar="FILE_OR_MODULE", help="offer its @tool functions to agents; may repeat"
+    )
+    for name, summary in (("token", "print a new API token"), ("link", "print a new one-time sign-in link")):
+        command(name, summary).add_argument(
+            "--user", metavar="EMAIL", default=environment.text("USER"), help="default: the owner"
+        )
+    command("forget-keys", "erase the provider keys that the present secret key cannot decrypt")
+    return parser
+
+
+def _port(value: str) -> int:
+    if not value.isdecimal() or int(value) > 65535:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a port number from 0 to 65535")
+    return int(value)

@@ -1,0 +1,49 @@
+"""What each `playhead` command does, once Django is set up."""
+
+import sys
+from argparse import Namespace
+
+from django.core.exceptions import ImproperlyConfigured
+
+from apps.accounts import services as accounts
+from apps.accounts.models import User
+from apps.agents import services as agents
+from workbench.runtime import instance, startup
+
+
+def serve(arguments: Namespace) -> None:
+    with instance.lock():
+        startup.migrate()
+        from workbench.runtime.server import serve_until_stopped  # Importing Daphne installs Twisted's reactor.
+
+        serve_until_stopped(arguments.host, arguments.port, open_browser=not arguments.no_browser)
+
+
+def token(arguments: Namespace) -> None:
+    user = _user(arguments.user)
+    print(f"A new API token for {user.email}. It is shown only this once:", file=sys.stderr, flush=True)
+    print(accounts.create_token(user, name="Command line"))
+
+
+def link(arguments: Namespace) -> None:
+    user = _user(arguments.user)
+    if not (address := instance.address()):
+        raise ImproperlyConfigured("No server is running on this data folder. Start it, and it prints a link.")
+    print(address + accounts.create_sign_in_path(user))
+
+
+def forget_keys(arguments: Namespace) -> None:
+    startup.migrate_if_needed()
+    names = agents.forget_unreadable_keys()
+    print(
+        f"Erased the keys of: {', '.join(names)}. Enter them again in Settings." if names else "All keys can be read."
+    )
+
+
+def _user(email: str) -> User:
+    startup.migrate_if_needed()
+    if not email:
+        return accounts.owner()
+    if user := User.objects.filter(email__iexact=email.strip(), is_active=True).first():
+        return user
+    raise ImproperlyConfigured(f"There is no active user with the address {email}.")

@@ -1,0 +1,58 @@
+"""One server for each data folder. The lock is the system's, so it ends with its process, even after `kill -9`."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+
+@contextlib.contextmanager
+def lock() -> Iterator[None]:
+    # The short wait lets a command that only peeks at the lock, or a server that is restarting, get out of the way.
+    held = filelock.FileLock(settings.DATA_DIR / "server.lock", timeout=1)
+    try:
+        held.acquire()
+    except filelock.Timeout:
+        holder = _holder()
+        where = f" at {holder['address']}" if holder.get("address") else ""
+        raise ImproperlyConfigured(
+            f"Another Playhead (process {holder.get('pid', 'unknown')}{where}) is using the data folder "
+            f"{settings.DATA_DIR}. Use that one, stop it, or choose another folder with --data-dir."
+        ) from None
+    try:
+        announce("")
+        yield
+    finally:
+        _holder_file().unlink(missing_ok=True)
+        held.release()
+
+
+def announce(address: str) -> None:
+    """Tell other commands who holds the lock."""
+    _holder_file().write_text(json.dumps({"pid": os.getpid(), "address": address}))
+
+
+def address() -> str:
+    """Where the running server listens, or "" if there is none."""
+    try:
+        with filelock.FileLock(settings.DATA_DIR / "server.lock", timeout=0):
+            return ""
+    except filelock.Timeout:
+        return str(_holder().get("address", ""))
+
+
+def _holder_file() -> Path:
+    return settings.DATA_DIR / "server.json"
+
+
+def _holder() -> dict[str, Any]:
+    try:
+        return dict(json.loads(_holder_file().read_text()))
+    except (OSError, ValueError, TypeError):
+        return {}

@@ -1,0 +1,96 @@
+"""Daphne, with the supervisor on its event loop. Daphne has no lifespan events, so this owns the entry point."""
+
+import asyncio
+import contextvars
+import os
+import socket
+import sys
+import threading
+import webbrowser
+from typing import Any
+
+from daphne.server import Server, twisted_loop  # First: it installs the reactor that Twisted then uses.
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+from twisted.internet import defer, reactor
+
+from apps.accounts import services as accounts
+from playhead import __version__
+from workbench.asgi import application
+from workbench.runtime import instance, startup
+from workbench.runtime.supervisor import Supervisor
+
+_reactor: Any = reactor
+
+
+def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bool = True) -> None:
+    """The caller holds the instance lock, and has migrated."""
+    startup.check_key()
+    listener = _listen(host, port)
+    address = _address(host, listener.getsockname()[1])
+    instance.announce(address)
+    link = address + accounts.create_sign_in_path(accounts.owner())
+    connection.close()
+
+    supervisor = Supervisor()
+    server = Server(
+        application,
+        endpoints=["adopted"],
+        signal_handlers=signals,
+        websocket_max_message_size=settings.MAX_BODY_BYTES,
+        websocket_max_frame_size=settings.MAX_BODY_BYTES,
+        server_name="playhead",
+    )
+    server.endpoints = []  # The socket is bound already, so that a port in use gets a plain message.
+
+    def begin() -> None:
+        _reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
+        listener.close()
+        working = twisted_loop.create_task(supervisor.run(), context=contextvars.Context())
+        _reactor.addSystemEventTrigger("before", "shutdown", lambda: _finish(supervisor, working))
+        _greet(address, link, open_browser=open_browser)
+
+    _reactor.callWhenRunning(begin)
+    server.run()
+
+
+def _finish(supervisor: Supervisor, working: asyncio.Task[None]) -> "defer.Deferred[None]":
+    supervisor.stop()
+    return defer.Deferred.fromFuture(working)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=512)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise ImproperlyConfigured(
+            f"Cannot listen on {host}:{port}: {reason}. Try another --port or --host."
+        ) from error
+    listener.setblocking(False)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted sockets inherit it.
+    return listener
+
+
+def _address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _greet(address: str, link: str, *, open_browser: bool) -> None:
+    print(
+        f"\nPlayhead {__version__} is running at {address}\n"
+        f"Its data is in {settings.DATA_DIR}\n\n"
+        f"Sign in with this link. It works once; `playhead link` prints another.\n\n    {link}\n\n"
+        "Press Ctrl-C to stop.",
+        flush=True,
+    )
+    if open_browser and _has_screen():
+        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+
+
+def _has_screen() -> bool:
+    """Without one, Python would start a text browser in this terminal and use up the link."""
+    return sys.platform != "linux" or any(os.environ.get(name) for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))

@@ -1,0 +1,39 @@
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from apps.sessions import branches, claims, generations
+from apps.sessions.models import Run
+from playhead import Generation
+from playhead.entries import Entry, EntryId
+from playhead.errors import SessionConflict
+from playhead.sessions.packing import Packer
+from workbench.runtime.database import DatabaseThread
+
+
+class RunStore:
+    """The SDK's `SessionStore` for one claimed run. Once the claim is lost, it can append nothing more."""
+
+    def __init__(self, run: Run, database: DatabaseThread) -> None:
+        self._run = run
+        self._database = database
+        self._packer = Packer(generations.manifests)
+
+    def claim(self, session: str) -> AbstractAsyncContextManager[None]:
+        return nullcontext()  # The supervisor has claimed the run's row.
+
+    async def branch(self, session: str) -> Sequence[Entry]:
+        return await self._database(branches.active, self._run.session_id)
+
+    async def path(self, entry: EntryId) -> Sequence[Entry]:
+        return await self._database(branches.entries_to, entry)
+
+    async def append(
+        self, session: str, entries: Sequence[Entry], *, after: EntryId | None, generation: Generation | None = None
+    ) -> None:
+        await self._database(claims.append, self._run, entries, after=after, generation=generation, packer=self._packer)
+
+    async def move(self, session: str, to: EntryId, entries: Sequence[Entry]) -> None:
+        raise SessionConflict("A session cannot change its branch while it runs.")
+
+    async def generation(self, id: EntryId) -> Generation | None:
+        return await self._database(generations.find, id)

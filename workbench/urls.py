@@ -1,0 +1,59 @@
+from django.contrib import admin
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, JsonResponse
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularJSONAPIView
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.permissions import IsAuthenticated
+from rest_framework.routers import SimpleRouter
+
+from apps.accounts.authentication import BearerAuthentication
+from apps.agents.api import AgentViewSet, ProviderViewSet
+from apps.audit.api import EventViewSet
+from apps.common.rest.errors import no_such_route
+from apps.inspector.api import GenerationViewSet, RunGenerations
+from apps.sessions.api import RunViewSet, SessionViewSet
+from apps.sessions.views import home
+
+admin.site.site_header = admin.site.site_title = "Playhead"
+admin.site.index_title = "Settings"
+
+router = SimpleRouter(trailing_slash=False)
+router.register("providers", ProviderViewSet, "provider")
+router.register("agents", AgentViewSet, "agent")
+router.register("sessions", SessionViewSet, "session")
+router.register("runs", RunViewSet, "run")
+router.register("generations", GenerationViewSet, "generation")
+router.register("audit", EventViewSet, "audit")
+
+schema = SpectacularJSONAPIView.as_view(
+    authentication_classes=[BearerAuthentication, SessionAuthentication], permission_classes=[IsAuthenticated]
+)
+api = [
+    *router.urls,
+    path("runs/<uuid:pk>/generations", RunGenerations.as_view(), name="run-generations"),
+    path("openapi.json", schema, name="schema"),
+    re_path(r"", no_such_route),
+]
+
+
+@login_not_required
+def healthz(request: HttpRequest) -> JsonResponse:
+    """The server listens only once it has migrated, so any answer means that it is ready."""
+    return JsonResponse({"status": "ok"})
+
+
+urlpatterns = [
+    path("", home, name="home"),
+    path("healthz", healthz),
+    path("api/v1/", include((api, "api"))),
+    path("admin/login/", login_not_required(RedirectView.as_view(pattern_name="account_login", query_string=True))),
+    path("admin/password_change/", RedirectView.as_view(pattern_name="account_change_password")),
+    path("admin/", admin.site.urls),
+    path("accounts/", include("apps.accounts.urls")),
+    path("", include("apps.agents.urls")),
+    path("", include("apps.sessions.urls")),
+    path("", include("apps.inspector.urls")),
+]
+handler500 = "apps.common.rest.errors.server_error"
