@@ -39,14 +39,14 @@ class Tool(ABC):
         repeatable: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> None:
-        if not _NAME.fullmatch(name):
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
             raise ConfigError(
                 f"{name!r} cannot name a tool: providers take up to 64 ASCII letters, digits, '_' and '-'. "
                 "Give it another with @tool(name=...)."
             )
         if risk not in get_args(Risk):
             raise ConfigError(f"The risk of tool {name!r} is {risk!r}. Use one of: {', '.join(get_args(Risk))}.")
-        if timeout is not None and not timeout > 0:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise ConfigError(f"The timeout of tool {name!r} must be a positive number of seconds, or None.")
         self.name = name
         self.spec = ToolSpec(name, description, parameters)

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from playhead.errors import ConfigError, ToolError
 from playhead.tools.base import DEFAULT_TIMEOUT, Risk, Tool, ToolContext
-from playhead.tools.signature import Signature
+from playhead.tools.signature import Signature, underlying
 from playhead.tools.threads import in_thread
 
 P = ParamSpec("P")
@@ -21,7 +21,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def __init__(self, function: Callable[P, R], *, name: str | None, description: str | None, **options: Any) -> None:
         if not callable(function):
             raise ConfigError(f"@tool takes a function, not {function!r}. Give options by name: @tool(name=...).")
-        name = name or getattr(function, "__name__", None) or repr(function)
+        name = name or getattr(underlying(function), "__name__", type(function).__name__)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"Tool {name!r} is a generator. Return its result instead of yielding it.")
         self.function = function

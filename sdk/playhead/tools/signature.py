@@ -1,17 +1,22 @@
 """Reads a tool's schema, validation and descriptions off a Python function."""
 
+import functools
 import inspect
+import re
+import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
-import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from playhead.errors import ConfigError
 from playhead.tools.base import ToolContext
+from playhead.tools.docstrings import read_docstring
+
+_CONTEXT = re.compile(r"((?:\w+\.)*ToolContext)\[")
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -28,9 +33,7 @@ class _WithoutTitles(GenerateJsonSchema):
 
 class Signature:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        doc = docstring_parser.parse(inspect.getdoc(function) or "")
-        notes = {param.arg_name: param.description for param in doc.params}
-        self.description = (doc.description or "").strip()
+        self.description, notes = read_docstring(inspect.getdoc(underlying(function)) or "")
         self.context_parameters: list[str] = []
         self._names: dict[str, str] = {}
         fields: dict[str, Any] = {}
@@ -57,24 +60,51 @@ class Signature:
         return {name: getattr(values, key) for key, name in self._names.items()}
 
 
-def _parameters(function: Callable[..., Any], name: str) -> list[inspect.Parameter]:
+def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function inside any `functools.partial`, which has no name or docstring of its own."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function
+
+
+def _parameters(function: Callable[..., Any], name: str) -> Iterator[inspect.Parameter]:
     try:
-        parameters = list(inspect.signature(function, eval_str=True).parameters.values())
-    except NameError as error:
-        raise ConfigError(
-            f"An annotation of tool {name!r} cannot be resolved: {error}. Define that type at module level."
-        ) from error
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"Tool {name!r} has no signature to read. Wrap it in a typed function.") from error
+    # Python lets a caller override what a partial has bound by name. A model must not.
+    bound = function.keywords if isinstance(function, functools.partial) else {}
     for parameter in parameters:
+        if parameter.name in bound:
+            continue
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ConfigError(f"Tool {name!r} cannot take {parameter}: a model passes each argument by its name.")
         if parameter.annotation is parameter.empty:
             advice = "Call tool(instance.method) on a bound method." if parameter.name == "self" else "Add one."
             raise ConfigError(f"Parameter {parameter.name!r} of tool {name!r} has no type annotation. {advice}")
-    return parameters
+        yield parameter.replace(annotation=_resolve(parameter.annotation, function, name))
+
+
+def _resolve(annotation: object, function: Callable[..., Any], name: str) -> object:
+    """One annotation at a time, since the return type and a context's data may exist only for a type checker."""
+    source = inspect.unwrap(underlying(function))
+    names = getattr(source, "__globals__", None) or getattr(inspect.getmodule(source), "__dict__", {})
+    if isinstance(annotation, str) and (context := _CONTEXT.match(annotation)):
+        annotation = context[1]
+    holder = types.SimpleNamespace(__annotations__={"it": annotation})
+    try:
+        return typing.get_type_hints(holder, names, include_extras=True)["it"]
+    except (NameError, AttributeError, SyntaxError, TypeError) as error:
+        raise ConfigError(
+            f"An annotation of tool {name!r} cannot be resolved: {error}. Define that type at module level."
+        ) from error
 
 
 def _is_context(annotation: object) -> bool:
-    return annotation is ToolContext or typing.get_origin(annotation) is ToolContext
+    origin = typing.get_origin(annotation)
+    if origin in (typing.Union, types.UnionType, Annotated):
+        return any(map(_is_context, typing.get_args(annotation)))
+    return annotation is ToolContext or origin is ToolContext
 
 
 def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
