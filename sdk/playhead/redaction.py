@@ -1,10 +1,13 @@
 """Keeps credentials out of what is recorded."""
 
+import json
 import re
 from collections.abc import Mapping
+from urllib.parse import quote, quote_plus
 
 MASK = "[redacted]"
-_SECRET_NAME = re.compile(r"key|token|secret|auth|passw|cookie|credential|signature|^sig$", re.IGNORECASE)
+# "tokens" is a count, as in x-ratelimit-remaining-tokens.
+_SECRET_NAME = re.compile(r"key|token(?!s\b)|secret|auth|passw|cookie|credential|signature|^sig$", re.IGNORECASE)
 # Local servers are given stand-in keys such as "x" or "ollama". Masking those would garble ordinary words.
 _SHORTEST_SECRET = 8
 
@@ -19,5 +22,12 @@ def masked(values: Mapping[str, str]) -> dict[str, str]:
 
 
 def secrets_in(values: Mapping[str, str]) -> list[str]:
-    found = (value.removeprefix("Bearer ") for name, value in values.items() if is_secret(name))
-    return [secret for secret in found if len(secret) >= _SHORTEST_SECRET]
+    """The credentials among these values, in each spelling that a server might quote, longest first."""
+    found = {text for name, value in values.items() if is_secret(name) for text in (value, value.rpartition(" ")[2])}
+    spellings = {spelling for secret in found if len(secret) >= _SHORTEST_SECRET for spelling in _spellings(secret)}
+    return sorted(spellings, key=len, reverse=True)
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    in_json = json.dumps(secret)[1:-1]
+    return secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe=""), quote_plus(secret)

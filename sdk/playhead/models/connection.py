@@ -1,6 +1,7 @@
 """The HTTP client under a model: its address, pool, proxy and certificates."""
 
 import asyncio
+import contextlib
 import ipaddress
 import os
 import ssl
@@ -35,7 +36,7 @@ def clean_url(text: str) -> str:
         url = httpx.URL(text)
     except (httpx.InvalidURL, UnicodeError) as error:
         raise ConfigError(f"The address is not a URL: {error}.") from None
-    if url.userinfo:
+    if url.userinfo or ("@" in text and not url.host):
         raise ConfigError("The address holds a user name or password. Give the credential as the API key instead.")
     if url.query or url.fragment:
         raise ConfigError("The address has a '?' or '#' part. Put query parameters in the extra_query setting.")
@@ -46,7 +47,7 @@ def clean_url(text: str) -> str:
 
 def clean_key(text: str) -> str:
     """An API key as it was pasted, without stray spaces or its newline."""
-    key = text.strip().strip("\ufeff\u200b").removeprefix("Bearer ")
+    key = text.replace("\ufeff", " ").replace("\u200b", " ").strip().removeprefix("Bearer ").strip()
     if not (key.isascii() and key.isprintable()) or " " in key:
         raise ConfigError("The API key holds a space, a line break or a non-ASCII character. Copy it again.")
     return key
@@ -64,7 +65,7 @@ class Connection:
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._url = httpx.URL(base_url)
-        self._proxy = proxy
+        self._proxy = _parse_proxy(proxy)
         self._verify = verify
         self._transport = transport
         self._open: dict[asyncio.AbstractEventLoop, tuple[httpx.AsyncClient, int]] = {}
@@ -88,14 +89,12 @@ class Connection:
 
     def _new_transport(self) -> httpx.AsyncBaseTransport:
         # httpx's own pool costs CPU with the square of the open connections; aiohttp's does not.
-        proxy = self._proxy or _proxy_from_environment(self._url)
-        if proxy and not proxy.startswith(("http://", "https://")):
-            raise ConfigError(f"Only http:// and https:// proxies work, not {proxy.partition(':')[0]}://.")
-        needs_tls = self._url.scheme == "https" or (proxy or "").startswith("https")
+        proxy = self._proxy or _parse_proxy(_proxy_from_environment(self._url))
+        needs_tls = self._url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
         return AiohttpTransport(
             # Reading the system's certificates takes longer than a whole local model call.
             verify=self._verify or (_default_tls() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)),
-            proxy=httpx.Proxy(proxy) if proxy else None,
+            proxy=proxy,
             limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
         )
 
@@ -104,8 +103,18 @@ def _proxy_from_environment(url: httpx.URL) -> str | None:
     if _is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
     proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+    return proxies.get(url.scheme) or proxies.get("all")
+
+
+def _parse_proxy(text: str | None) -> httpx.Proxy | None:
+    if not text or not (text := text.strip()):
+        return None
+    with contextlib.suppress(httpx.InvalidURL, UnicodeError):
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host:
+            return httpx.Proxy(url)
+    # The address is not quoted, since it may hold a password.
+    raise ConfigError("The proxy must be an http:// or https:// address, such as http://127.0.0.1:3128.")
 
 
 def _is_loopback(host: str) -> bool:

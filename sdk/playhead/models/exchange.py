@@ -70,7 +70,8 @@ async def exchange(
     except (OSError, httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
         # With a whole reply or an error status in hand, a broken tail changes nothing.
         if not (reader and reader.done) and (response is None or response.is_success):
-            raise _explain(error, address, timeouts, begun=bool(body)) from error
+            # No chain: aiohttp's errors print the whole URL, and its query may hold a key.
+            raise _explain(error, address, timeouts, begun=bool(body)) from None
     finally:
         attempt.body, attempt.duration = bytes(body), time.perf_counter() - start
         if response is not None:
@@ -78,7 +79,8 @@ async def exchange(
 
 
 def _explain(error: Exception, address: str, timeouts: Timeouts, *, begun: bool) -> ModelError:
-    cause = error.__cause__ or error
+    # The transport wraps some of aiohttp's errors in httpx's, and lets the others through.
+    cause = (error.__cause__ if isinstance(error, httpx.HTTPError) else None) or error
     if isinstance(error, httpx.ConnectTimeout):
         return NetworkError(f"No connection to {address} within {timeouts.connect:g} s. Check the address.")
     if isinstance(error, TimeoutError) and begun:

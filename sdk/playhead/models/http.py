@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar, Self, TypedDict, Unpack
 
 import httpx
@@ -34,6 +35,14 @@ class HttpOptions(TypedDict, total=False):
     max_response_bytes: int
 
 
+def _check_options(model: str, options: Mapping[str, object]) -> None:
+    for name, value in options.items():
+        if (kind := HttpOptions.__annotations__.get(name)) is None:
+            raise ConfigError(f"{model} has no option {name!r}. Model parameters go in the agent's settings.")
+        if value is not None and not isinstance(value, kind):
+            raise ConfigError(f"The option {name!r} of {model} takes {kind.__name__}, not {type(value).__name__}.")
+
+
 class ReplyReader(Reader):
     @abstractmethod
     def finish(self, generation: Generation, attempt: Attempt) -> None:
@@ -46,17 +55,14 @@ class HttpModel(Model):
     def __init__(self, name: str, *, base_url: str, api_key: str, **options: Unpack[HttpOptions]) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError("Name the model to use. There is no default.")
-        if unknown := options.keys() - HttpOptions.__optional_keys__:
-            raise ConfigError(
-                f"{type(self).__name__} has no option {min(unknown)!r}. Model parameters go in the agent's settings."
-            )
+        _check_options(type(self).__name__, options)
         self.name = name.strip()
         self.base_url = clean_url(base_url)
         self.family = f"{self.provider}@{httpx.URL(self.base_url).netloc.decode()}"
-        self.retry = options.get("retry", Retry())
-        self.timeouts = options.get("timeouts", Timeouts())
-        self.max_event_bytes = options.get("max_event_bytes", MAX_EVENT_BYTES)
-        self.max_response_bytes = options.get("max_response_bytes", MAX_RESPONSE_BYTES)
+        self.retry = options.get("retry") or Retry()
+        self.timeouts = options.get("timeouts") or Timeouts()
+        self.max_event_bytes = options.get("max_event_bytes") or MAX_EVENT_BYTES
+        self.max_response_bytes = options.get("max_response_bytes") or MAX_RESPONSE_BYTES
         self._api_key = clean_key(api_key)
         self._connection = Connection(
             self.base_url, proxy=options.get("proxy"), verify=options.get("verify"), transport=options.get("transport")
@@ -86,12 +92,13 @@ class HttpModel(Model):
         parts, repairs = self.encode(prompt)
         url = str(httpx.URL(self.endpoint, params=masked(settings.extra_query))) if settings.extra_query else None
         request = Request(url or self.endpoint, masked(self._headers(settings)), tuple(parts), tuple(repairs))
-        generation = Generation(self.provider, self.family, self.name, prompt.setup, request)
+        setup = replace(prompt.setup, settings=settings.redacted())
+        generation = Generation(self.provider, self.family, self.name, setup, request)
         await listener.started(generation)
         async with self._connection as client:
             while True:
                 try:
-                    await self._attempt(client, generation, listener)
+                    await self._attempt(client, generation, settings, listener)
                 except ModelError as error:
                     if (delay := self.retry.delay(error, len(generation.attempts))) is None:
                         generation.status = "failed"
@@ -112,8 +119,10 @@ class HttpModel(Model):
             raise _scrubbed(self.refusal(attempt, url), attempt, headers)
         return attempt
 
-    async def _attempt(self, client: httpx.AsyncClient, generation: Generation, listener: Listener) -> None:
-        settings, attempt, reader = generation.setup.settings, Attempt(), self.reader(generation)
+    async def _attempt(
+        self, client: httpx.AsyncClient, generation: Generation, settings: ModelSettings, listener: Listener
+    ) -> None:
+        attempt, reader = Attempt(), self.reader(generation)
         generation.attempts.append(attempt)
         headers = self._headers(settings)
         request = httpx.Request(

@@ -28,7 +28,7 @@ class OpenAI(HttpModel):
     def __init__(
         self, name: str, *, base_url: str | None = None, api_key: str | None = None, **options: Unpack[HttpOptions]
     ) -> None:
-        home = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/") or OPENAI_URL
+        home = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/").removesuffix("/responses") or OPENAI_URL
         base_url = clean_url(home if base_url is None else base_url).removesuffix("/responses")
         if api_key is None:
             api_key = os.environ.get("OPENAI_API_KEY", "") if base_url == home else ""

@@ -23,7 +23,7 @@ class ResponsesReader(ReplyReader):
         self._parser = EventParser(max_event_bytes=max_event_bytes)
         self._recognised = False
         self._foreign = False
-        self._begun: list[Item] = []
+        self._begun: list[tuple[object, Item]] = []
         self._positions: dict[str, int] = {}
         self._finished: list[tuple[object, Item]] = []
         self._text: list[str] = []
@@ -62,16 +62,14 @@ class ResponsesReader(ReplyReader):
                 return ReasoningDelta("\n\n", self._position(event))
             case "response.function_call_arguments.delta" if isinstance(text, str):
                 position = self._position(event)
-                return CallDelta(text, position, items.name_of(self._begun[position]) if self._begun else "")
+                return CallDelta(text, position, items.name_of(self._begun[position][1]) if self._begun else "")
             case "response.output_item.added" if isinstance(item := event.get("item"), dict):
-                self._positions[str(item.get("id"))] = len(self._begun)
-                self._begun.append(item)
+                _add_once(self._begun, event, item)
+                self._positions[str(item.get("id"))] = len(self._begun) - 1
             case "response.output_item.done" if isinstance(item := event.get("item"), dict):
-                finished = (event.get("output_index"), item)
-                if not (item.get("id") and finished in self._finished):  # Not the same event sent twice.
-                    self._finished.append(finished)
+                _add_once(self._finished, event, item)
             case "response.completed" | "response.incomplete" | "response.failed":
-                self._close({"status": str(kind).removeprefix("response."), **_object(event.get("response"))}, kind)
+                self._close(_object(event.get("response")), kind)
             case _ if kind == "error" or (event.get("error") and not str(kind).startswith("response.")):
                 raise failures.from_stream(event, self._address, self._model)
             case _ if "choices" in event:
@@ -94,7 +92,7 @@ class ResponsesReader(ReplyReader):
             self._read_unstreamed(attempt)
         usage, output = _usage(_object(self._response.get("usage"))), self._output()
         cut_off = self._cut_off(output, usage, generation.setup.settings.max_output_tokens)
-        if not cut_off and _count_calls(self._begun) > _count_calls(output):
+        if not cut_off and _count_calls([item for _, item in self._begun]) > _count_calls(output):
             raise NetworkError(f"{self._address} closed the reply before one of its tool calls was complete.")
         generation.output, generation.usage, generation.cut_off = output, usage, cut_off
 
@@ -128,7 +126,7 @@ class ResponsesReader(ReplyReader):
         listed = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
         if len(listed) > len(output):
             by_id = {item["id"]: item for item in output if isinstance(item.get("id"), str)}
-            output = [by_id.pop(str(item.get("id")), item) for item in listed]
+            output = [by_id.pop(str(item.get("id")), item) for item in listed if not _half_a_call(item, by_id)]
         if self._text and not items.answer_of(output):
             output = [item for item in output if items.kind_of(item) != "message"]
             first_call = next((n for n, item in enumerate(output) if _count_calls([item])), len(output))
@@ -136,11 +134,22 @@ class ResponsesReader(ReplyReader):
         return output
 
     def _cut_off(self, output: list[Item], usage: Usage, limit: int | None) -> str | None:
-        if self._response.get("status") != "completed":
+        if self._response.get("status") in ("incomplete", "cancelled"):
             return str(_object(self._response.get("incomplete_details")).get("reason") or "incomplete")
         if limit is not None and usage.output_tokens >= limit:
             return "max_output_tokens"  # Ollama and llama.cpp report "completed" here.
         return "incomplete" if any(item.get("status") == "incomplete" for item in output) else None
+
+
+def _add_once(seen: list[tuple[object, Item]], event: dict[str, Any], item: Item) -> None:
+    pair = (event.get("output_index"), item)
+    if not (item.get("id") and pair in seen):  # Not the same event sent twice.
+        seen.append(pair)
+
+
+def _half_a_call(listed: Item, finished: dict[str, Item]) -> bool:
+    is_call = items.kind_of(listed) == "function_call"
+    return is_call and listed.get("status") == "in_progress" and str(listed.get("id")) not in finished
 
 
 def _count_calls(output: list[Item]) -> int:

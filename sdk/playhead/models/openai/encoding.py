@@ -94,6 +94,10 @@ def _present(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _if_a(kind: type, value: object) -> object:
+    return value if isinstance(value, kind) else None
+
+
 def _history(context: Sequence[ContextItem], family: str) -> tuple[list[Part], list[Repair]]:
     parts: list[Part] = []
     repairs: list[Repair] = []
@@ -134,13 +138,17 @@ def _wire_item(source: ContextItem, family: str, notes: list[str]) -> Item | Non
             return item
         case "message":
             if text := items.text_of(item):
-                return _present({"type": "message", "role": "assistant", "content": text, "phase": item.get("phase")})
+                phase = _if_a(str, item.get("phase"))
+                return _present({"type": "message", "role": "assistant", "content": text, "phase": phase})
             notes.append("The message has no text.")
             return None
         case "function_call":
             return _call(item, notes)
-        case "function_call_output":
+        case "function_call_output" if source.family is None:
             return {**item, "call_id": _identifier(item["call_id"])}
+        case "function_call_output" | "unknown":
+            notes.append("A reply cannot hold this item, and the API would refuse it.")
+            return None
         case _ if source.family not in (None, family):
             notes.append(f"Only {source.family}, which wrote this {items.kind_of(item)} item, can read it.")
             return None
@@ -163,11 +171,12 @@ def _call(item: Item, notes: list[str]) -> Item:
 
 
 def _reasoning(item: Item, notes: list[str]) -> Item | None:
-    kept = {"type": "reasoning", "summary": item.get("summary") or [], "content": item.get("content") or None}
-    if item.get("encrypted_content"):
+    summary, content = _if_a(list, item.get("summary")), _if_a(list, item.get("content"))
+    kept = {"type": "reasoning", "summary": summary or [], "content": content or None}
+    if _if_a(str, item.get("encrypted_content")):
         return _present({**kept, "encrypted_content": item["encrypted_content"]})
     if kept["content"]:
-        return _present({**kept, "id": item.get("id")})  # Open models return their reasoning in the clear.
+        return _present({**kept, "id": _if_a(str, item.get("id"))})  # Open models return their reasoning in the clear.
     notes.append("The provider returned a summary only, without the reasoning that it would need back.")
     return None
 

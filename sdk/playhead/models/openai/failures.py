@@ -1,6 +1,7 @@
 """Gives a provider's refusal its class, and a message that names the cause and the fix."""
 
 import re
+import string
 from typing import Any, NamedTuple
 
 from playhead import _json
@@ -20,6 +21,7 @@ from playhead.generation import Attempt
 CHECK_ADDRESS = "Check the address: it usually ends in /v1."
 _NEEDS_RESPONSES = "Playhead needs the Responses API, and cannot use a server that offers only Chat Completions."
 _LONGEST_MESSAGE = 1000
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "_-.+/=%~\\"
 _OVERFLOW = re.compile(r"context[ _](length|window|size)|maximum context|prompt is too long", re.IGNORECASE)
 _QUOTA = re.compile(r"insufficient_quota|billing_|usage_limit_reached")
 _NO_MODEL = re.compile(
@@ -76,10 +78,13 @@ def describe(attempt: Attempt) -> str:
 
 
 def excerpt(data: bytes) -> str:
+    text = " ".join(_shorten(data[:8192].decode(errors="replace"), 2000).split())
+    return f'"{_shorten(text, 200)}"'
+
+
+def _shorten(text: str, limit: int) -> str:
     # Cut between words, so that no half of a quoted key is left for the redaction to miss.
-    words = data[:2048].decode(errors="replace").split()
-    text = " ".join(words)
-    return f'"{text}"' if len(text) <= 200 else f'"{re.sub(r"[A-Za-z0-9_-]+$", "", text[:200])}…"'
+    return text if len(text) <= limit else text[:limit].rstrip(_KEY_CHARACTERS) + "…"
 
 
 def _report(body: Any) -> _Report:
@@ -87,9 +92,9 @@ def _report(body: Any) -> _Report:
         body = body[0]
     error = body.get("error") or body if isinstance(body, dict) else body
     if not isinstance(error, dict):
-        return _Report(error[:_LONGEST_MESSAGE] if isinstance(error, str) else "", "", None)
+        return _Report(_shorten(error, _LONGEST_MESSAGE) if isinstance(error, str) else "", "", None)
     code = error.get("code")
-    message = str(error.get("message") or error.get("detail") or "")[:_LONGEST_MESSAGE]
+    message = _shorten(str(error.get("message") or error.get("detail") or ""), _LONGEST_MESSAGE)
     status = code if isinstance(code, int) and 400 <= code < 600 else None
     return _Report(message, f"{code} {error.get('type')}".lower(), status)
 
