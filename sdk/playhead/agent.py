@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from playhead.driver import launch
@@ -88,6 +88,8 @@ class Agent:
 
 
 def _by_name(agent: str, tools: Sequence[Tool]) -> dict[str, Tool]:
+    if not isinstance(tools, Iterable):
+        raise ConfigError(f"The tools of agent {agent!r} must be a list, even of one tool.")
     named: dict[str, Tool] = {}
     for tool in tools:
         if not isinstance(tool, Tool):

@@ -86,7 +86,9 @@ async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, An
     task = asyncio.create_task(_invoke(call, tool, arguments, context))
     try:
         await run.wait(task, timeout=tool.timeout)
-        if task.done() and not task.cancelled():
+        if task.cancelled():  # By the tool's own code, or by a library that it uses.
+            return _cut_short(call, f"Error: {tool.name} did not finish", ended=True)
+        if task.done():
             return task.result() or _cut_short(call, "The call was cancelled", ended=False)
         why = "The run was stopped" if run.stopping else f"Error: {tool.name} timed out after {tool.timeout} s"
         context.stopped.set()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from playhead import transitions
 from playhead.entries import Failure
-from playhead.errors import ConfigError, PlayheadError, SessionConflict, StoreError
+from playhead.errors import ConfigError, PlayheadError, StoreError
 from playhead.events import Event
 from playhead.journal import Journal
 from playhead.loop import advance
@@ -33,7 +33,9 @@ def launch(agent: "Agent", text: str | None, session: Session, context: Any, emi
             return await _drive(Run(agent, journal, context, emit, stop), text, session)
 
     live = LiveRun(asyncio.create_task(drive()), stop)
-    if before is None or before.task.done():
+    # A failure is in the session and goes to whoever waits. With nobody waiting, asyncio would log it as a bug.
+    live.task.add_done_callback(lambda task: task.cancelled() or task.exception())
+    if before is None or before.task.done() or before.stop.done():
         session.live = live
     return live
 
@@ -49,8 +51,6 @@ async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
     try:
         async with run.agent.model:
             await advance(run)
-    except SessionConflict:
-        raise
     except PlayheadError as error:
         await _record(error, journal, session)
         raise
@@ -62,7 +62,7 @@ async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
 
 
 async def _record(error: PlayheadError, journal: Journal, session: Session) -> None:
-    # If the store is down the run stays open, as after a crash, and the first error is the one worth raising.
+    # If the store is down or another writer has the session, the run stays open, as after a crash.
     with contextlib.suppress(StoreError):
         if journal.state.is_open:
             await journal.append(*transitions.fail(journal.state, Failure.of(error)))

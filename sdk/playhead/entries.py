@@ -170,15 +170,17 @@ Entry: TypeAlias = (
 
 
 def dump_entry(entry: Entry) -> str:
-    return _json.to_text(entry.model_dump(exclude_none=True))
+    # Not `model_dump`: it would walk the provider's items, and refuses keys and depths that JSON allows.
+    fields = {name: dict(value) if isinstance(value, BaseModel) else value for name, value in entry}
+    return _json.to_text({name: value for name, value in fields.items() if value is not None})
 
 
 def load_entry(text: str) -> Entry:
     try:
         return _adapter().validate_python(json.loads(text))
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise StoreError(
-            f"A stored entry cannot be read: it is damaged, or a newer Playhead wrote it. It starts {text[:120]!r}."
+            f"A stored entry cannot be read: it is damaged, or a newer Playhead wrote it. It starts {text!r:.120}."
         ) from error
 
 

@@ -133,5 +133,5 @@ class RunState:
 def _canonical_arguments(call: Item) -> str:
     try:
         return json.dumps(items.parse_arguments(call), sort_keys=True)
-    except ValueError:
+    except (ValueError, RecursionError):
         return items.arguments_of(call)

@@ -125,7 +125,7 @@ def unpack(
         refs = expand(manifests)
         data = segments({digest for digest, _, _ in refs})
         return _generation(id, zlib.decompress(record), [Part(data[digest], Origin(*at)) for digest, *at in refs])
-    except (KeyError, ValueError, zlib.error) as error:
+    except (LookupError, TypeError, ValueError, zlib.error) as error:
         raise StoreError(f"The stored generation {id} is damaged: {type(error).__name__}: {error}") from error
 
 

@@ -66,14 +66,13 @@ class Session:
     async def fork(self, at: Entry | EntryId | None = None, *, id: str | None = None) -> "Session":
         """A new session that shares this one's entries up to `at`, or up to the tip. Nothing is copied."""
         fork = Session(self.store, id)
-        if at is None:
-            if not (entries := await self.entries()):
-                return fork
+        if at is None and (entries := await self.entries()):
             at = entries[-1]
         async with self.store.claim(fork.id):
             if await fork.entries():
                 raise ConfigError(f"There is already a session called {fork.id!r}. Give the fork another id.")
-            await fork._move(at)
+            if at is not None:
+                await fork._move(at)
         return fork
 
     async def switch(self, to: Entry | EntryId) -> None:

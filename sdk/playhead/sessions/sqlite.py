@@ -1,10 +1,12 @@
 import asyncio
+import functools
 import hashlib
 import json
 import os
 import sqlite3
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
@@ -31,7 +33,7 @@ _PATH = """
     WITH RECURSIVE path(parent, data, steps) AS (
         SELECT parent, data, 0 FROM entries WHERE id = ?
         UNION ALL SELECT e.parent, e.data, steps + 1 FROM entries e JOIN path ON e.id = path.parent)
-    SELECT data FROM path ORDER BY steps DESC"""
+    SELECT parent, data FROM path ORDER BY steps DESC"""
 _MANIFESTS = """
     WITH RECURSIVE chain(base, manifest, steps) AS (
         SELECT base, manifest, 0 FROM generations WHERE id = ?
@@ -47,6 +49,8 @@ class SQLiteStore:
             raise StoreError("SQLiteStore needs a file. For sessions in memory, use MemoryStore().")
         self.file = Path(path).expanduser().resolve()
         self._lock = threading.Lock()
+        # Not the loop's own pool: tools that block could fill that, and then not even a stop could be written.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="session store")
         self._packer = packing.Packer(self._manifests)
         try:
             self.file.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +93,7 @@ class SQLiteStore:
             lock.release()
 
     async def branch(self, session: str) -> Sequence[Entry]:
-        return await self._run(lambda: self._path(self._tip(session)))
+        return await self._run(lambda: self._branch(session))
 
     async def path(self, entry: EntryId) -> Sequence[Entry]:
         return await self._run(lambda: self._path(entry))
@@ -117,7 +121,8 @@ class SQLiteStore:
         return await self._run(read)
 
     async def _run(self, work: Callable[[], T], *, write: bool = False) -> T:
-        return await asyncio.to_thread(self._transaction, work, write=write)
+        transaction = functools.partial(self._transaction, work, write=write)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
 
     def _transaction(self, work: Callable[[], T], *, write: bool) -> T:
         try:
@@ -149,8 +154,18 @@ class SQLiteStore:
         row = self._db.execute("SELECT tip FROM sessions WHERE id = ?", (session,)).fetchone()
         return str(row[0]) if row else None
 
-    def _path(self, tip: EntryId | None) -> list[Entry]:
-        return [load_entry(data) for (data,) in self._db.execute(_PATH, (tip,))]
+    def _branch(self, session: str) -> list[Entry]:
+        if (tip := self._tip(session)) is None:
+            return []
+        if not (path := self._path(tip)):
+            raise StoreError(f"{self.file} is damaged: the last entry of session {session!r} is missing.")
+        return path
+
+    def _path(self, tip: EntryId) -> list[Entry]:
+        rows = self._db.execute(_PATH, (tip,)).fetchall()
+        if rows and rows[0][0] is not None:
+            raise StoreError(f"{self.file} is damaged: entry {rows[0][0]} is missing.")
+        return [load_entry(data) for _, data in rows]
 
     def _add(self, session: str, tip: EntryId | None, entries: Sequence[Entry]) -> None:
         for entry in entries:
