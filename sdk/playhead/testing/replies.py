@@ -94,7 +94,10 @@ class Reply:
     steps: tuple[Step, ...] = ()
 
     def __add__(self, other: "Reply") -> "Reply":
-        return Reply(self.steps + other.steps)
+        steps = self.steps + other.steps
+        if len(steps) > 1 and any(isinstance(step, Refusal | Raw) for step in steps):
+            raise ValueError("fails() and raw() are whole responses, and cannot be joined to other steps.")
+        return Reply(steps)
 
     def gates(self) -> list[Gate]:
         pieces = [piece for step in self.steps if isinstance(step, Text | Thought | Raw) for piece in step.pieces]

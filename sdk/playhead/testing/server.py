@@ -79,7 +79,7 @@ class ScriptedServer:
 
     def script(self, *replies: Reply) -> None:
         """Add replies, one for each request to come."""
-        self._script.extend(replies)
+        self._script.extend(list(map(_checked, replies)))
 
     def verify(self) -> None:
         """Raise `AssertionError` for all that went against the script since the last check."""
@@ -125,7 +125,7 @@ class ScriptedServer:
             with self._lock:
                 reply = self._script.popleft() if self._script else None
             if reply is None and self.respond:
-                reply = self.respond(request)
+                reply = _checked(self.respond(request))
         except Exception as error:
             return self._complain(f"Request {number} could not be answered: {error!r}")
         if reply is None:
@@ -136,6 +136,12 @@ class ScriptedServer:
     def _complain(self, problem: str) -> Reply:
         self._problems.append(problem)
         return fails(400, problem)
+
+
+def _checked(reply: object) -> Reply:
+    if not isinstance(reply, Reply):
+        raise TypeError(f"{reply!r} is not a reply. Make one with says(...), calls(...) or the like.")
+    return reply
 
 
 class _HttpServer(ThreadingHTTPServer):

@@ -23,8 +23,8 @@ def problems(body: Any) -> Iterator[str]:
         yield "Invalid 'temperature': expected a value from 0 to 2."
     yield from _tool_problems(body.get("tools") or [], body.get("tool_choice"))
     history = body.get("input")
-    if not history:
-        yield "Missing required parameter: 'input'."
+    if not history or not isinstance(history, str | list):
+        yield "'input' must be text or a list of items, and not empty."
     elif isinstance(history, list):
         yield from _pair_problems(history)
         for position, item in enumerate(history):
@@ -73,6 +73,8 @@ def _item_problems(item: items.Item, following: items.Item) -> Iterator[str]:
         case "function_call_output":
             if not isinstance(item.get("output"), str | list):
                 yield "A function call output needs 'output'."
+        case "unknown":
+            yield "An item needs a 'type' or a 'role'."
         case "reasoning":
             sealed = item.get("encrypted_content")
             if not isinstance(item.get("summary"), list) or not (sealed or item.get("content")):
