@@ -1,0 +1,79 @@
+import ast
+import asyncio
+import inspect
+import re
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+
+from playhead import ModelSettings, errors
+from playhead.entries import Entry
+from playhead.testing import calls, says
+from tests.sdk.helpers import results
+
+ROOT = Path(__file__).parents[2]
+ARGUMENTS = {"add": {"a": 2, "b": 3}, "refund": {"order": 7}, "ask": {"question": "For how many?"}}
+PRINTED = {
+    "ask_a_person.py": "For how many? Four.\nBooked for four.",
+    "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
+    "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
+    "tools.py": "Left: {'tea': 10}",
+}
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def snippets(name):
+    return re.findall(r"^```python\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
+
+
+def call_the_tool_then_answer(request):
+    if request.json.get("tools") and request.items[-1].get("role") == "user":
+        name = request.json["tools"][0]["name"]
+        return calls(name, **ARGUMENTS[name])
+    return says("Done.")
+
+
+def test_the_snippets_of_the_sdk_manual_run_in_order(server, monkeypatch, tmp_path):
+    server.respond = call_the_tool_then_answer
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for snippet in snippets("sdk.md"):
+        outcome = eval(compile(snippet, "sdk.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+        if inspect.iscoroutine(outcome):
+            asyncio.run(outcome)
+
+    given = {result for request in server.requests for result in results(request)}
+    assert given == {"5", '{"refunded": 19.5}', "Four people, at eight."}
+
+
+def test_the_snippets_of_the_testing_guide_pass_as_one_file(tmp_path):
+    source = "\n\n".join(snippets("testing.md"))
+    (tmp_path / "test_guide.py").write_text(source, encoding="utf-8")
+    (tmp_path / "pytest.ini").write_text("[pytest]\nasyncio_mode = auto\naddopts = -p no:django")
+    ran = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout
+    assert f"{source.count('def test_')} passed" in ran.stdout
+
+
+def test_the_manual_names_every_error_entry_and_setting():
+    kinds = [kind for kind in vars(errors).values() if inspect.isclass(kind) and issubclass(kind, errors.PlayheadError)]
+    wanted = [f"`{k.__name__}` | `{k.code}`" for k in kinds if k not in (errors.PlayheadError, errors.ToolError)]
+    wanted += [f"`{kind.__name__}`" for kind in typing.get_args(Entry)]
+    wanted += [f"`{name}`" for name in ModelSettings.model_fields]
+    assert [text for text in wanted if text not in page("sdk.md")] == []
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_an_example_runs_offline_without_a_warning(example, tmp_path):
+    ran = subprocess.run([sys.executable, "-X", "dev", example], cwd=tmp_path, capture_output=True, text=True)
+    # asyncio's debug mode remarks on slow steps, which a busy machine causes.
+    complaints = [line for line in ran.stderr.splitlines() if not line.startswith("Executing <")]
+    assert (ran.returncode, complaints) == (0, [])
+    assert PRINTED[example.name] in ran.stdout
