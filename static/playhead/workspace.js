@@ -29,7 +29,7 @@ function markSelection() {
   for (const turn of document.querySelectorAll(".turn")) turn.classList.toggle("selected", turn.dataset.call === call);
 }
 document.addEventListener("htmx:afterSettle", markSelection);
-document.addEventListener("entries-changed", () => {
+document.addEventListener("htmx:wsAfterMessage", () => {
   document.title = `${document.querySelector("#heading h1").textContent} · Playhead`;
 });
 

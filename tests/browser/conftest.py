@@ -1,0 +1,67 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.processes import PATIENCE, Workbench
+
+expect.set_options(timeout=PATIENCE * 500)
+
+
+# Playwright keeps an event loop running in this thread, which async tests in other modules must not meet.
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not program:
+        pytest.skip("Browser tests need chromium on the PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module")
+def workbench(browser, tmp_path_factory):
+    tools = str(Path(__file__).with_name("tools.py"))
+    with Workbench(tmp_path_factory.mktemp("workbench") / "data", "--tools", tools) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def cookies(browser, workbench):
+    context = browser.new_context()
+    context.request.get(workbench.link)
+    yield context.cookies()
+    context.close()
+
+
+@pytest.fixture
+def context(browser):
+    """It fails the test on a script error, or on a request to any other site."""
+    problems = []
+    context = browser.new_context(viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(PATIENCE * 500)
+    context.grant_permissions(["clipboard-read", "clipboard-write"])
+    context.on("weberror", lambda error: problems.append(error.error))
+    context.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or problems.append(request.url))
+    context.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
+    yield context
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture
+def page(context, cookies):
+    context.add_cookies(cookies)
+    return context.new_page()
+
+
+@pytest.fixture
+def session(workbench, server):
+    return workbench.new_session(server, instructions="Be brief.", tools=["add", "ask", "explode"])
+
+
+@pytest.fixture
+def chat(page, workbench, session):
+    """A page on a new session, whose agent talks to `server`."""
+    page.goto(f"{workbench.url}/sessions/{session}")
+    return page
