@@ -127,7 +127,7 @@ def blocks(rows: Iterable[Entry]) -> list[Block]:
                 found.append(Turn(fact, row.run_id))
             case entries.RunEnded() | entries.Branched():
                 found.append(Ending(fact, row.run_id))
-            case entries.RunStarted() | entries.RunPaused():
+            case entries.RunStarted() | entries.RunPaused() | entries.ItemEdited():
                 pass
             case _:
                 turn = found[-1]

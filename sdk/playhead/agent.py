@@ -1,6 +1,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from playhead.driver import launch
 from playhead.errors import ConfigError
@@ -14,6 +15,9 @@ from playhead.stream import RunStream
 from playhead.tools.base import Tool
 
 DEFAULT_MAX_TURNS = 50
+_Piece: TypeAlias = str | Instruction | Callable[[], str | Instruction]
+Instructions: TypeAlias = _Piece | Sequence[_Piece]
+"""A function among them is called for each model call."""
 
 
 class Agent:
@@ -24,7 +28,7 @@ class Agent:
         *,
         name: str = "agent",
         model: Model,
-        instructions: str | Sequence[str | Instruction] = "",
+        instructions: Instructions = "",
         tools: Sequence[Tool] = (),
         max_turns: int = DEFAULT_MAX_TURNS,
         settings: ModelSettings | None = None,
@@ -40,10 +44,20 @@ class Agent:
         self.max_turns = max_turns
         self._tools = _by_name(name, tools)
         specs = tuple(tool.spec for tool in self._tools.values())
-        self.setup = Setup(_instructions(name, instructions), specs, settings or ModelSettings())
-        choice = self.setup.settings.tool_choice
+        self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
+        fixed = _instructions(name, [piece for piece in self._pieces if not callable(piece)])
+        self._setup = Setup(fixed, specs, settings or ModelSettings())
+        choice = self._setup.settings.tool_choice
         if choice not in (None, "auto", "none", *self._tools) and not (choice == "required" and self._tools):
             raise ConfigError(f"tool_choice is {choice!r}, but agent {name!r} has no such tool.")
+
+    @property
+    def setup(self) -> Setup:
+        """The instructions, tools and settings that a model call made now would get."""
+        if not any(map(callable, self._pieces)):
+            return self._setup
+        pieces = [piece() if callable(piece) else piece for piece in self._pieces]
+        return replace(self._setup, instructions=_instructions(self.name, pieces))
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -99,8 +113,7 @@ def _by_name(agent: str, tools: Sequence[Tool]) -> dict[str, Tool]:
     return named
 
 
-def _instructions(agent: str, given: str | Sequence[str | Instruction]) -> tuple[Instruction, ...]:
-    pieces = given if isinstance(given, list | tuple) else [given]
+def _instructions(agent: str, pieces: Sequence[object]) -> tuple[Instruction, ...]:
     parts = [Instruction(piece) if isinstance(piece, str) else piece for piece in pieces]
     if not all(isinstance(part, Instruction) for part in parts):
         raise ConfigError(f"The instructions of agent {agent!r} must be text, or a list of texts and Instructions.")

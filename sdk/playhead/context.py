@@ -1,9 +1,20 @@
 """What a model is shown of a branch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from playhead import items
-from playhead.entries import CallAnswered, Entry, EntryId, InputAdded, ModelCalled, OutputAdded, RepeatNoticed
+from playhead.entries import (
+    CallAnswered,
+    Entry,
+    EntryId,
+    InputAdded,
+    ItemEdited,
+    ModelCalled,
+    OutputAdded,
+    RepeatNoticed,
+)
+from playhead.errors import ConfigError
 from playhead.prompt import ContextItem
 from playhead.request import Repair
 
@@ -33,6 +44,8 @@ class Context:
                 self.items.append(ContextItem(entry.id, entry.item, entry.family, self.generation))
             case CallAnswered():
                 self._answer(entry)
+            case ItemEdited():
+                self.items = edited(self.items, {entry.entry: entry.text})
 
     def _call(self, entry: OutputAdded) -> ContextItem:
         item, call_id = entry.item, entry.item.get("call_id")
@@ -50,3 +63,35 @@ class Context:
         if len(self._results) == len(self._open):
             self.items.extend(self._results[call] for call in self._open)
             self._open, self._results = {}, {}
+
+
+def edited(context: Sequence[ContextItem], changes: Mapping[EntryId, str | None]) -> list[ContextItem]:
+    """With some entries' text replaced, or with None left out. A call and its result are left out together."""
+    if unknown := changes.keys() - {source.entry for source in context}:
+        raise ConfigError(f"Entry {min(unknown)} is not a message, a call or a result that the model was shown.")
+    removed = {entry for entry, text in changes.items() if text is None}
+    pairs = {call_id for source in context if source.entry in removed and (call_id := _pair_id(source.item))}
+    return [
+        source if (text := changes.get(source.entry)) is None else replace(source, item=_with_text(source.item, text))
+        for source in context
+        if source.entry not in removed and _pair_id(source.item) not in pairs
+    ]
+
+
+def _pair_id(item: items.Item) -> str:
+    return str(item.get("call_id")) if items.kind_of(item) in ("function_call", "function_call_output") else ""
+
+
+def _with_text(item: items.Item, text: str) -> items.Item:
+    match kind := items.kind_of(item):
+        case "message":
+            return {**item, "content": text}
+        case "function_call_output":
+            return {**item, "output": text}
+        case "function_call":
+            try:
+                items.parse_arguments(call := {**item, "arguments": text})
+            except ValueError as error:
+                raise ConfigError(f"The arguments of {items.name_of(item)} must be a JSON object: {error}.") from None
+            return call
+    raise ConfigError(f"A {kind} item is the provider's own, so it can be left out but not edited.")

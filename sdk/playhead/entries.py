@@ -132,6 +132,14 @@ class RepeatNoticed(_Entry, frozen=True):
     closing: bool
 
 
+class ItemEdited(_Entry, frozen=True):
+    """From here on, the model is shown this text in place of an earlier entry's. None leaves that entry out."""
+
+    type: Literal["item_edited"] = "item_edited"
+    entry: EntryId
+    text: str | None = None
+
+
 class RunPaused(_Entry, frozen=True):
     type: Literal["run_paused"] = "run_paused"
     reason: PauseReason
@@ -163,6 +171,7 @@ Entry: TypeAlias = (
     | CallReleased
     | CallAnswered
     | RepeatNoticed
+    | ItemEdited
     | RunPaused
     | RunEnded
     | Branched

@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import replace
 from typing import Literal
 
-from playhead.entries import AttemptFailed, Failure, ModelCalled, OutputAdded, ReplyEnded, ReplyInterrupted
+from playhead import transitions
+from playhead.entries import AttemptFailed, Failure, ModelCalled, ReplyInterrupted
 from playhead.errors import ModelError, StoreError
 from playhead.events import Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
@@ -71,9 +72,7 @@ class _Recorder(Listener):
         if generation is not self._generation:
             await self.started(generation)
         generation.status = "completed"
-        outputs = [OutputAdded(item=item, family=generation.family) for item in generation.output]
-        ending = ReplyEnded(usage=generation.usage, cut_off=generation.cut_off)
-        await self._run.journal.append(*outputs, ending, generation=generation)
+        await self._run.journal.append(*transitions.reply(generation), generation=generation)
 
     async def interrupted(self, cause: Literal["stopped", "failed"]) -> None:
         generation, self._generation = self._generation, None

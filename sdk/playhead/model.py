@@ -31,6 +31,10 @@ class Model(ABC):
     async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
         """Call the model once, and return the completed generation or raise a `ModelError`."""
 
+    async def resend(self, generation: Generation, prompt: Prompt, listener: Listener) -> Generation:
+        """Make an earlier call again, whose prompt this was. An adapter that can sends the very same bytes."""
+        return await self.generate(prompt, listener)
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -16,6 +16,7 @@ from playhead.entries import (
     Entry,
     EntryId,
     InputAdded,
+    ItemEdited,
     ModelCalled,
     OutputAdded,
     RepeatNoticed,
@@ -108,7 +109,7 @@ class RunState:
                 self.is_open, self.ending = False, entry
             case Branched():
                 self.is_open = self.generating = False
-            case AttemptFailed():
+            case AttemptFailed() | ItemEdited():
                 pass
             case _:
                 assert_never(entry)

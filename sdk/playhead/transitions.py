@@ -14,11 +14,14 @@ from playhead.entries import (
     EntryId,
     Failure,
     InputAdded,
+    OutputAdded,
+    ReplyEnded,
     ReplyInterrupted,
     RunEnded,
     RunStarted,
 )
 from playhead.errors import ConfigError, SessionConflict
+from playhead.generation import Generation
 from playhead.state import OpenCall, RunState
 from playhead.tools.output import result_entry
 
@@ -50,6 +53,12 @@ def branch_off(state: RunState) -> list[Entry]:
         return []
     text = "Not run: the conversation branched off before this call had a result."
     return [*(CallAnswered(call=call, output=text, outcome="not_run") for call in state.calls), Branched()]
+
+
+def reply(generation: Generation) -> list[Entry]:
+    """What follows a `ModelCalled` entry once its reply is whole."""
+    outputs = [OutputAdded(item=item, family=generation.family) for item in generation.output]
+    return [*outputs, ReplyEnded(usage=generation.usage, cut_off=generation.cut_off)]
 
 
 def resolve(state: RunState, call: EntryId, resolution: Resolution, text: str = "") -> list[Entry]:

@@ -88,8 +88,17 @@ class HttpModel(Model):
     def auth_headers(self, api_key: str) -> dict[str, str]: ...
 
     async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
+        return await self._send(prompt, *self.encode(prompt), listener)
+
+    async def resend(self, generation: Generation, prompt: Prompt, listener: Listener) -> Generation:
+        if (generation.provider, generation.model) != (self.provider, self.name):
+            return await self.generate(prompt, listener)
+        return await self._send(prompt, generation.request.parts, generation.request.repairs, listener)
+
+    async def _send(
+        self, prompt: Prompt, parts: Sequence[Part], repairs: Sequence[Repair], listener: Listener
+    ) -> Generation:
         settings = prompt.setup.settings
-        parts, repairs = self.encode(prompt)
         url = str(httpx.URL(self.endpoint, params=masked(settings.extra_query))) if settings.extra_query else None
         request = Request(url or self.endpoint, masked(self._headers(settings)), tuple(parts), tuple(repairs))
         setup = replace(prompt.setup, settings=settings.redacted())
