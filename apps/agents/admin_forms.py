@@ -1,3 +1,4 @@
+import json
 from copy import copy
 from typing import Any
 
@@ -7,10 +8,27 @@ from django.core.exceptions import ValidationError
 from apps.accounts.models import User
 from apps.agents import toolbox, validation
 from apps.agents.models import Agent, Provider
-from apps.common.text import one_line
+from apps.common import bounded_json
+from apps.common.text import one_line, printable
 
 _OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary")
 """Settings that are common enough to get a field each."""
+
+
+class JSONObjectField(forms.CharField):
+    """Held to the API's limits, which Django's own JSON field answers with a crash."""
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return bounded_json.load_object(super().to_python(value) or "{}")
+        except ValueError as error:
+            raise ValidationError(f"This {error}") from None
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        text = json.dumps(value, ensure_ascii=False)
+        return text if text == printable(text) else json.dumps(value)
 
 
 class ProviderForm(forms.ModelForm[Provider]):
@@ -53,7 +71,7 @@ class AgentForm(forms.ModelForm[Agent]):
         choices=[("", "Not asked for"), ("auto", "Auto"), ("concise", "Concise"), ("detailed", "Detailed")],
         help_text="OpenAI shows a model's reasoning only when a summary is asked for.",
     )
-    settings = forms.JSONField(
+    settings = JSONObjectField(
         label="Other settings",
         required=False,
         widget=forms.Textarea(attrs={"rows": 3, "class": "vLargeTextField code"}),
@@ -88,10 +106,8 @@ class AgentForm(forms.ModelForm[Agent]):
         if self.errors:
             return
         data = self.cleaned_data
-        if not isinstance(data["settings"], dict | None):
-            raise ValidationError({"settings": 'This must be a JSON object, such as {"top_p": 0.9}.'})
         chosen = {name: data[name] for name in _OWN_FIELDS if data[name] not in (None, "")}
-        data["settings"] = {**(data["settings"] or {}), **chosen}
+        data["settings"] = {**data["settings"], **chosen}
         validation.check_agent(_draft(self))
 
 

@@ -16,7 +16,7 @@ from playhead.models.openai import OPENAI_URL
 def environment_key(user: User) -> tuple[str, str]:
     """The server's own key and the address that it is meant for. It is the operator's, so only admins get it."""
     key = os.environ.get("OPENAI_API_KEY", "").strip() if user.is_admin else ""
-    return key, (os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/") or OPENAI_URL) if key else ""
+    return key, _completed(os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL) if key else ""
 
 
 class ConnectionForm(forms.Form):

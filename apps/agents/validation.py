@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
@@ -9,6 +10,7 @@ import playhead
 from apps.agents import secrets
 from apps.agents.building import build_model, build_tools
 from apps.agents.models import Agent, Kind, Provider
+from apps.common.text import printable
 from playhead.errors import ConfigError
 from playhead.models.connection import clean_key, clean_url
 from playhead.models.openai import OPENAI_URL
@@ -22,7 +24,7 @@ def about(field: str) -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        raise ValidationError({field: str(error)}) from None
+        raise ValidationError({field: printable(str(error))}) from None
 
 
 def prepare_provider(provider: Provider, api_key: str | None) -> None:
@@ -32,6 +34,10 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
         return
     with about("base_url"):
         address = clean_url(provider.base_url.strip() or OPENAI_URL)
+    try:
+        urlsplit(address)  # It is stricter than httpx about brackets, as the transport is.
+    except ValueError as error:
+        raise ValidationError({"base_url": f"The address is not a URL: {error}."}) from None
     provider.base_url = address.removesuffix("/responses").removesuffix("/chat/completions")
     if api_key is not None:
         with about("api_key"):
@@ -54,4 +60,6 @@ def check_agent(agent: Agent) -> None:
             raise ConfigError(
                 f"{name!r} looks like a credential, and settings are not encrypted. Use the provider's key."
             )
+        if any(printable(name + value) != name + value for name, value in settings.extra_query.items()):
+            raise ConfigError("extra_query holds a character that a URL cannot carry.")
         model.encode(Prompt(playhead.Agent(name=agent.name, model=model, tools=tools, settings=settings).setup, ()))

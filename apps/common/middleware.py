@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from django.conf import settings
-from django.core.exceptions import DisallowedHost, ValidationError
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
@@ -17,7 +17,7 @@ _POLICY = (
 
 
 def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """Refuses a foreign Host or an oversized body before anything reads it, and sets the content policy."""
+    """Refuses a foreign Host or an oversized body before anything parses it, and sets the content policy."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         try:
@@ -25,8 +25,10 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
         except DisallowedHost:
             message = "This server does not answer to that host name. Add it to PLAYHEAD_ALLOWED_HOSTS."
             return error_response(request, 400, "bad_host", message)
-        length = request.META.get("CONTENT_LENGTH") or "0"
-        if str(length).isdecimal() and int(length) > settings.MAX_BODY_BYTES:
+        try:
+            # A body sent in chunks declares no length, and DRF would take it for an empty one.
+            request.META["CONTENT_LENGTH"] = str(len(request.body))
+        except RequestDataTooBig:
             message = f"The request is larger than the limit of {settings.MAX_BODY_BYTES:,} bytes."
             return error_response(request, 413, "too_large", message)
         response = get_response(request)

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
-from apps.common.rest.parsing import validated
+from apps.common.rest.parsing import Strict, validated
 from apps.sessions import branches, services
 from apps.sessions.models import Run, Session
 from apps.sessions.serializers import (
@@ -91,7 +91,9 @@ class RunViewSet(ReadViewSet[Run]):
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:
         """Stop the run. One that is at work ends within a second."""
-        return Response(RunSerializer(services.cancel(self.get_object())).data, status=202)
+        run = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(RunSerializer(services.cancel(run)).data, status=202)
 
     @extend_schema(request=ResumeSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
@@ -105,4 +107,6 @@ class RunViewSet(ReadViewSet[Run]):
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, pk: str) -> Response:
         """Start a new run from where this one failed or was stopped."""
-        return Response(RunSerializer(services.retry(self.get_object())).data, status=202)
+        run = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(RunSerializer(services.retry(run)).data, status=202)

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.exceptions import ValidationError as DjangoValidationError
 from django.db.models import QuerySet
 from rest_framework import exceptions, serializers
-from rest_framework.pagination import CursorPagination
+from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -24,6 +24,13 @@ class Pages(CursorPagination):
             return int(field.run_validation(request.query_params.get("limit", self.page_size)))
         except exceptions.ValidationError as error:
             raise exceptions.ValidationError({"limit": error.detail}) from None
+
+    def decode_cursor(self, request: Request) -> Cursor | None:
+        cursor = super().decode_cursor(request)
+        # Most text decodes to an empty cursor, which would lead a client back to the first page for ever.
+        if cursor and request.query_params["cursor"] and cursor.position is None and not cursor.offset:
+            raise exceptions.NotFound
+        return cursor
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
         try:

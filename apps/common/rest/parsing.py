@@ -1,14 +1,20 @@
-import json
-import math
 from collections.abc import Iterable, Mapping
+from types import NoneType
 from typing import IO, Any
 
-from django.conf import settings
 from rest_framework import exceptions, serializers
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
+
+from apps.common import bounded_json
+
+_JSON_TYPES = [
+    (serializers.CharField | serializers.UUIDField | serializers.RelatedField, str, "a string"),
+    (serializers.IntegerField, int, "a whole number"),
+    (serializers.BooleanField, bool, "true or false"),
+]
 
 
 class BoundedJSONParser(BaseParser):
@@ -19,27 +25,10 @@ class BoundedJSONParser(BaseParser):
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> Any:
-        too_deep = exceptions.ParseError(f"The body is nested more than {settings.MAX_JSON_DEPTH} levels deep.")
         try:
-            value = json.loads(stream.read(), parse_constant=_finite, parse_float=_finite)
-        except RecursionError:
-            raise too_deep from None
+            return bounded_json.load_object(stream.read())
         except ValueError as error:
-            raise exceptions.ParseError(f"The body is not valid JSON: {error}.") from None
-        if not isinstance(value, dict):
-            raise exceptions.ParseError("The body must be a JSON object.")
-        level: list[Any] = [value]
-        for _ in range(settings.MAX_JSON_DEPTH):
-            members = (member for node in level for member in (node.values() if isinstance(node, dict) else node))
-            if not (level := [member for member in members if isinstance(member, dict | list)]):
-                return value
-        raise too_deep
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text[:20]} is not a finite number")
-    return number
+            raise exceptions.ParseError(f"The body {error}") from None
 
 
 class AlwaysJSON(DefaultContentNegotiation):
@@ -53,14 +42,22 @@ class AlwaysJSON(DefaultContentNegotiation):
 
 
 class Strict(serializers.Serializer[Any]):
-    """Refuses a field that it does not know, where a typo would otherwise be dropped in silence."""
+    """Refuses an unknown field and a value of the wrong type, which DRF would drop or convert in silence."""
 
     def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, Mapping) and (unknown := sorted(data.keys() - self.fields.keys())):
+        if unknown := sorted(data.keys() - self.fields.keys()):
             known = ", ".join(name for name, field in self.fields.items() if not field.read_only)
             raise exceptions.ValidationError(
-                {name: [f"No such field. The fields are: {known}."] for name in unknown[:5]}
+                {name: [f"No such field. The fields are: {known or 'none'}."] for name in unknown[:5]}
             )
+        for name, field in self.fields.items():
+            for kinds, expected, noun in _JSON_TYPES:
+                if (
+                    isinstance(field, kinds)
+                    and not field.read_only
+                    and type(data.get(name)) not in (expected, NoneType)
+                ):
+                    raise exceptions.ValidationError({name: [f"Must be {noun}."]})
         return super().to_internal_value(data)
 
 
@@ -70,11 +67,6 @@ class AnyText(serializers.CharField):
     def __init__(self, **options: Any) -> None:
         super().__init__(trim_whitespace=False, **options)
         self.validators = []
-
-    def to_internal_value(self, data: Any) -> str:
-        if not isinstance(data, str):
-            self.fail("invalid")
-        return data
 
 
 class Reference(serializers.PrimaryKeyRelatedField[Any]):
