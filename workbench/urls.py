@@ -1,6 +1,8 @@
+from typing import NoReturn
+
 from django.contrib import admin
 from django.contrib.auth.decorators import login_not_required
-from django.http import HttpRequest, JsonResponse
+from django.http import Http404, HttpRequest, JsonResponse
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView
@@ -32,7 +34,7 @@ schema = SpectacularJSONAPIView.as_view(
 )
 api = [
     *router.urls,
-    path("runs/<uuid:pk>/generations", RunGenerations.as_view(), name="run-generations"),
+    path("runs/<uuid:id>/generations", RunGenerations.as_view(), name="run-generations"),
     path("openapi.json", schema, name="schema"),
     re_path(r"", no_such_route),
 ]
@@ -44,12 +46,17 @@ def healthz(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"status": "ok"})
 
 
+def not_found(request: HttpRequest, **arguments: object) -> NoReturn:
+    raise Http404
+
+
 urlpatterns = [
     path("", home, name="home"),
     path("healthz", healthz),
     path("api/v1/", include((api, "api"))),
     path("admin/login/", login_not_required(RedirectView.as_view(pattern_name="account_login", query_string=True))),
     path("admin/password_change/", RedirectView.as_view(pattern_name="account_change_password")),
+    path("admin/r/<int:content_type>/<path:pk>/", not_found),  # Its "view on site" looks up anyone's object.
     path("admin/", admin.site.urls),
     path("accounts/", include("apps.accounts.urls")),
     path("", include("apps.agents.urls")),

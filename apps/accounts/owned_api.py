@@ -1,7 +1,9 @@
 from typing import Any, TypeVar
 
-from django.db import models
+from django.db import models, transaction
 from rest_framework import generics, mixins, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from apps.accounts.models import signed_in
@@ -28,6 +30,11 @@ class OwnedViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, mixins.Dest
 
     def save(self, obj: M, values: dict[str, Any]) -> M:
         raise NotImplementedError
+
+    @transaction.atomic
+    def update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        # Read and write together, or a change made between the two would be undone, even a deletion.
+        return super().update(request, *args, **kwargs)
 
     def perform_create(self, serializer: BaseSerializer[Any]) -> None:
         new = self.get_queryset().model(owner=signed_in(self.request))

@@ -71,6 +71,10 @@ def record_sign_in(user: User, **signal: Any) -> None:
     audit.record("user.signed_in", actor=user, target=user)
 
 
+def record_new_password(user: User, **signal: Any) -> None:
+    audit.record("user.password_changed", actor=user, target=user)
+
+
 def record_refusal(**signal: Any) -> None:
     audit.record("user.sign_in_refused", actor=None)  # Not what was typed: it may be a password in the wrong box.
 

@@ -113,6 +113,6 @@ class RunGenerations(generics.ListAPIView[Generation]):
     serializer_class = GenerationSerializer
 
     def filter_queryset(self, queryset: Any) -> Any:
-        pk: UUID = self.kwargs["pk"]
+        pk: UUID = self.kwargs["id"]
         run = get_object_or_404(Run.objects.visible_to(signed_in(self.request)), pk=pk)
         return queryset.filter(entry__run=run).annotate(number=F("entry__number")).order_by("number")
