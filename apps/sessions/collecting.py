@@ -3,10 +3,13 @@
 from uuid import UUID
 
 from apps.sessions import branches
-from apps.sessions.models import Entry, Segment, Session
+from apps.sessions.models import Entry, Generation, GenerationStatus, Segment, Session
 
 
 def delete(session: Session) -> None:
+    # A fork may inherit a model call that is under way, and nobody will be left to finish its record.
+    unfinished = Generation.objects.filter(entry__run__session=session, status=GenerationStatus.RUNNING)
+    unfinished.update(status=GenerationStatus.INTERRUPTED)
     for heir, entry in _anchors(session):
         branches.rows_to(entry).filter(session=session).update(session=heir)
     owner = session.owner_id

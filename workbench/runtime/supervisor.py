@@ -68,6 +68,7 @@ class Supervisor:
             del self._jobs[claim]
             if not task.cancelled() and (error := task.exception()):
                 logger.error("Run %s could not record its failure", run.pk, exc_info=error)
+                return  # Its row is still open. Waking now would claim it again at once, and spin.
             hub.notify(WORK)
 
         # A fresh context, so that nothing of the request which woke the supervisor is inherited.
