@@ -1,0 +1,102 @@
+import asyncio
+import threading
+
+import pytest
+from django.core.cache import cache
+from django.test import Client
+
+from apps.accounts import services as accounts
+from apps.accounts.models import User
+from apps.agents import toolbox
+from playhead.testing import calls, says
+from tests.processes import PATIENCE
+from tests.workbench.helpers import Api, ask
+from workbench.runtime.supervisor import Supervisor
+
+
+@pytest.fixture
+def owner(transactional_db):
+    cache.clear()  # allauth counts sign-in attempts there.
+    toolbox.register(ask)
+    return accounts.owner()
+
+
+@pytest.fixture
+def member(owner):
+    return User.objects.create_user("member@example.com")
+
+
+@pytest.fixture
+def api(owner):
+    return Api(owner)
+
+
+@pytest.fixture
+def client_for():
+    """Makes a client for pages, signed in as this user."""
+
+    def signed_in(user, **options):
+        client = Client(**options)
+        client.force_login(user)
+        return client
+
+    return signed_in
+
+
+@pytest.fixture
+def pages(client_for, owner):
+    return client_for(owner)
+
+
+@pytest.fixture
+def provider(api, server):
+    return api.make("/providers", name="Scripted", base_url=server.url)
+
+
+@pytest.fixture
+def agent(api, provider):
+    tools = ["lookup_order", "ask"]
+    return api.make(
+        "/agents", name="Helper", provider=provider["id"], model="scripted", instructions="Be brief.", tools=tools
+    )
+
+
+@pytest.fixture
+def session(api, agent):
+    return api.make("/sessions", agent=agent["id"])
+
+
+@pytest.fixture
+def work(transactional_db):
+    """Call it to run all that is queued, until each run has ended or paused."""
+    return lambda: asyncio.run(Supervisor().run(until_idle=True))
+
+
+@pytest.fixture
+def supervisor(transactional_db):
+    """Works in the background, for tests that act while a run is under way."""
+    supervisor = Supervisor()
+    thread = threading.Thread(target=lambda: asyncio.run(supervisor.run()), daemon=True)
+    thread.start()
+    yield supervisor
+    supervisor.stop()
+    thread.join(PATIENCE)
+    assert not thread.is_alive()
+
+
+@pytest.fixture
+def talk(api, server, work):
+    """Sends a message, has the model give these replies, and returns the run as it then stands."""
+
+    def talk(session, text, *replies):
+        server.script(*(replies or [says("Hello")]))
+        run = api.send(session, text)
+        work()
+        return api.read(f"/runs/{run['id']}")
+
+    return talk
+
+
+@pytest.fixture
+def paused(talk, session):
+    return talk(session, "Ask me", calls("ask", question="Which colour?"))

@@ -1,0 +1,102 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from django.apps import apps
+from django.db import connection
+from django.test import Client
+
+from apps.accounts import services as accounts
+from playhead import Suspend, tool
+from tests.processes import PATIENCE, eventually
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@tool(risk="read")
+async def ask(question: str) -> str:
+    """Ask the person."""
+    raise Suspend(question)
+
+
+class Api:
+    """The REST API as one user. `make` and `read` expect success, and return the JSON."""
+
+    def __init__(self, user):
+        self.token = accounts.create_token(user, name="Tests")
+
+    def request(self, method, path, body=None, content_type="application/json", **options):
+        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
+        client = Client(headers={"authorization": f"Bearer {self.token}"})
+        return client.generic(method, path if "/api/v1" in path else f"/api/v1{path}", data, content_type, **options)
+
+    def get(self, path):
+        return self.request("GET", path)
+
+    def post(self, path, /, **body):
+        return self.request("POST", path, body)
+
+    def patch(self, path, /, **body):
+        return self.request("PATCH", path, body)
+
+    def delete(self, path):
+        return self.request("DELETE", path)
+
+    def read(self, path):
+        return _json(self.get(path))
+
+    def make(self, path, /, **body):
+        return _json(self.post(path, **body))
+
+    def all(self, path):
+        page = self.read(path)
+        return page["results"] + (self.all(page["next"]) if page["next"] else [])
+
+    def send(self, session, text):
+        return self.make(f"/sessions/{session['id']}/runs", input=text)
+
+    def entries(self, session):
+        return self.all(f"/sessions/{session['id']}/entries")
+
+    def generations(self, run):
+        return self.all(f"/runs/{run['id']}/generations")
+
+    def settled(self, run):
+        def check():
+            now = self.read(f"/runs/{run['id']}")
+            return now["status"] not in ("queued", "running") and now
+
+        return eventually(check, "the run to end or pause")
+
+
+def _json(response):
+    assert 200 <= response.status_code < 300, response.content
+    return response.json()
+
+
+def refusal(response):
+    """The status, with the fields at fault or else the error's code."""
+    assert response.status_code >= 400, response.content
+    error = response.json()["error"]
+    assert error["message"]
+    return response.status_code, *(error.get("fields") or [error["code"]])
+
+
+def rows():
+    """All that is stored, for showing that nothing changed or that a secret is nowhere."""
+    return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in apps.get_models()}
+
+
+def at_once(*actions):
+    """The results of these, each started on its own thread and connection at the same moment."""
+    start = threading.Barrier(len(actions))
+
+    def act(action):
+        start.wait(PATIENCE)
+        try:
+            return action()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(len(actions)) as pool:
+        return list(pool.map(act, actions))
