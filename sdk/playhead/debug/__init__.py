@@ -1,0 +1,22 @@
+"""Find out why a model did what it did: read a request, send it again with edits, and search it for the cause."""
+
+from playhead.debug.blame import Blame, BlameReport
+from playhead.debug.diffs import diff_calls, diff_lines, diff_words
+from playhead.debug.expectations import Expectation
+from playhead.debug.lens import Lens, as_curl
+from playhead.debug.replaying import Edits, prompt_of, replay, tally
+
+__all__ = [
+    "Blame",
+    "BlameReport",
+    "Edits",
+    "Expectation",
+    "Lens",
+    "as_curl",
+    "diff_calls",
+    "diff_lines",
+    "diff_words",
+    "prompt_of",
+    "replay",
+    "tally",
+]

@@ -1,0 +1,196 @@
+"""Finds the parts of a prompt without which an outcome does not come about.
+
+It halves the suspects until one is left, tries the prompt with only that one left out, and then asks whether
+leaving out all the others still matters. A wrong turn in the halving only costs calls: the single trial
+refutes it, and the search starts again.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from math import comb
+from typing import Literal, TypeAlias, get_args
+
+from playhead.debug.expectations import Expectation
+from playhead.debug.replaying import Edits
+from playhead.debug.suspects import Area, Suspect, leaving_out, suspects_in
+from playhead.errors import ConfigError
+from playhead.generation import Generation
+from playhead.model import Listener, Model
+from playhead.prompt import Prompt
+
+DEFAULT_MAX_CALLS = 200
+MIN_CALLS = 20
+Ask: TypeAlias = Callable[[str, Edits], Awaitable[Generation]]
+"""Makes one call with these edits. The name is the same whenever the search would repeat that very sample."""
+Verdict: TypeAlias = Literal["searching", "found", "not_reproduced", "no_single_part", "out_of_calls"]
+
+# A question is settled when one answer leads by this much. For a model that is wrong one time in ten, a lead of
+# n is itself wrong about one time in 9**n.
+_LEAD_TO_HALVE, _LEAD_TO_CLEAR, _LEAD_TO_REPRODUCE = 2, 3, 4
+_MAX_SAMPLES = 20
+_SIGNIFICANCE = 0.005
+_MAX_REFUTED = 3
+
+
+@dataclass
+class Count:
+    hits: int = 0
+    samples: int = 0
+
+    @property
+    def lead(self) -> int:
+        return 2 * self.hits - self.samples
+
+    def __str__(self) -> str:
+        return f"{self.hits} of {self.samples}"
+
+
+@dataclass(frozen=True)
+class Cause:
+    suspect: Suspect
+    without: Count
+
+
+@dataclass
+class BlameReport:
+    """It is filled in as the search goes."""
+
+    max_calls: int
+    suspects: int
+    calls: int = 0
+    step: str = "Starting"
+    verdict: Verdict = "searching"
+    baseline: Count = field(default_factory=Count)
+    """How often the outcome came about with nothing left out."""
+    causes: list[Cause] = field(default_factory=list)
+    rest: Count | None = None
+    """How often it came about with all other suspects left out at once."""
+
+    def __str__(self) -> str:
+        lines = [
+            f"{cause.suspect.label}: {self.baseline} with it, {cause.without} without. {cause.suspect.text[:200]!r}"
+            for cause in self.causes
+        ]
+        return "\n".join([self.conclusion, *lines])
+
+    @property
+    def conclusion(self) -> str:
+        many = len(self.causes)
+        return {
+            "searching": f"{self.step}.",
+            "found": "It depends on one part." if many == 1 else f"It depends on each of {many} parts.",
+            "not_reproduced": f"It came about in {self.baseline} unchanged replays, which is too seldom to trace.",
+            "no_single_part": f"No single part explains it. It came about in {self.baseline} unchanged replays.",
+            "out_of_calls": f"The search used up its {self.max_calls} calls before it had finished.",
+        }[self.verdict]
+
+
+class _OutOfCalls(Exception):
+    pass
+
+
+class Blame:
+    """A search of one prompt. Making it costs nothing, and `run` makes at most `max_calls` model calls."""
+
+    def __init__(
+        self,
+        prompt: Prompt,
+        outcome: Expectation,
+        *,
+        within: Collection[Area] = get_args(Area),
+        max_calls: int = DEFAULT_MAX_CALLS,
+    ) -> None:
+        if isinstance(within, str) or not within or set(within) - set(get_args(Area)):
+            raise ConfigError(f"Search within a list of these: {', '.join(get_args(Area))}.")
+        if max_calls < MIN_CALLS:
+            raise ConfigError(f"A search needs at least {MIN_CALLS} calls to tell a cause from luck.")
+        self._prompt, self._outcome = prompt, outcome
+        # That a tool is not called once it is taken away is no news.
+        obvious = ("tools", outcome.tool if outcome.kind == "calls" else None)
+        self.suspects = [s for s in suspects_in(prompt) if s.area in within and (s.area, s.ref) != obvious]
+        if not self.suspects:
+            raise ConfigError(f"This prompt has nothing to leave out within its {' or '.join(within)}.")
+        self.report = BlameReport(max_calls, len(self.suspects))
+        self._counts: dict[tuple[Suspect, ...], Count] = {(): self.report.baseline}
+
+    async def run(self, model: Model) -> BlameReport:
+        async with model:
+            return await self.run_with(lambda name, edits: model.generate(edits.apply(self._prompt), Listener()))
+
+    async def run_with(self, ask: Ask) -> BlameReport:
+        """`run`, for a host that stores its samples or shows progress."""
+        if self.report.calls:
+            raise ConfigError("This search has run already. Make another.")
+        self._ask = ask
+        try:
+            self.report.verdict = await self._search()
+        except _OutOfCalls:
+            self.report.verdict = "out_of_calls"
+        return self.report
+
+    async def _search(self) -> Verdict:
+        report = self.report
+        report.step = "Checking that it happens again"
+        if not await self._persists((), _LEAD_TO_REPRODUCE) or report.baseline.lead < _LEAD_TO_REPRODUCE:
+            return "not_reproduced"
+        remaining, refuted = list(self.suspects), 0
+        while remaining and refuted < _MAX_REFUTED:
+            report.step = f"Leaving out all {len(remaining)} remaining parts"
+            if await self._persists(remaining, _LEAD_TO_CLEAR):
+                report.rest = self._counts[tuple(remaining)]
+                break
+            suspect = await self._narrow(remaining)
+            remaining.remove(suspect)
+            if await self._confirm(suspect):
+                report.causes.append(Cause(suspect, self._counts[suspect,]))
+                refuted = 0
+            else:
+                refuted += 1
+        return "found" if report.causes else "no_single_part"
+
+    async def _narrow(self, group: Sequence[Suspect]) -> Suspect:
+        while len(group) > 1:
+            self.report.step = f"Narrowing down {len(group)} parts"
+            first, second = group[: len(group) // 2], group[len(group) // 2 :]
+            group = second if await self._persists(first, _LEAD_TO_HALVE) else first
+        return group[0]
+
+    async def _confirm(self, suspect: Suspect) -> bool:
+        self.report.step = f"Trying without only this: {suspect.label}"
+        if await self._persists([suspect], _LEAD_TO_CLEAR):
+            return False
+        baseline, without = self.report.baseline, self._counts[suspect,]
+        while _chance_of_luck(baseline, without) > _SIGNIFICANCE:
+            if min(baseline.samples, without.samples) >= _MAX_SAMPLES:
+                return False
+            await self._sample(() if baseline.samples < without.samples else (suspect,), 1)
+        return True
+
+    async def _persists(self, left_out: Sequence[Suspect], lead: int) -> bool:
+        """Whether the outcome comes about more often than not without these parts."""
+        count = self._counts.setdefault(tuple(left_out), Count())
+        while abs(count.lead) < lead and count.samples < _MAX_SAMPLES:
+            await self._sample(tuple(left_out), lead - abs(count.lead))
+        return count.lead > 0
+
+    async def _sample(self, left_out: tuple[Suspect, ...], times: int) -> None:
+        if (times := min(times, self.report.max_calls - self.report.calls)) == 0:
+            raise _OutOfCalls
+        count, edits = self._counts[left_out], leaving_out(self._prompt, left_out)
+        group = hashlib.sha256(repr([(s.area, s.ref) for s in left_out]).encode()).hexdigest()[:16]
+        asked = [self._ask(f"{group}-{count.samples + n}", edits) for n in range(times)]
+        self.report.calls += times
+        for sample in await asyncio.gather(*asked, return_exceptions=True):
+            if isinstance(sample, BaseException):
+                raise sample
+            count.samples += 1
+            count.hits += self._outcome.holds(sample.output)
+
+
+def _chance_of_luck(present: Count, absent: Count) -> float:
+    """Fisher's exact test, one-sided: how likely so lopsided a result is if the part made no difference."""
+    hits = present.hits + absent.hits
+    ways = (comb(present.samples, n) * comb(absent.samples, hits - n) for n in range(present.hits, hits + 1))
+    return sum(ways) / comb(present.samples + absent.samples, hits)

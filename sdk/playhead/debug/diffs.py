@@ -1,0 +1,126 @@
+"""Differences between two texts, and between two replies' tool calls."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple
+
+from playhead import items
+
+_WORDS = re.compile(r"\w+\s*|\s+|[^\w\s]\s*")
+_MAX_COMPARISONS = 4_000_000
+"""Matching takes time with the product of the lengths. Past this, what differs is shown as replaced whole."""
+
+
+class Stretch(NamedTuple):
+    change: Literal["same", "removed", "added"]
+    text: str
+
+
+def diff_words(before: str, after: str) -> list[Stretch]:
+    """Without what was added, the stretches spell `before`; without what was removed, `after`."""
+    return _diff(_WORDS.findall(before), _WORDS.findall(after))
+
+
+def diff_lines(before: str, after: str) -> list[Stretch]:
+    """Each stretch is whole lines, and each line ends in a newline."""
+    return _diff(*([f"{line}\n" for line in text.split("\n")] if text else [] for text in (before, after)))
+
+
+def shared_start(before: Sequence[object], after: Sequence[object]) -> int:
+    differing = (n for n, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    return next(differing, min(len(before), len(after)))
+
+
+def _diff(before: list[str], after: list[str]) -> list[Stretch]:
+    head = shared_start(before, after)
+    tail = shared_start(before[head:][::-1], after[head:][::-1])
+    old, new = before[head : len(before) - tail], after[head : len(after) - tail]
+    stretches = [
+        Stretch("same", "".join(before[:head])),
+        *_match(old, new),
+        Stretch("same", "".join(before[len(before) - tail :])),
+    ]
+    return [stretch for stretch in stretches if stretch.text]
+
+
+def _match(old: list[str], new: list[str]) -> Iterator[Stretch]:
+    steps: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(old), 0, len(new))]
+    if len(old) * len(new) <= _MAX_COMPARISONS:
+        steps = SequenceMatcher(None, old, new).get_opcodes()
+    for step, old_start, old_end, new_start, new_end in steps:
+        if step == "equal":
+            yield Stretch("same", "".join(old[old_start:old_end]))
+        else:
+            yield Stretch("removed", "".join(old[old_start:old_end]))
+            yield Stretch("added", "".join(new[new_start:new_end]))
+
+
+@dataclass(frozen=True)
+class ArgumentChange:
+    path: str
+    change: Literal["changed", "removed", "added"]
+    before: Any = None
+    after: Any = None
+
+
+@dataclass(frozen=True)
+class CallChange:
+    tool: str
+    change: Literal["same", "changed", "removed", "added"]
+    before: Any
+    after: Any
+    """The arguments: an object, the raw text if it was not one, or None on the side that has no such call."""
+    arguments: tuple[ArgumentChange, ...] = ()
+
+
+def diff_calls(before: Sequence[items.Item], after: Sequence[items.Item]) -> list[CallChange]:
+    """Compare the calls in two replies by tool and arguments. Ids, key order and the order of calls don't count."""
+    old, new = calls_in(before), calls_in(after)
+    changes = []
+    for name in dict.fromkeys(name for name, _ in old + new):
+        was, now = ([arguments for called, arguments in side if called == name] for side in (old, new))
+        for arguments in list(was):
+            twin = next((n for n, other in enumerate(now) if not any(_compare(arguments, other))), None)
+            if twin is not None:
+                was.remove(arguments)
+                changes.append(CallChange(name, "same", arguments, now.pop(twin)))
+        for left, right in zip_longest(was, now):
+            if left is None or right is None:
+                changes.append(CallChange(name, "added" if left is None else "removed", left, right))
+            else:
+                changes.append(CallChange(name, "changed", left, right, tuple(_compare(left, right))))
+    return changes
+
+
+def calls_in(output: Sequence[items.Item]) -> list[tuple[str, Any]]:
+    return [(items.name_of(item), _arguments(item)) for item in output if items.kind_of(item) == "function_call"]
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """Equal as JSON values. To Python, true equals 1."""
+    return not any(_compare(one, other))
+
+
+def _arguments(call: items.Item) -> Any:
+    try:
+        return items.parse_arguments(call)
+    except ValueError:
+        return items.arguments_of(call)
+
+
+def _compare(before: Any, after: Any, path: str = "") -> Iterator[ArgumentChange]:
+    if isinstance(before, list) and isinstance(after, list):
+        before, after = dict(enumerate(before)), dict(enumerate(after))
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        if before != after or isinstance(before, bool) != isinstance(after, bool):
+            yield ArgumentChange(path, "changed", before, after)
+        return
+    for key in {**before, **after}:
+        inner = f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}".removeprefix(".")
+        if key in before and key in after:
+            yield from _compare(before[key], after[key], inner)
+        else:
+            yield ArgumentChange(inner, "removed" if key in before else "added", before.get(key), after.get(key))

@@ -1,0 +1,89 @@
+"""Yes-or-no questions about a reply. Blame searches for the cause of one, and a case demands several."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+from playhead import _json, items
+from playhead.debug import matching
+from playhead.debug.diffs import calls_in, same_value
+from playhead.errors import ConfigError
+
+Kind: TypeAlias = Literal["calls", "does_not_call", "matches", "does_not_match", "fits_schema"]
+_FIELDS: dict[str, tuple[str, ...]] = {
+    "calls": ("tool", "arguments"),
+    "does_not_call": ("tool", "arguments"),
+    "matches": ("pattern",),
+    "does_not_match": ("pattern",),
+    "fits_schema": ("schema",),
+}
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """`Expectation("calls", tool="refund", arguments={"order": 7})`, `Expectation("matches", pattern="(?i)sorry")`."""
+
+    kind: Kind
+    tool: str | None = None
+    arguments: Mapping[str, Any] | None = None
+    """A call counts if it has these, whatever others it has."""
+    pattern: str | None = None
+    """Searched for in the reply's text."""
+    schema: Mapping[str, Any] | None = None
+    """The reply's text must be JSON that fits it."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise ConfigError(f"The kind of an expectation is one of {', '.join(get_args(Kind))}, not {self.kind!r}.")
+        needed, *optional = _FIELDS[self.kind]
+        if extra := self.to_dict().keys() - {"kind", needed, *optional}:
+            raise ConfigError(f"An expectation of the kind {self.kind} takes no {min(extra)}.")
+        value = getattr(self, needed)
+        if not isinstance(value, Mapping if needed == "schema" else str) or not value:
+            raise ConfigError(f"An expectation of the kind {self.kind} needs a {needed}.")
+        if not isinstance(self.arguments, Mapping | None):
+            raise ConfigError("The arguments to expect must be a JSON object.")
+        if self.pattern:
+            matching.search(self.pattern, "")
+        if self.schema:
+            matching.check_schema(self.schema)
+
+    @classmethod
+    def from_dict(cls, values: object) -> "Expectation":
+        if not isinstance(values, Mapping) or "kind" not in values:
+            raise ConfigError('An expectation is an object with a kind, such as {"kind": "calls", "tool": "refund"}.')
+        if unknown := values.keys() - cls.__dataclass_fields__.keys():
+            raise ConfigError(f"An expectation has no field {min(unknown)!r}.")
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def holds(self, output: Sequence[items.Item]) -> bool:
+        if self.tool:
+            found = any(name == self.tool and self._has_arguments(given) for name, given in calls_in(output))
+        elif self.pattern:
+            found = matching.search(self.pattern, items.answer_of(output))
+        else:
+            found = self._fits(items.answer_of(output))
+        return found != self.kind.startswith("does_not")
+
+    def _has_arguments(self, given: object) -> bool:
+        wanted = (self.arguments or {}).items()
+        return all(
+            isinstance(given, dict) and name in given and same_value(given[name], value) for name, value in wanted
+        )
+
+    def _fits(self, text: str) -> bool:
+        try:
+            return matching.fits(self.schema or {}, _json.from_text(text))
+        except ValueError:
+            return False
+
+    def __str__(self) -> str:
+        verb = self.kind.replace("_", " ")
+        if self.tool:
+            given = f" with {json.dumps(self.arguments, ensure_ascii=False)}" if self.arguments else ""
+            return f"{verb} {self.tool}{given}"
+        return f"text {verb} /{self.pattern}/" if self.pattern else "text is JSON that fits the schema"

@@ -1,0 +1,156 @@
+"""One model call's context: what is in it, what it costs, and how it differs from the call before."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Literal, TypeAlias
+from urllib.parse import quote_plus
+
+from playhead.debug import diffs
+from playhead.debug.parts import ReadPart, read
+from playhead.generation import Generation
+from playhead.redaction import MASK
+
+_BYTES_PER_TOKEN = 4
+_FRAMING_BYTES = 16
+"""Providers wrap each message in a few tokens of their own."""
+_Key: TypeAlias = tuple[str, str, int]
+
+
+@dataclass(frozen=True)
+class Share:
+    part: ReadPart
+    tokens: int
+    """Always an estimate: providers count only the whole, which is shared out by length."""
+
+
+@dataclass(frozen=True)
+class Change:
+    change: Literal["added", "removed", "changed"]
+    part: ReadPart
+    lines: tuple[diffs.Stretch, ...] = ()
+
+
+@dataclass(frozen=True)
+class CacheBreak:
+    """The first place where a request stops repeating the one before. A prompt cache is of no use from there on."""
+
+    change: Literal["added", "removed", "changed", "moved"]
+    part: ReadPart
+    line: int | None = None
+    """Counted from 1, in a part that changed."""
+    before: str = ""
+    after: str = ""
+
+
+@dataclass(frozen=True)
+class Lens:
+    shares: tuple[Share, ...]
+    tokens: int
+    exact: bool
+    """Whether `tokens` and `cached_tokens` are the provider's own counts."""
+    cached_tokens: int
+    changes: tuple[Change, ...]
+    cache_break: CacheBreak | None
+
+    @classmethod
+    def of(cls, generation: Generation, previous: Generation | None = None) -> "Lens":
+        parts, counted = read(generation.request), generation.usage.input_tokens
+        sizes = [_weight(part) for part in parts]
+        total = counted or sum(sizes) // _BYTES_PER_TOKEN
+        # Rounding the running sum makes the shares add up to the total.
+        scale = total / (sum(sizes) or 1)
+        edges = [round(size * scale) for size in accumulate(sizes, initial=0)]
+        shares = tuple(Share(part, end - start) for part, (start, end) in zip(parts, pairwise(edges), strict=True))
+        changes: tuple[Change, ...] = ()
+        cache_break = None
+        if previous:
+            old, new = _keyed([_model(previous), *read(previous.request)]), _keyed([_model(generation), *parts])
+            changes, cache_break = _changes(old, new), _cache_break(old, new)
+        return cls(shares, total, counted > 0, generation.usage.cached_tokens, changes, cache_break)
+
+    @property
+    def fresh_tokens(self) -> int:
+        return max(self.tokens - self.cached_tokens, 0)
+
+
+def _weight(part: ReadPart) -> int:
+    return 0 if part.kind == "settings" else len(part.text.encode(errors="replace")) + _FRAMING_BYTES
+
+
+def _model(generation: Generation) -> ReadPart:
+    return ReadPart("model", "", "settings", "Model", f"{generation.model} ({generation.family})")
+
+
+def _keyed(parts: list[ReadPart]) -> dict[_Key, ReadPart]:
+    seen: Counter[tuple[str, str]] = Counter()  # Several instructions may name the same source.
+    keyed = {}
+    for part in parts:
+        seen[part.kind, part.ref] += 1
+        keyed[part.kind, part.ref, seen[part.kind, part.ref]] = part
+    return keyed
+
+
+def _changes(old: dict[_Key, ReadPart], new: dict[_Key, ReadPart]) -> tuple[Change, ...]:
+    changes = [Change("removed", part) for key, part in old.items() if key not in new]
+    for key, part in new.items():
+        if key not in old:
+            changes.append(Change("added", part))
+        elif old[key].text != part.text:
+            changes.append(Change("changed", part, tuple(diffs.diff_lines(_lined(old[key]), _lined(part)))))
+    return tuple(changes)
+
+
+def _cache_break(old: dict[_Key, ReadPart], new: dict[_Key, ReadPart]) -> CacheBreak | None:
+    was, now = ([key for key in side if key[0] != "settings"] for side in (old, new))
+    # By content, since a provider's cache knows nothing of our entry ids.
+    at = diffs.shared_start(*([(side[k].label, side[k].text) for k in keys] for side, keys in ((old, was), (new, now))))
+    if at == len(was):
+        return None
+    if was[at] not in new:
+        return CacheBreak("removed", old[was[at]])
+    if now[at] != was[at]:
+        return CacheBreak("moved" if now[at] in old else "added", new[now[at]])
+    before, after = _lined(old[was[at]]).split("\n"), _lined(new[now[at]]).split("\n")
+    line = diffs.shared_start(before, after)
+    return CacheBreak(
+        "changed", new[now[at]], line + 1, "".join(before[line : line + 1]), "".join(after[line : line + 1])
+    )
+
+
+def _lined(part: ReadPart) -> str:
+    """JSON is indented, so that a change in it is a line and not the whole."""
+    if part.kind in ("tool", "settings"):
+        return json.dumps(json.loads(part.text), indent=2, ensure_ascii=False)
+    return part.text
+
+
+def as_curl(generation: Generation) -> str:
+    """A POSIX shell command that sends the same bytes, with variables in place of credentials."""
+    request = generation.request
+    key = f"${generation.provider.upper()}_API_KEY"
+    lines = [f"curl --no-buffer --globoff {_url(request.url)}"]
+    for name, value in request.headers.items():
+        if value != MASK:
+            lines.append(f"-H {shlex.quote(f'{name}: {value}')}")
+        else:
+            secret = f"Bearer {key}" if name == "authorization" else f"${_variable(name)}"
+            lines.append(f'-H {shlex.quote(f"{name}: ")}"{secret}"')
+    # Through printf, a builtin, since the system bounds the arguments of a program and a long session outgrows that.
+    return f"printf %s {shlex.quote(request.body.decode())} |\n" + " \\\n  ".join([*lines, "--data-binary @-"])
+
+
+def _url(url: str) -> str:
+    pieces = re.split(rf"(?<=[?&])([^=&]+)={re.escape(quote_plus(MASK))}", url)
+    return "".join(
+        f'{shlex.quote(piece)}="${_variable(piece)}"' if n % 2 else shlex.quote(piece)
+        for n, piece in enumerate(pieces)
+        if piece
+    )
+
+
+def _variable(name: str) -> str:
+    return re.sub(r"^(?=\d)|[^A-Z0-9]", "_", name.upper())

@@ -1,0 +1,56 @@
+"""What the parts of a request say, read back from the bytes that were sent."""
+
+import json
+from dataclasses import dataclass
+
+from playhead import items
+from playhead.request import SYNTAX, Part, Request
+
+
+@dataclass(frozen=True)
+class ReadPart:
+    kind: str
+    ref: str
+    role: str
+    """Who speaks in it: instructions, tools, user, assistant, reasoning, call, result or settings."""
+    label: str
+    text: str
+    size: int = 0
+    """In bytes, as sent."""
+
+    @property
+    def is_json(self) -> bool:
+        return self.role in ("tools", "call", "result", "settings")
+
+
+def read(request: Request) -> list[ReadPart]:
+    return [_read(part) for part in request.parts if part.origin != SYNTAX and part.origin.kind != "model"]
+
+
+def read_item(item: items.Item, entry: str = "", size: int = 0) -> ReadPart:
+    role, label, text = "assistant", items.kind_of(item), items.text_of(item)
+    match label:
+        case "message":
+            role = str(item.get("role") or role)
+            label = role.capitalize()
+        case "reasoning":
+            role, label, text = "reasoning", "Reasoning", text or "(encrypted)"
+        case "function_call":
+            role, label, text = "call", f"Call {items.name_of(item)}", items.arguments_of(item)
+        case "function_call_output":
+            role, label = "result", "Result"
+        case _:
+            text = json.dumps(item)
+    return ReadPart("entry", entry, role, label, text, size)
+
+
+def _read(part: Part) -> ReadPart:
+    (kind, ref), size = part.origin, len(part.data)
+    data = part.data.decode()
+    if kind == "instructions":
+        return ReadPart(kind, ref, kind, "Instructions", json.loads(f'"{data}"'), size)
+    if kind == "tool":
+        return ReadPart(kind, ref, "tools", f"Tool {ref}", data.removeprefix(","), size)
+    if kind == "entry":
+        return read_item(json.loads(data.removeprefix(",")), ref, size)
+    return ReadPart(kind, ref, kind, kind.capitalize(), "{" + data.removeprefix(","), size)

@@ -1,0 +1,64 @@
+"""The pieces of a prompt that blame can leave out, one by one or in groups."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from playhead import items
+from playhead.debug.parts import read_item
+from playhead.debug.replaying import Edits
+from playhead.prompt import Instruction, Prompt
+
+Area: TypeAlias = Literal["instructions", "tools", "conversation"]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    area: Area
+    ref: str
+    """The line's number in the instructions, counted from 1; the tool's name; or the entry's id."""
+    label: str
+    text: str
+
+
+def suspects_in(prompt: Prompt) -> list[Suspect]:
+    """Each line of the instructions, each tool, each message, and each call together with its result."""
+    found = [
+        Suspect("instructions", str(number), f"Instructions, line {number}", line)
+        for _, lines in _numbered(prompt)
+        for number, line in lines
+        if line.strip()
+    ]
+    found += [Suspect("tools", spec.name, f"Tool {spec.name}", spec.description) for spec in prompt.setup.tools]
+    names = {}
+    for source in prompt.items:
+        part = read_item(source.item)
+        if part.role == "call":
+            names[source.item["call_id"]] = items.name_of(source.item)
+        elif part.role == "result":
+            label = f"Call and result of {names[source.item['call_id']]}"
+            found.append(Suspect("conversation", source.entry, label, part.text))
+        elif part.role != "reasoning":  # It comes and goes with the item that it led to.
+            found.append(Suspect("conversation", source.entry, f"{part.label} message", part.text))
+    return found
+
+
+def leaving_out(prompt: Prompt, suspects: Collection[Suspect]) -> Edits:
+    gone = {(suspect.area, suspect.ref) for suspect in suspects}
+    return Edits(
+        instructions=[
+            Instruction("\n".join(line for n, line in lines if ("instructions", str(n)) not in gone), source)
+            for source, lines in _numbered(prompt)
+        ],
+        tools=[spec for spec in prompt.setup.tools if ("tools", spec.name) not in gone],
+        items={ref: None for area, ref in gone if area == "conversation"},
+    )
+
+
+def _numbered(prompt: Prompt) -> Iterator[tuple[str, list[tuple[int, str]]]]:
+    """Lines are numbered as the model gets them, with a blank one between instructions."""
+    start = 1
+    for instruction in prompt.setup.instructions:
+        lines = instruction.text.split("\n")
+        yield instruction.source, list(enumerate(lines, start))
+        start += len(lines) + 1
