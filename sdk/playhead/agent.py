@@ -13,6 +13,7 @@ from playhead.sessions.session import LiveRun, Session
 from playhead.settings import ModelSettings
 from playhead.stream import RunStream
 from playhead.tools.base import Tool
+from playhead.tracing import SpanProcessor, live
 
 DEFAULT_MAX_TURNS = 50
 _Piece: TypeAlias = str | Instruction | Callable[[], str | Instruction]
@@ -32,6 +33,7 @@ class Agent:
         tools: Sequence[Tool] = (),
         max_turns: int = DEFAULT_MAX_TURNS,
         settings: ModelSettings | None = None,
+        span_processors: Sequence[SpanProcessor] = (),
     ) -> None:
         if not isinstance(model, Model):
             raise ConfigError(f'Agent {name!r} needs a model object, such as OpenAI("model-name"), not {model!r}.')
@@ -42,6 +44,7 @@ class Agent:
         self.name = name
         self.model = model
         self.max_turns = max_turns
+        self.span_processors = live.checked(name, span_processors)
         self._tools = _by_name(name, tools)
         specs = tuple(tool.spec for tool in self._tools.values())
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)

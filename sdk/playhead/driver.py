@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any
 
 from playhead import transitions
@@ -14,6 +14,7 @@ from playhead.loop import advance
 from playhead.result import RunResult
 from playhead.run import Run
 from playhead.sessions.session import LiveRun, Session
+from playhead.tracing.live import Tracer
 
 if TYPE_CHECKING:
     from playhead.agent import Agent
@@ -29,8 +30,8 @@ def launch(agent: "Agent", text: str | None, session: Session, context: Any, emi
             await asyncio.wait([before.task])  # It was told to stop, and is writing its last entries.
         async with session.store.claim(session.id):
             session.live = live
-            journal = Journal(session.store, session.id, await session.entries(), emit)
-            return await _drive(Run(agent, journal, context, emit, stop), text, session)
+            async with _journal(agent, session, emit) as journal:
+                return await _drive(Run(agent, journal, context, emit, stop), text, session)
 
     live = LiveRun(asyncio.create_task(drive()), stop)
     # A failure is in the session and goes to whoever waits. With nobody waiting, asyncio would log it as a bug.
@@ -38,6 +39,22 @@ def launch(agent: "Agent", text: str | None, session: Session, context: Any, emi
     if before is None or before.task.done() or before.stop.done():
         session.live = live
     return live
+
+
+@contextlib.asynccontextmanager
+async def _journal(agent: "Agent", session: Session, emit: Callable[[Event], None]) -> AsyncIterator[Journal]:
+    """The session's branch, heard by the agent's span processors if it has any."""
+    entries = await session.entries()
+    if not agent.span_processors:
+        yield Journal(session.store, session.id, entries, emit)
+        return
+    tracer = Tracer(session.id, agent.span_processors)
+    journal = Journal(session.store, session.id, entries, emit, tracer.add)
+    await tracer.pick_up(entries, journal.state, session.store)
+    try:
+        yield journal
+    finally:
+        tracer.leave()
 
 
 async def _drive(run: Run, text: str | None, session: Session) -> RunResult:

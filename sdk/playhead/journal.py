@@ -17,7 +17,12 @@ class Journal:
     """An entry is stored first, then taken into the state, then announced."""
 
     def __init__(
-        self, store: SessionStore, session: str, entries: Sequence[Entry], announce: Callable[[Entry], None]
+        self,
+        store: SessionStore,
+        session: str,
+        entries: Sequence[Entry],
+        announce: Callable[[Entry], None],
+        trace: Callable[[Entry, Generation | None], None] | None = None,
     ) -> None:
         self.session = session
         self.state = RunState.of(entries)
@@ -26,6 +31,7 @@ class Journal:
         self._store = store
         self._tip = entries[-1].id if entries else None
         self._announce = announce
+        self._trace = trace
 
     async def append(self, *entries: Entry, generation: Generation | None = None) -> None:
         async with self.writing:
@@ -34,6 +40,8 @@ class Journal:
             for entry in entries:
                 self.state = self.state.after(entry)
                 self.context.apply(entry)
+                if self._trace:
+                    self._trace(entry, generation)
                 self._announce(entry)
 
     async def _write(self, entries: Sequence[Entry], generation: Generation | None) -> None:

@@ -1,0 +1,7 @@
+"""Where a run's time went, as spans. They are folded from its entries and generations, and never stored."""
+
+from playhead.tracing.otel import OpenTelemetry
+from playhead.tracing.spans import Span, SpanProcessor
+from playhead.tracing.stored import spans_from, spans_of
+
+__all__ = ["OpenTelemetry", "Span", "SpanProcessor", "spans_from", "spans_of"]

@@ -1,0 +1,101 @@
+"""Turns entries into spans, one entry at a time. A live run and a stored one both come through here."""
+
+from playhead import entries, items
+from playhead.entries import Entry, Failure
+from playhead.generation import Generation
+from playhead.tracing.ledger import Ledger
+from playhead.tracing.model_calls import ModelCall
+from playhead.tracing.spans import Span, SpanStatus
+from playhead.tracing.tool_calls import ToolCalls
+from playhead.usage import Usage
+
+_STATUSES: dict[str, SpanStatus] = {"completed": "ok", "failed": "error", "cancelled": "interrupted"}
+
+
+class Fold:
+    def __init__(self, session: str) -> None:
+        self._session = session
+        self._run: _Run | None = None
+
+    @property
+    def open_run(self) -> Span | None:
+        return self._run.ledger.find("run") if self._run else None
+
+    def add(self, entry: Entry, generation: Generation | None = None) -> list[Span]:
+        """The spans that this entry starts or ends, in order. `generation` goes with its `ModelCalled`."""
+        if isinstance(entry, entries.RunStarted):
+            self._run = _Run(self._session, entry)
+        elif self._run and self.open_run:
+            self._run.add(entry, generation)
+        return self._run.ledger.take() if self._run else []
+
+
+def is_resolution(entry: Entry) -> bool:
+    """Whether it is a person's word on a suspended call."""
+    return isinstance(entry, entries.CallReleased) or (isinstance(entry, entries.CallAnswered) and entry.by_person)
+
+
+class _Run:
+    def __init__(self, session: str, entry: entries.RunStarted) -> None:
+        self.ledger = Ledger(session, entry.id)
+        self._span = self.ledger.start("run", entry.id, entry.agent, entry.at)
+        self._tools = ToolCalls(self.ledger)
+        self._model: ModelCall | None = None
+        self._usage = Usage()
+        self._input: list[str] = []
+        self._last = entry.at
+        self._queue(entry)
+
+    def add(self, entry: Entry, generation: Generation | None) -> None:
+        if not isinstance(entry, entries.InputAdded | entries.ItemEdited) and (queued := self.ledger.find("queued")):
+            self.ledger.end(queued, self._last if isinstance(entry, entries.Branched) else entry.at)
+        self._apply(entry, generation)
+        if is_resolution(entry) and not self.ledger.find("wait"):
+            self._queue(entry)
+        self._last = entry.at
+
+    def _apply(self, entry: Entry, generation: Generation | None) -> None:
+        # No `assert_never`: an entry that takes no time has no span, so a new kind need not be named here.
+        match entry:
+            case entries.InputAdded():
+                self._input.append(items.text_of(entry.item))
+            case entries.ModelCalled():
+                self._model = ModelCall(self.ledger, entry, generation)
+            case entries.AttemptFailed() if self._model:
+                self._model.retried(entry)
+            case entries.OutputAdded():
+                self._tools.asked(entry)
+                if self._model:
+                    self._model.output.append(entry.item)
+            case entries.ReplyEnded() if self._model:
+                self._model.completed(entry)
+                self._model, self._usage = None, self._usage + entry.usage
+            case entries.ReplyInterrupted() if self._model:
+                self._model.interrupted(entry)
+                self._model = None
+            case entries.CallStarted():
+                self._tools.started(entry)
+            case entries.CallSuspended():
+                self._tools.suspended(entry)
+            case entries.CallReleased():
+                self._tools.released(entry)
+            case entries.CallAnswered():
+                self._tools.answered(entry)
+            case entries.RunEnded():
+                cause = "stopped" if entry.status == "cancelled" else None
+                self._end(entry.at, _STATUSES[entry.status], cause, entry.error, entry.output)
+            case entries.Branched():
+                self._end(self._last, "interrupted", "branched")  # Its own time is the fork's, perhaps days later.
+
+    def _queue(self, entry: Entry) -> None:
+        self.ledger.start("queued", f"{entry.id}-queued", "queued", entry.at)
+
+    def _end(
+        self, at: float, status: SpanStatus, cause: str | None, error: Failure | None = None, output: str = ""
+    ) -> None:
+        for span in reversed(list(self.ledger.open.values())):
+            if span is not self._span:
+                self.ledger.end(span, at, "interrupted", cause=cause)
+        content = {"input": "\n\n".join(self._input), "output": output}
+        usage = self._usage.model_dump()
+        self.ledger.end(self._span, at, status, error=error, content=content, cause=cause, **usage)

@@ -1,0 +1,73 @@
+"""Gives a run's spans to its agent's processors, as the journal takes each entry."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Iterable, Sequence
+
+from playhead.entries import Entry, InputAdded, ItemEdited, ModelCalled, RunStarted
+from playhead.errors import ConfigError
+from playhead.generation import Generation
+from playhead.sessions.store import SessionStore
+from playhead.state import RunState
+from playhead.tracing.fold import Fold, is_resolution
+from playhead.tracing.spans import Span, SpanProcessor
+
+logger = logging.getLogger("playhead.tracing")
+_METHODS = ("on_start", "on_end", "on_pause", "on_resume")
+
+
+def checked(agent: str, processors: Sequence[SpanProcessor]) -> tuple[SpanProcessor, ...]:
+    if not isinstance(processors, Iterable):
+        raise ConfigError(f"The span_processors of agent {agent!r} must be a list, even of one.")
+    for processor in (given := tuple(processors)):
+        if not isinstance(processor, SpanProcessor):
+            raise ConfigError(f"Agent {agent!r} was given {processor!r}, which is not an instance of SpanProcessor.")
+        if any(inspect.iscoroutinefunction(getattr(processor, method)) for method in _METHODS):
+            raise ConfigError(f"The methods of {type(processor).__name__} cannot be async. Hand slow work to a queue.")
+    return given
+
+
+class Tracer:
+    def __init__(self, session: str, processors: Sequence[SpanProcessor]) -> None:
+        self._fold = Fold(session)
+        self._processors = processors
+        self._failed: set[int] = set()
+
+    async def pick_up(self, branch: Sequence[Entry], state: RunState, store: SessionStore) -> None:
+        """Catch up with an open run. What was added while no agent worked on it, such as an answer, is news."""
+        if not state.is_open:
+            return
+        run = branch[next(n for n in reversed(range(len(branch))) if branch[n].id == state.id) :]
+        heard = len(run)
+        while heard and _from_outside(run[heard - 1]):
+            heard -= 1
+        unfinished = [entry.id for entry in run if isinstance(entry, ModelCalled)][-1] if state.generating else None
+        record = await store.generation(unfinished) if unfinished else None
+        for entry in run[:heard]:
+            self._fold.add(entry, record if entry.id == unfinished else None)
+        if span := self._fold.open_run:
+            self._tell("on_resume", span)
+        for entry in run[heard:]:
+            self.add(entry, None)
+
+    def add(self, entry: Entry, generation: Generation | None) -> None:
+        for span in self._fold.add(entry, generation):
+            self._tell("on_start" if span.ended_at is None else "on_end", span)
+
+    def leave(self) -> None:
+        if span := self._fold.open_run:
+            self._tell("on_pause", span)
+
+    def _tell(self, method: str, span: Span) -> None:
+        for position, processor in enumerate(self._processors):
+            try:
+                getattr(processor, method)(span)
+            except (Exception, SystemExit, asyncio.CancelledError):
+                if position not in self._failed:  # A broken one would fill the log with a traceback for each span.
+                    logger.exception("%s.%s raised. The run goes on.", type(processor).__name__, method)
+                self._failed.add(position)
+
+
+def _from_outside(entry: Entry) -> bool:
+    return isinstance(entry, RunStarted | InputAdded | ItemEdited) or is_resolution(entry)

@@ -1,0 +1,86 @@
+"""The spans of one model call: the generation, its attempts, and the waits between them."""
+
+from playhead import items
+from playhead.entries import AttemptFailed, ModelCalled, ReplyEnded, ReplyInterrupted
+from playhead.generation import Attempt, Generation
+from playhead.tracing.ledger import Ledger
+from playhead.tracing.spans import SpanStatus
+
+
+class ModelCall:
+    """A live record is still being filled in and a stored one is whole. So that both give the same spans,
+    an attempt is read only once an entry says that it is over.
+    """
+
+    def __init__(self, ledger: Ledger, entry: ModelCalled, record: Generation | None) -> None:
+        self.output: list[items.Item] = []
+        self._ledger = ledger
+        self._record = record
+        self._read: list[Attempt] = []
+        self._retries = 0
+        ledger.turn += 1
+        provider = record.provider if record else None
+        self._span = ledger.start("generation", entry.id, entry.model, entry.at, provider=provider)
+
+    def retried(self, entry: AttemptFailed) -> None:
+        self._retries += 1
+        self._read_attempts(entry.at, "error", limit=self._retries)
+        self._ledger.start("retry_wait", entry.id, "retry wait", entry.at, parent=self._span.id, delay=entry.delay)
+
+    def completed(self, entry: ReplyEnded) -> None:
+        self._read_attempts(entry.at, "ok")
+        reasoning = [items.text_of(item) for item in self.output if items.kind_of(item) == "reasoning"]
+        self._ledger.end(
+            self._span,
+            entry.at,
+            "interrupted" if entry.cut_off else "ok",
+            content={"output": items.answer_of(self.output), "reasoning": "\n\n".join(filter(None, reasoning))},
+            cause="cut_off" if entry.cut_off else None,
+            cut_off=entry.cut_off,
+            attempts=len(self._read),
+            first_token=self._first_token(),
+            **entry.usage.model_dump(),
+        )
+
+    def interrupted(self, entry: ReplyInterrupted) -> None:
+        self._read_attempts(entry.at, "interrupted")
+        failed = entry.cause == "failed"
+        self._ledger.end(
+            self._span,
+            entry.at,
+            "error" if failed else "interrupted",
+            error=self._read[-1].error if failed and self._read else None,
+            content={"output": entry.text, "reasoning": entry.reasoning},
+            cause={"stopped": "stopped", "abandoned": "crashed"}.get(entry.cause),
+            attempts=len(self._read),
+            first_token=self._first_token(),
+        )
+
+    def _read_attempts(self, now: float, status: SpanStatus, *, limit: int | None = None) -> None:
+        for attempt in self._record.attempts[len(self._read) : limit] if self._record else ():
+            if wait := self._ledger.find("retry_wait"):
+                self._ledger.end(wait, attempt.started_at)
+            self._read.append(attempt)
+            self._add_attempt(attempt, now, "error" if attempt.error else status)
+        if wait := self._ledger.find("retry_wait"):  # No attempt is known to have followed it.
+            due = wait.started_at + float(wait.attributes["delay"])
+            self._ledger.end(wait, min(now, due), "ok" if due <= now else "interrupted")
+
+    def _add_attempt(self, attempt: Attempt, now: float, status: SpanStatus) -> None:
+        number, parent = len(self._read), self._span.id
+        id, name = f"{parent}-attempt-{number}", f"attempt {number}"
+        self._ledger.end(
+            self._ledger.start("attempt", id, name, attempt.started_at, parent=parent, number=number),
+            now if attempt.duration is None else attempt.started_at + attempt.duration,
+            status,
+            error=attempt.error,
+            http_status=attempt.status,
+            first_byte=attempt.first_byte,
+            first_token=attempt.first_token,
+        )
+
+    def _first_token(self) -> float | None:
+        """Counted from the generation's start, since the tokens of a failed attempt were withdrawn."""
+        if not self._read or (last := self._read[-1]).first_token is None:
+            return None
+        return max(last.started_at - self._span.started_at, 0) + last.first_token
