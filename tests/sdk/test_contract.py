@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import playhead
-from playhead import Agent, ModelSettings, PlayheadError, Session, TextDelta, models, testing, tool
+from playhead import Agent, ModelSettings, PlayheadError, Session, TextDelta, archive, models, testing, tool
 from playhead.errors import ConfigError
 from playhead.models import OpenAI
 from playhead.testing import ScriptedServer, calls, fails, says, uses
@@ -23,9 +23,14 @@ from tests.sdk.helpers import add, agent_on, recorder
             "__version__ tool",
         ),
         (models, "Listener Model OpenAI Retry Timeouts"),
-        (testing, "Gate ReceivedRequest Reply ScriptedServer calls drops errors fails raw says thinks uses"),
+        (
+            testing,
+            "Gate ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "
+            "calls drops errors fails raw says thinks uses",
+        ),
+        (archive, "Archive ArchiveError dumps export_session import_session loads"),
     ],
-    ids=["playhead", "models", "testing"],
+    ids=["playhead", "models", "testing", "archive"],
 )
 def test_the_public_names_are_pinned(module, names):
     assert module.__all__ == names.split()

@@ -10,7 +10,7 @@ import json
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from playhead import _json
 from playhead.entries import EntryId, Failure
@@ -21,6 +21,7 @@ from playhead.request import Origin, Part, Repair, Request
 from playhead.settings import ModelSettings
 from playhead.usage import Usage
 
+T = TypeVar("T")
 PartRef: TypeAlias = tuple[str, str, str]
 """A part's digest, and its origin's kind and ref."""
 _REMEMBERED = 32
@@ -87,13 +88,18 @@ def expand(manifests: Iterable[str]) -> list[PartRef]:
     """The parts of the last manifest, given it and its bases, oldest first."""
     refs: list[PartRef] = []
     for manifest in manifests:
-        before, refs = refs, []
-        for step in json.loads(manifest):
-            if len(step) == 2:
-                refs += before[step[0] : step[0] + step[1]]
-            else:
-                refs.append((step[0], step[1], step[2]))
+        refs = _follow(refs, manifest, lambda ref: ref)
     return refs
+
+
+def _follow(before: list[T], manifest: str, new: Callable[[PartRef], T]) -> list[T]:
+    after: list[T] = []
+    for step in json.loads(manifest):
+        if len(step) == 2:
+            after += before[step[0] : step[0] + step[1]]
+        else:
+            after.append(new((step[0], step[1], step[2])))
+    return after
 
 
 def pack_record(generation: Generation) -> bytes:
@@ -126,7 +132,27 @@ def unpack(
         data = segments({digest for digest, _, _ in refs})
         return _generation(id, zlib.decompress(record), [Part(data[digest], Origin(*at)) for digest, *at in refs])
     except (LookupError, TypeError, ValueError, zlib.error) as error:
-        raise StoreError(f"The stored generation {id} is damaged: {type(error).__name__}: {error}") from error
+        raise _damaged(id, error) from error
+
+
+def unpack_branch(rows: Iterable[tuple[EntryId, bytes, str]], segments: Mapping[str, bytes]) -> list[Generation]:
+    """Rebuild all of a branch's generations from each one's id, record and manifest, oldest first.
+
+    Each manifest is read once and the requests share their parts, where `unpack` would start over for each.
+    """
+    found = []
+    parts: list[Part] = []
+    for id, record, manifest in rows:
+        try:
+            parts = _follow(parts, manifest, lambda ref: Part(segments[ref[0]], Origin(*ref[1:])))
+            found.append(_generation(id, zlib.decompress(record), parts))
+        except (LookupError, TypeError, ValueError, zlib.error) as error:
+            raise _damaged(id, error) from error
+    return found
+
+
+def _damaged(id: EntryId, error: Exception) -> StoreError:
+    return StoreError(f"The stored generation {id} is damaged: {type(error).__name__}: {error}")
 
 
 def _generation(id: EntryId, record: bytes, parts: list[Part]) -> Generation:

@@ -1,11 +1,15 @@
-"""A scripted model server on loopback, for testing agents through the real client, parser and loop."""
+"""Tests agents through the real client, parser and loop: against a scripted server on loopback, or a recording."""
 
+from playhead.testing.playback import RecordingMismatch
+from playhead.testing.recording import Recording
 from playhead.testing.replies import Gate, Reply, calls, drops, errors, fails, raw, says, thinks, uses
 from playhead.testing.server import ReceivedRequest, ScriptedServer
 
 __all__ = [
     "Gate",
     "ReceivedRequest",
+    "Recording",
+    "RecordingMismatch",
     "Reply",
     "ScriptedServer",
     "calls",

@@ -1,0 +1,8 @@
+"""A session's active branch, with every request and response, as one JSON file. docs/exporting.md has the format."""
+
+from playhead.archive.contents import Archive, ArchiveError
+from playhead.archive.reading import loads
+from playhead.archive.stores import export_session, import_session
+from playhead.archive.writing import dumps
+
+__all__ = ["Archive", "ArchiveError", "dumps", "export_session", "import_session", "loads"]

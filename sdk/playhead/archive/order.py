@@ -1,0 +1,50 @@
+"""Whether entries form a branch that the loop could have written, and so one that it can go on from."""
+
+from typing import assert_never
+
+from playhead import entries
+from playhead.context import Context
+from playhead.state import RunState
+
+
+class Branch:
+    def __init__(self) -> None:
+        self.entries: list[entries.Entry] = []
+        self._ids: set[entries.EntryId] = set()
+        self._state = RunState()
+        self._context = Context()
+
+    def add(self, entry: entries.Entry) -> None:
+        """Raises ValueError or ConfigError for an entry that cannot come next."""
+        if entry.id in self._ids:
+            raise ValueError("an earlier entry has the same id")
+        if not self.entries and not isinstance(entry, entries.RunStarted):
+            raise ValueError("a branch begins with run_started")
+        if problem := _problem(entry, self._state):
+            raise ValueError(f"{entry.type} cannot come here, since {problem}")
+        self._context.apply(entry)
+        self._state = self._state.after(entry)
+        self._ids.add(entry.id)
+        self.entries.append(entry)
+
+
+def _problem(entry: entries.Entry, state: RunState) -> str | None:
+    no_run = None if state.is_open else "no run is open"
+    unanswered = "a tool call has no result" if state.calls else None
+    match entry:
+        case entries.RunStarted():
+            return "the run before it has not ended" if state.is_open else None
+        case entries.InputAdded() | entries.RepeatNoticed() | entries.ModelCalled() | entries.RunEnded():
+            return no_run or unanswered or ("a model call has not ended" if state.generating else None)
+        case entries.AttemptFailed() | entries.OutputAdded() | entries.ReplyEnded() | entries.ReplyInterrupted():
+            return None if state.generating else "no model call is under way"
+        case entries.CallStarted() | entries.CallSuspended() | entries.CallReleased() | entries.CallAnswered():
+            return None if entry.call in state.calls else "its call is not open"
+        case entries.RunPaused():
+            return no_run
+        case entries.Branched():
+            return unanswered
+        case entries.ItemEdited():
+            return None  # The context knows what can be edited.
+        case _:
+            assert_never(entry)

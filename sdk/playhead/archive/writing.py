@@ -1,0 +1,89 @@
+import base64
+import json
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from playhead import _json
+from playhead._version import __version__
+from playhead.archive import layout, steps
+from playhead.archive.contents import Archive, ArchiveError
+from playhead.entries import Entry, ModelCalled, dump_entry
+from playhead.generation import Attempt, Generation
+from playhead.redaction import masked
+from playhead.request import Part, Repair
+
+
+def dumps(archive: Archive) -> bytes:
+    """The file, in ASCII. The same archive always gives the same bytes."""
+    calls = [entry.id for entry in archive.entries if isinstance(entry, ModelCalled)]
+    if calls != [generation.id for generation in archive.generations]:
+        raise ArchiveError("This session cannot be exported: the record of one of its model calls is missing.")
+    before = [None, *archive.generations]
+    document = {
+        "format": layout.FORMAT,
+        "version": layout.VERSION,
+        "written_by": f"playhead {__version__}",
+        "checksum": "",
+        "title": archive.title,
+        "entries": [_entry(entry) for entry in archive.entries],
+        "generations": [_generation(*pair) for pair in zip(before, archive.generations, strict=False)],
+    }
+    document["checksum"] = layout.checksum(document)
+    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    fields: dict[str, Any] = json.loads(dump_entry(entry))
+    if "item" in fields:
+        fields["item"] = _json.to_text(fields["item"])
+    return fields
+
+
+def _generation(before: Generation | None, generation: Generation) -> dict[str, Any]:
+    request, earlier = generation.request, before.request if before else None
+    return {
+        "id": generation.id,
+        "provider": generation.provider,
+        "family": generation.family,
+        "model": generation.model,
+        "status": generation.status,
+        "url": request.url,
+        "headers": masked(request.headers),
+        "settings": _json.to_text(generation.setup.settings.redacted().model_dump(exclude_defaults=True)),
+        "instructions": steps.between(
+            before.setup.instructions if before else (), generation.setup.instructions, asdict
+        ),
+        "tools": steps.between(_tools(before), _tools(generation), _tool),
+        "parts": steps.between(earlier.parts if earlier else (), request.parts, _part),
+        "repairs": steps.between(earlier.repairs if earlier else (), request.repairs, Repair._asdict),
+        "attempts": [_attempt(attempt) for attempt in generation.attempts],
+        "output": [_json.to_text(item) for item in generation.output],
+        "usage": generation.usage.model_dump(),
+        "cut_off": generation.cut_off,
+    }
+
+
+def _tools(generation: Generation | None) -> Sequence[tuple[Hashable, ...]]:
+    specs = generation.setup.tools if generation else ()
+    return [(spec.name, spec.description, _json.to_text(spec.parameters)) for spec in specs]
+
+
+def _tool(fields: tuple[Hashable, ...]) -> dict[str, Any]:
+    return dict(zip(("name", "description", "parameters"), fields, strict=True))
+
+
+def _part(part: Part) -> dict[str, Any]:
+    return {"kind": part.origin.kind, "ref": part.origin.ref, **_bytes(part.data)}
+
+
+def _attempt(attempt: Attempt) -> dict[str, Any]:
+    error = attempt.error and attempt.error.model_dump()
+    return {**asdict(attempt), "headers": masked(attempt.headers), "body": _bytes(attempt.body), "error": error}
+
+
+def _bytes(data: bytes) -> dict[str, str]:
+    try:
+        return {"text": data.decode()}
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(data).decode()}

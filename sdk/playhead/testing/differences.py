@@ -1,0 +1,125 @@
+"""Says in a few lines how a request differs from the recorded one: which part, and what in it."""
+
+import difflib
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
+
+from playhead.debug import parts
+from playhead.debug.diffs import shared_start
+from playhead.request import Request
+
+_FINDINGS = 5
+_LINES = 30
+_WIDTH = 160
+
+
+def between_requests(recorded: Request, made: Request, varying: tuple[str, ...]) -> str:
+    """Empty if they are the same bytes, but for the rest of any instruction line that begins as one of `varying`."""
+    if recorded.body == made.body:
+        return ""
+    try:
+        old, new = parts.read(recorded), parts.read(made)
+        texts = _instructions(old, varying), _instructions(new, varying)
+        if texts[0] == texts[1] and _without_instructions(recorded) == _without_instructions(made):
+            return ""
+        findings = [
+            *_model(recorded, made),
+            *_lines(*texts),
+            *_tools(old, new),
+            *_items(old, new),
+            *_settings(old, new),
+        ]
+    except ValueError:  # Another adapter's parts.
+        findings = []
+    if not findings:
+        bodies = (request.body.decode(errors="replace") for request in (recorded, made))
+        findings = [f"The bytes differ:\n{between_texts(*bodies)}"]
+    more = [f"And {len(findings) - _FINDINGS} more."] if len(findings) > _FINDINGS else []
+    return "\n\n".join([*findings[:_FINDINGS], *more, "(- recorded, + now)"])
+
+
+def between_values(recorded: object, now: object) -> str:
+    return between_texts(*(json.dumps(value, indent=1, ensure_ascii=False) for value in (recorded, now)))
+
+
+def between_texts(recorded: str, now: str) -> str:
+    old, new = (text.split("\n") if text else [] for text in (recorded, now))
+    first = shared_start(old, new)
+    # A long line is shown from shortly before the place where the first difference is.
+    column = shared_start(old[first], new[first]) if first < min(len(old), len(new)) else 0
+    start = column - _WIDTH // 2 if column > _WIDTH - 20 else 0
+    lines = list(islice(difflib.unified_diff(old, new, n=1), 3, _LINES + 4))
+    shown = ["  ..." if line.startswith("@@") else f"{line[0]} {_clip(line[1:], start)}" for line in lines[:_LINES]]
+    return "\n".join([*shown, *(["  ..."] if len(lines) > _LINES else [])])
+
+
+def _clip(line: str, start: int) -> str:
+    start = start if len(line) > max(start, _WIDTH) else 0
+    text = ("..." if start else "") + line[start : start + _WIDTH] + ("..." if len(line) > start + _WIDTH else "")
+    # What cannot be seen is often the very difference, and a model's text must not steer the terminal.
+    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return text.rstrip(" ") + "·" * (len(text) - len(text.rstrip(" ")))
+
+
+def _without_instructions(request: Request) -> bytes:
+    return b"".join([part.data for part in request.parts if part.origin.kind != "instructions"])
+
+
+def _instructions(read: Sequence[parts.ReadPart], varying: tuple[str, ...]) -> list[str]:
+    text = "".join(part.text for part in read if part.kind == "instructions")
+    lines = text.split("\n") if text else []
+    return [next((f"{start}..." for start in varying if line.startswith(start)), line) for line in lines]
+
+
+def _model(recorded: Request, made: Request) -> Iterator[str]:
+    old, new = (
+        "".join(part.data.decode().removeprefix("{") for part in request.parts if part.origin.kind == "model")
+        for request in (recorded, made)
+    )
+    if old != new:
+        yield f"The model is another:\n{between_texts(old, new)}"
+
+
+def _lines(old: list[str], new: list[str]) -> Iterator[str]:
+    if old != new:
+        diff = between_texts("\n".join(old), "\n".join(new))
+        yield f"The instructions changed at line {shared_start(old, new) + 1}:\n{diff}"
+
+
+def _tools(recorded: Sequence[parts.ReadPart], made: Sequence[parts.ReadPart]) -> Iterator[str]:
+    old, new = ({part.ref: part.text for part in side if part.kind == "tool"} for side in (recorded, made))
+    yield from (f"Tool {name!r} was recorded, but the agent no longer has it." for name in old if name not in new)
+    yield from (f"Tool {name!r} is new: it is not in the recording." for name in new if name not in old)
+    if old.keys() == new.keys() and list(old) != list(new):
+        yield f"The tools are in another order:\n{between_texts(', '.join(old), ', '.join(new))}"
+    for name in [name for name in old if old[name] != new.get(name, old[name])]:
+        was, now = json.loads(old[name]), json.loads(new[name])
+        descriptions = str(was.pop("description", "")), str(now.pop("description", ""))
+        if descriptions[0] != descriptions[1]:
+            yield f"The description of tool {name!r} changed:\n{between_texts(*descriptions)}"
+        if diff := between_values(was, now):
+            yield f"The schema of tool {name!r} changed:\n{diff}"
+
+
+def _items(recorded: Sequence[parts.ReadPart], made: Sequence[parts.ReadPart]) -> Iterator[str]:
+    """Only the first, since one that is added or left out shifts all the rest."""
+    sides = ([f"{part.label}: {part.text}" for part in side if part.kind == "entry"] for side in (recorded, made))
+    for number, (old, new) in enumerate(zip_longest(*sides, fillvalue=""), 1):
+        if old != new:
+            yield f"Item {number} of the conversation changed:\n{between_texts(old, new)}"
+            return
+
+
+def _settings(recorded: Sequence[parts.ReadPart], made: Sequence[parts.ReadPart]) -> Iterator[str]:
+    old, new = (
+        "\n".join(
+            f"{name}: {json.dumps(value)}"
+            for part in side
+            if part.kind == "settings"
+            for name, value in json.loads(part.text).items()
+        )
+        for side in (recorded, made)
+    )
+    if old != new:
+        yield f"The settings changed:\n{between_texts(old, new)}"

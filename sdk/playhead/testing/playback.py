@@ -1,0 +1,131 @@
+"""Walks a recorded branch, and has the agent take each of its own steps again with the loop's code.
+
+What people and accidents did (messages, stops, crashes, answers, edits, branches) is not acted out. The recorded
+entries are the history at every step, so all of that is simply there, under the ids that it had.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from playhead.agent import Agent
+from playhead.archive import Archive
+from playhead.calling import answer_calls
+from playhead.context import Context
+from playhead.entries import CallAnswered, CallSuspended, Entry, ModelCalled
+from playhead.errors import FatalToolError, ModelError
+from playhead.generating import call_model
+from playhead.generation import Generation
+from playhead.journal import Journal
+from playhead.run import Run
+from playhead.sessions import MemoryStore
+from playhead.state import OpenCall, RunState
+from playhead.testing import differences
+from playhead.testing.offline import RecordedTransport, StandIn, offline
+
+
+class RecordingMismatch(AssertionError):
+    """The agent no longer does what was recorded."""
+
+
+class _Rehearsal(Journal):
+    """Lets the loop take one step from a given state, and keeps what it wrote without acting on it."""
+
+    def __init__(
+        self, state: RunState, context: Context, check: Callable[[Generation], None] = lambda generation: None
+    ) -> None:
+        super().__init__(MemoryStore(), "recording", [], lambda entry: None)
+        self.state, self.context = state, context
+        self.written: list[Entry] = []
+        self.generation: Generation | None = None
+        self._check = check
+
+    async def append(self, *entries: Entry, generation: Generation | None = None) -> None:
+        if generation and isinstance(entries[0], ModelCalled):
+            self._check(generation)
+            self.generation = generation
+        self.written += entries
+
+
+class Playback:
+    def __init__(
+        self, archive: Archive, agents: Mapping[int, Agent], *, run_tools: bool, context: Any, varying: tuple[str, ...]
+    ) -> None:
+        self._archive = archive
+        self._agents = agents
+        self._run_tools = run_tools
+        self._data = context
+        self._varying = varying
+        self._agent = agents[1]
+        self._number = 0
+        self._state = RunState()
+        self._context = Context()
+
+    async def play(self) -> None:
+        for entry in self._archive.entries:
+            if isinstance(entry, ModelCalled):
+                self._number += 1
+                self._agent = self._agents.get(self._number, self._agent)
+                await self._call_model(self._archive.generations[self._number - 1])
+            elif self._run_tools and isinstance(entry, CallAnswered | CallSuspended) and _is_a_tools_word(entry):
+                await self._call_tool(self._state.calls[entry.call], entry)
+            self._state = self._state.after(entry)
+            self._context.apply(entry)
+
+    async def _call_model(self, recorded: Generation) -> None:
+        if self._state.turns >= self._agent.max_turns:
+            raise self._unused(f"The agent stops at its max_turns of {self._agent.max_turns}")
+
+        def check(made: Generation) -> None:
+            if found := differences.between_requests(recorded.request, made.request, self._varying):
+                raise RecordingMismatch(f"The request of {self._place} differs from the recording.\n\n{found}")
+
+        journal, transport = _Rehearsal(self._state, self._context, check), RecordedTransport(recorded)
+        try:
+            await call_model(self._run(offline(self._agent, recorded, transport), journal))
+        except ModelError as error:
+            if recorded.status == "completed":
+                raise RecordingMismatch(f"The recorded reply to {self._place} cannot be read. {error}") from None
+        if journal.generation is None or not transport.used:
+            raise self._unused("The agent's model sent no request")
+        if recorded.status == "completed" and journal.generation.output != recorded.output:
+            found = differences.between_values(recorded.output, journal.generation.output)
+            raise RecordingMismatch(f"The recorded reply to {self._place} is now read differently.\n\n{found}")
+
+    async def _call_tool(self, call: OpenCall, recorded: CallAnswered | CallSuspended) -> None:
+        if isinstance(self._agent.tool(call.name), StandIn):
+            return
+        journal = _Rehearsal(RunState(calls={call.id: OpenCall(call.id, call.item)}), self._context)
+        with contextlib.suppress(FatalToolError):  # Its result is written first.
+            await answer_calls(self._run(self._agent, journal))
+        result = journal.written[-1]
+        assert isinstance(result, CallAnswered | CallSuspended)
+        if _said(result) != _said(recorded):
+            trace = f"\n\n{result.traceback}" if isinstance(result, CallAnswered) and result.traceback else ""
+            raise RecordingMismatch(
+                f"The result of tool {call.name!r}, called in {self._place}, differs from the recording.\n\n"
+                f"{differences.between_texts(_said(recorded), _said(result))}{trace}"
+            )
+
+    def _run(self, agent: Agent, journal: Journal) -> Run:
+        return Run(agent, journal, self._data, lambda event: None, asyncio.get_running_loop().create_future())
+
+    @property
+    def _place(self) -> str:
+        return f"model call {self._number} of {len(self._archive.generations)}"
+
+    def _unused(self, why: str) -> RecordingMismatch:
+        left = len(self._archive.generations) - self._number + 1
+        return RecordingMismatch(f"{why}, so the recording is left unused from {self._place} on: {left} in all.")
+
+
+def _is_a_tools_word(entry: CallAnswered | CallSuspended) -> bool:
+    """As opposed to a person's, or the runtime's on a call that was stopped, timed out or lost in a crash."""
+    if isinstance(entry, CallSuspended):
+        return entry.reason in ("input", "auth")
+    return entry.outcome in ("ok", "error") and not entry.by_person
+
+
+def _said(entry: CallAnswered | CallSuspended) -> str:
+    return entry.output if isinstance(entry, CallAnswered) else f"(waits for a person) {entry.prompt}"

@@ -1,0 +1,86 @@
+"""Works out from a session's model calls which agents made them."""
+
+import re
+from dataclasses import dataclass, replace
+
+from playhead.agent import DEFAULT_MAX_TURNS
+from playhead.archive import Archive
+from playhead.debug.diffs import shared_start
+from playhead.entries import ModelCalled, RunStarted
+from playhead.generation import Generation
+from playhead.prompt import Setup
+from playhead.state import RunState
+
+
+@dataclass
+class Stage:
+    """A stretch of model calls that one agent, unchanged, would make."""
+
+    call: int
+    """The number of its first, from 1."""
+    name: str
+    generation: Generation
+    """Its first."""
+    max_turns: int = DEFAULT_MAX_TURNS
+
+
+def find_stages(archive: Archive) -> tuple[list[Stage], tuple[str, ...]]:
+    """The stages, and the beginnings of the instruction lines that vary within them."""
+    varying = _varying(archive)
+    stages: list[Stage] = []
+    state, name, calls = RunState(), "", enumerate(archive.generations, 1)
+    for entry in archive.entries:
+        if isinstance(entry, RunStarted):
+            name = entry.agent
+        elif isinstance(entry, ModelCalled):
+            number, generation = next(calls)
+            if not stages or not _would_make(stages[-1].generation, generation, state, varying):
+                stages.append(Stage(number, name, generation))
+            stages[-1].max_turns = max(stages[-1].max_turns, state.turns + 1)
+        state = state.after(entry)
+    return stages, varying
+
+
+def _would_make(first: Generation, later: Generation, state: RunState, varying: tuple[str, ...]) -> bool:
+    choice = first.setup.settings.tool_choice
+    if state.closing:  # The loop sets the choice aside in these two cases.
+        choice = "none"
+    elif state.turns and choice not in (None, "none"):
+        choice = "auto"
+    expected = replace(first.setup, settings=first.setup.settings.model_copy(update={"tool_choice": choice}))
+    return first.model == later.model and _sent(expected, varying) == _sent(later.setup, varying)
+
+
+def _sent(setup: Setup, varying: tuple[str, ...]) -> str:
+    """As text, since the order of a dict's keys counts."""
+    lines = [next((start for start in varying if line.startswith(start)), line) for line in _lines(setup)]
+    return repr((lines, setup.tools, setup.settings))
+
+
+def _lines(setup: Setup) -> list[str]:
+    return "\n\n".join(instruction.text for instruction in setup.instructions).split("\n")
+
+
+def _varying(archive: Archive) -> tuple[str, ...]:
+    """Nobody edits an agent in the middle of a run, so a line that changes there is computed, as a clock is."""
+    found: dict[str, None] = {}
+    generations = iter(archive.generations)
+    before: list[str] = []
+    for entry in archive.entries:
+        if isinstance(entry, RunStarted):
+            before = []
+        elif isinstance(entry, ModelCalled):
+            lines = _lines(next(generations).setup)
+            pairs = list(zip(before, lines, strict=True)) if len(before) == len(lines) else []
+            for start in [_beginning(old, new) for old, new in pairs if old != new]:
+                # One that a steady line begins with too would hide a change to that line.
+                if start.strip() and not any(old == new and old.startswith(start) for old, new in pairs):
+                    found[start] = None
+            before = lines
+    return tuple(start for start in found if not any(start != other and start.startswith(other) for other in found))
+
+
+def _beginning(old: str, new: str) -> str:
+    """The whole words that both begin with, up to the first digit: today's date is the same only today."""
+    shared = re.split(r"\d", old[: shared_start(old, new)], maxsplit=1)[0]
+    return shared[: shared.rfind(" ") + 1] or shared
