@@ -1,0 +1,48 @@
+"""The Inspector's Trace tab: the run that holds the selected model call."""
+
+import time
+from typing import Any
+
+from django.http import HttpRequest
+
+from apps.inspector.trace import reading, waterfall
+from apps.sessions.models import Generation, Session
+from playhead.tracing import Span
+
+TURNS = 25
+"""How many a page shows."""
+
+
+def context(request: HttpRequest, session: Session, row: Generation) -> dict[str, Any]:
+    # Runs and pages are reached through their model calls, so the selection is all that a URL needs to hold.
+    runs = [run for run in reading.runs_of(session) if run.calls]
+    position, run = next((position, run) for position, run in enumerate(runs) if row.pk in run.calls)
+    before = run.calls.index(row.pk) // TURNS * TURNS
+    calls, later = run.calls[before : before + TURNS], run.calls[before + TURNS :]
+    whole, *inside = reading.spans(run.rows(session), calls, session.pk)
+    shown = reading.in_turns(inside, before + 1, before + TURNS)
+    trace = {
+        "run": whole,
+        "selected": str(row.pk),
+        "waterfall": waterfall.lay_out(whole, shown, time.time()),
+        "position": position + 1,
+        "count": len(runs),
+        "previous": runs[position - 1].calls[0] if position else None,
+        "next": runs[position + 1].calls[0] if position + 1 < len(runs) else None,
+        "first_turn": before + 1,
+        "last_turn": before + len(calls),
+        "earlier": run.calls[before - 1] if before else None,
+        "later": later[0] if later else None,
+        "turns": len(run.calls),
+        **_totals(inside),
+    }
+    return {"trace": trace}
+
+
+def _totals(spans: list[Span]) -> dict[str, Any]:
+    counts = (span.attributes.get(name, 0) for span in spans for name in ("input_tokens", "output_tokens"))
+    return {
+        "tool_calls": len({span.attributes["call"] for span in spans if span.kind == "tool"}),
+        "tokens": sum(map(int, counts)),
+        "is_waiting": any(span.kind == "wait" and span.ended_at is None for span in spans),
+    }

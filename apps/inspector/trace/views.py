@@ -1,0 +1,37 @@
+from uuid import UUID
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_GET
+
+from apps.inspector.trace import reading, wording
+from apps.sessions import branches
+from apps.sessions.views import find_session
+from playhead.tracing import Span
+
+
+@require_GET
+def payload(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
+    """What a row of the waterfall opens to. `span` picks one of several that the entry opened."""
+    session = find_session(request, pk)
+    number = get_object_or_404(branches.rows_to(session.tip_id).only("number"), pk=entry).number
+    runs = [run for run in reading.runs_of(session) if run.start <= number < run.stop]
+    spans = reading.spans(runs[0].rows(session), [entry], session.pk) if runs else []
+    wanted = request.GET.get("span", str(entry))
+    if not (span := next((span for span in spans if span.id == wanted and span.id.startswith(str(entry))), None)):
+        raise Http404
+    context = {
+        "session": session,
+        "span": span,
+        "call": entry if span.kind in ("generation", "attempt") else None,
+        "call_tabs": ("context", "request", "response"),
+        "offset": wording.length(max(span.started_at - spans[0].started_at, 0)),
+        "asked": _asked_for(span, spans) if span.kind == "generation" else [],
+    }
+    return render(request, "inspector/trace/_payload.html", context)
+
+
+def _asked_for(generation: Span, spans: list[Span]) -> list[Span]:
+    """One span for each tool call of its reply."""
+    calls = {span.attributes["call"]: span for span in spans if span.kind == "tool" and span.turn == generation.turn}
+    return list(calls.values())

@@ -1,0 +1,38 @@
+"""How the page names spans, their endings and their lengths."""
+
+from apps.common.filters import seconds
+from playhead.tracing import Span
+
+_WAITS = {"input": "Wait for an answer", "auth": "Wait for sign-in", "approval": "Wait for approval"}
+_CAUSES = {"stopped": "stopped", "crashed": "crashed", "branched": "forked", "cut_off": "cut off"}
+_STATUSES = {"error": "failed", "interrupted": "interrupted", "not_run": "not run", "suspended": "asked"}
+
+
+def label(span: Span) -> str:
+    match span.kind:
+        case "generation":
+            return f"Turn {span.turn}"
+        case "run" | "tool":
+            return span.name or "(no name)"
+        case "wait":
+            return _WAITS.get(str(span.attributes["reason"]), "Wait for a person")
+    return span.name.capitalize()
+
+
+def note(span: Span) -> str:
+    """A word for whatever is out of the ordinary, so that colour is never the only sign."""
+    found = span.attributes
+    if span.status == "error" and int(found.get("http_status", 0)) >= 300:
+        return str(found["http_status"])
+    if span.kind == "wait" and span.status == "interrupted":
+        return "no answer"
+    return _CAUSES.get(str(found.get("cause"))) or _STATUSES.get(span.status) or ("redone" if "redone" in found else "")
+
+
+def length(value: float) -> str:
+    """trace.js counts on in the same words."""
+    if value >= 86400:
+        return f"{value // 86400:.0f} d {value % 86400 // 3600:.0f} h"
+    if value >= 3600:
+        return f"{value // 3600:.0f} h {value % 3600 // 60:.0f} min"
+    return "<1 ms" if value < 0.001 else seconds(value)
