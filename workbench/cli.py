@@ -15,8 +15,9 @@ DEFAULT_PORT = 8420
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    words = _with_command(sys.argv[1:] if argv is None else list(argv))
     try:
-        arguments = _parser().parse_args(_with_command(sys.argv[1:] if argv is None else list(argv)))
+        arguments = _parser().parse_args(words)
         # Settings read the environment, so that flags, variables and manage.py all arrive by one road.
         for name in ("data_dir", "host", "tools"):
             if value := getattr(arguments, name, None):
@@ -27,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         getattr(commands, arguments.command.replace("-", "_"))(arguments)
     except ImproperlyConfigured as error:
-        sys.exit(f"playhead: {error}")
+        print(f"playhead: {error}", file=sys.stderr)
+        sys.exit(2 if words[0] == "check" else 1)  # From `check`, 1 means that a case failed.
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -64,15 +66,41 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument(
         "--no-browser", action="store_true", default=environment.flag("NO_BROWSER"), help="only print the link"
     )
-    serve.add_argument(
-        "--tools", action="append", metavar="FILE_OR_MODULE", help="offer its @tool functions to agents; may repeat"
-    )
+    _tools_flag(serve)
     for name, summary in (("token", "print a new API token"), ("link", "print a new one-time sign-in link")):
-        command(name, summary).add_argument(
-            "--user", metavar="EMAIL", default=environment.text("USER"), help="default: the owner"
-        )
+        _user_flag(command(name, summary))
+    _check_flags(command("check", "run agents' saved cases; exits 1 if one fails, 2 if they could not be run"))
     command("forget-keys", "erase the provider keys that the present secret key cannot decrypt")
     return parser
+
+
+def _tools_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--tools", action="append", metavar="FILE_OR_MODULE", help="offer its @tool functions to agents; may repeat"
+    )
+
+
+def _user_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--user", metavar="EMAIL", default=environment.text("USER"), help="default: the owner")
+
+
+def _check_flags(check: argparse.ArgumentParser) -> None:
+    check.add_argument(
+        "--agent", metavar="NAME_OR_ID", default=environment.text("AGENT"), help="default: all with cases"
+    )
+    check.add_argument(
+        "--revision", type=_count, default=environment.text("REVISION") or None, help="default: the latest"
+    )
+    check.add_argument("--samples", type=_count, default=environment.text("SAMPLES", "3"), help="default: %(default)s")
+    check.add_argument("--junit", metavar="FILE", default=environment.text("JUNIT"), help="also write a JUnit report")
+    _tools_flag(check)
+    _user_flag(check)
+
+
+def _count(value: str) -> int:
+    if not value.isdecimal() or not 0 < int(value) < 2**31:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a whole number from 1 up")
+    return int(value)
 
 
 def _port(value: str) -> int:

@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from apps.accounts import services as accounts
 from apps.accounts.models import User
 from apps.agents import services as agents
+from workbench import check as checking
 from workbench.runtime import instance, startup
 
 
@@ -30,6 +31,10 @@ def link(arguments: Namespace) -> None:
     if not (address := instance.address()):
         raise ImproperlyConfigured("No server is running on this data folder. Start it, and it prints a link.")
     print(address + accounts.create_sign_in_path(user))
+
+
+def check(arguments: Namespace) -> None:
+    sys.exit(checking.run(_user(arguments.user), arguments))
 
 
 def forget_keys(arguments: Namespace) -> None:

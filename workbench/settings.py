@@ -20,6 +20,7 @@ ENCRYPTION_KEY = hmac.digest(_MASTER_KEY, b"secrets at rest", "sha256")
 DEBUG = environment.flag("DEBUG")
 TOOL_SOURCES = environment.names("TOOLS")
 MAX_BODY_BYTES = environment.number("MAX_BODY_BYTES", 2 * 1024 * 1024)
+MAX_IMPORT_BYTES = environment.number("MAX_IMPORT_BYTES", 128 * 1024 * 1024)
 MAX_JSON_DEPTH = environment.number("MAX_JSON_DEPTH", 100)
 MAX_EVENT_BYTES = environment.number("MAX_EVENT_BYTES", 16 * 1024 * 1024)
 MAX_RESPONSE_BYTES = environment.number("MAX_RESPONSE_BYTES", 64 * 1024 * 1024)
@@ -56,6 +57,7 @@ MIGRATION_MODULES = {
     "accounts": "migrations.accounts",
     "agents": "migrations.agents",
     "transcripts": "migrations.sessions",
+    "inspector": "migrations.inspector",
 }
 MIDDLEWARE = [
     "apps.common.middleware.guard",
@@ -158,6 +160,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_NAME_OVERRIDES": {
         "RunStatus": "apps.sessions.models.Status",
+        "JobStatus": "apps.inspector.models.JobStatus",
         "GenerationStatus": "apps.sessions.models.GenerationStatus",
     },
 }

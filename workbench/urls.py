@@ -14,7 +14,7 @@ from apps.accounts.authentication import BearerAuthentication
 from apps.agents.api import AgentViewSet, ProviderViewSet
 from apps.audit.api import EventViewSet
 from apps.common.rest.errors import no_such_route
-from apps.inspector.api import GenerationViewSet, RunGenerations
+from apps.inspector import urls as inspector
 from apps.sessions.api import RunViewSet, SessionViewSet
 from apps.sessions.views import home
 
@@ -26,15 +26,14 @@ router.register("providers", ProviderViewSet, "provider")
 router.register("agents", AgentViewSet, "agent")
 router.register("sessions", SessionViewSet, "session")
 router.register("runs", RunViewSet, "run")
-router.register("generations", GenerationViewSet, "generation")
 router.register("audit", EventViewSet, "audit")
 
 schema = SpectacularJSONAPIView.as_view(
     authentication_classes=[BearerAuthentication, SessionAuthentication], permission_classes=[IsAuthenticated]
 )
 api = [
+    *inspector.api,
     *router.urls,
-    path("runs/<uuid:id>/generations", RunGenerations.as_view(), name="run-generations"),
     path("openapi.json", schema, name="schema"),
     re_path(r"", no_such_route),
 ]

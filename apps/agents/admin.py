@@ -42,7 +42,7 @@ class AgentAdmin(OwnedAdmin[Agent]):
     list_select_related = ["provider"]
     search_fields = ["name", "model"]
     fieldsets = [
-        (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns"]}),
+        (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window"]}),
         (
             "Model settings",
             {

@@ -81,7 +81,7 @@ class AgentForm(forms.ModelForm[Agent]):
 
     class Meta:
         model = Agent
-        fields = ["name", "provider", "model", "instructions", "tools", "max_turns", "settings"]
+        fields = ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "settings"]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

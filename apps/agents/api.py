@@ -33,7 +33,7 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
         model = Agent
         fields = [
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
-            *("revision", "created_at"),
+            *("context_window", "revision", "created_at"),
         ]
         extra_kwargs = {"instructions": {"trim_whitespace": False}}
 

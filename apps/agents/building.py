@@ -6,7 +6,7 @@ from django.conf import settings
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import secrets, toolbox
+from apps.agents import placeholders, secrets, toolbox
 from apps.agents.demo.model import ScriptedTransport
 from apps.agents.models import Kind, Provider, Revision
 from playhead.errors import ConfigError
@@ -50,7 +50,7 @@ def build_agent(revision: Revision | None) -> playhead.Agent:
     return playhead.Agent(
         name=revision.name,
         model=build_model(revision.provider, revision.model),
-        instructions=revision.instructions,
+        instructions=lambda: placeholders.fill(revision.instructions),
         tools=build_tools(revision.tools, revision.agent.owner),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),

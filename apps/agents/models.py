@@ -46,7 +46,9 @@ class Configuration(models.Model):
     """What makes an agent behave as it does. An agent holds the present one, and each revision a past one."""
 
     model = models.CharField(max_length=200, help_text="The model's name, as the provider spells it.")
-    instructions = models.TextField(blank=True)
+    instructions = models.TextField(
+        blank=True, help_text="{{today}} and {{now}} are replaced with the date and the time, in UTC, at each call."
+    )
     tools = JSONText(default=list, blank=True)
     settings = JSONText(default=dict, blank=True)
     approval_mode = models.CharField(max_length=20, choices=ApprovalMode, default=ApprovalMode.NEVER)
@@ -54,6 +56,12 @@ class Configuration(models.Model):
         default=DEFAULT_MAX_TURNS,
         validators=[MinValueValidator(1), MaxValueValidator(100_000)],
         help_text="A run fails after this many model calls without an answer.",
+    )
+    context_window = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(10**9)],
+        help_text="The model's, in tokens. The Inspector then shows how full it is.",
     )
 
     class Meta:

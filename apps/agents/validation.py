@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
@@ -55,11 +56,12 @@ def check_agent(agent: Agent) -> None:
     with about("provider"):
         model = build_model(agent.provider, agent.model)
     with about("settings"):
-        settings = playhead.ModelSettings(**agent.settings)
-        for name in filter(is_secret, [*settings.extra_headers, *settings.extra_query]):
-            raise ConfigError(
-                f"{name!r} looks like a credential, and settings are not encrypted. Use the provider's key."
-            )
-        if any(printable(name + value) != name + value for name, value in settings.extra_query.items()):
-            raise ConfigError("extra_query holds a character that a URL cannot carry.")
-        model.encode(Prompt(playhead.Agent(name=agent.name, model=model, tools=tools, settings=settings).setup, ()))
+        built = playhead.Agent(name=agent.name, model=model, tools=tools, settings=check_settings(agent.settings))
+        model.encode(Prompt(built.setup, ()))
+
+
+def check_settings(values: dict[str, Any]) -> playhead.ModelSettings:
+    settings = playhead.ModelSettings(**values)
+    for name in filter(is_secret, [*settings.extra_headers, *settings.extra_query]):
+        raise ConfigError(f"{name!r} looks like a credential, and settings are not encrypted. Use the provider's key.")
+    return settings

@@ -36,6 +36,11 @@ def pretty_json(value: object) -> SafeString:
 
 
 @register.filter
+def json_line(value: object) -> str:
+    return text.printable(json.dumps(value, ensure_ascii=False))
+
+
+@register.filter
 def ago(moment: datetime) -> str:
     passed = (timezone.now() - moment).total_seconds()
     for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
@@ -51,3 +56,14 @@ def seconds(value: float | None) -> str:
     if value < 1:
         return f"{max(value, 0) * 1000:.0f} ms"
     return f"{value:.1f} s" if value < 60 else f"{value // 60:.0f} min {value % 60 // 1:.0f} s"
+
+
+@register.filter
+def few_lines(unchanged: str) -> str:
+    """What a diff shows of a stretch that did not change: its edges."""
+    lines = unchanged.split("\n")[:-1]
+    return (
+        unchanged
+        if len(lines) <= 7
+        else "\n".join([*lines[:2], f"… {len(lines) - 4} unchanged lines", *lines[-2:], ""])
+    )

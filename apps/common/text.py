@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
+def as_typed(text: str) -> str:
+    """What comes back from a text box that was filled with this text. Browsers rewrite line ends."""
+    return re.sub("\r\n?", "\n", printable(text))
+
+
 def one_line(text: str, limit: int) -> str:
     line = " ".join(printable(text[: limit * 10]).split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"

@@ -14,7 +14,15 @@ from rest_framework.response import Response
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import ReadViewSet
 from apps.common.rest.parsing import validated
-from apps.inspector import captures, parts
+from apps.inspector import captures
+from apps.inspector.blames import services as blames
+from apps.inspector.blames.api import BlameInput, BlameSerializer
+from apps.inspector.lens.api import ContextSerializer
+from apps.inspector.lens.reading import Reading
+from apps.inspector.models import Job, JobKind
+from apps.inspector.replays import services as replays
+from apps.inspector.replays.api import ReplayInput, ReplaySerializer, ReplaySummarySerializer
+from apps.inspector.subjects import Subject
 from apps.sessions import generations
 from apps.sessions.models import Generation, GenerationStatus, Run
 from apps.sessions.serializers import FailureSerializer, UsageSerializer
@@ -55,25 +63,6 @@ class GenerationSerializer(serializers.Serializer[Any]):
         return super().to_representation({"row": instance, "record": generations.summary(instance)})
 
 
-class PartSerializer(serializers.Serializer[Any]):
-    kind = serializers.CharField(help_text="Its origin: instructions, tool, entry or settings.")
-    ref = serializers.CharField(help_text="Which one: the instruction's source, the tool's name or the entry's id.")
-    role = serializers.CharField()
-    text = serializers.CharField()
-    size = serializers.IntegerField(help_text="In bytes, as sent.")
-
-
-class RepairSerializer(serializers.Serializer[Any]):
-    action = serializers.CharField()
-    entry = serializers.CharField()
-    reason = serializers.CharField()
-
-
-class ContextSerializer(serializers.Serializer[Any]):
-    parts = PartSerializer(many=True)
-    repairs = RepairSerializer(many=True)
-
-
 class AttemptChoice(serializers.Serializer[Any]):
     attempt = serializers.IntegerField(required=False, min_value=1, help_text="The last one by default.")
 
@@ -89,21 +78,58 @@ class GenerationViewSet(ReadViewSet[Generation]):
     @action(detail=True, url_path="request", url_name="request")
     def request_body(self, request: Request, id: str) -> HttpResponse:
         """The exact bytes that were sent."""
-        return captures.request_bytes(self.get_object())
+        return captures.request_bytes(generations.load(self.get_object()))
 
     @extend_schema(parameters=[AttemptChoice], responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True, url_path="response", url_name="response")
     def response_body(self, request: Request, id: str) -> HttpResponse:
         """The exact bytes that came back."""
-        row = self.get_object()
-        return captures.response_bytes(row, validated(AttemptChoice, request.query_params, request).get("attempt"))
+        call = generations.summary(self.get_object())
+        return captures.response_bytes(call, validated(AttemptChoice, request.query_params, request).get("attempt"))
 
     @extend_schema(responses=ContextSerializer)
     @action(detail=True)
     def context(self, request: Request, id: str) -> Response:
-        """The request's parts with their origins, and what the adapter had to repair."""
-        sent = generations.load(self.get_object()).request
-        return Response(ContextSerializer({"parts": parts.read(sent), "repairs": sent.repairs}).data)
+        """The request's parts with their origins and tokens, the adapter's repairs, and what changed."""
+        return Response(ContextSerializer(Reading(Subject(self.get_object()))).data)
+
+    @extend_schema(responses={(200, "text/plain"): OpenApiTypes.STR})
+    @action(detail=True)
+    def curl(self, request: Request, id: str) -> HttpResponse:
+        """A shell command that sends the same bytes, with a variable in place of the key."""
+        return captures.curl(generations.load(self.get_object()))
+
+    @extend_schema(responses=ReplaySummarySerializer(many=True))
+    @action(detail=True)
+    def replays(self, request: Request, id: str) -> Response:
+        """The call's replays, newest first."""
+        return self._jobs(JobKind.REPLAY, ReplaySummarySerializer)
+
+    @extend_schema(request=ReplayInput, responses={202: ReplaySerializer})
+    @replays.mapping.post
+    def start_replay(self, request: Request, id: str) -> Response:
+        """Make the call again. With no edits it sends the same bytes. It runs no tool and changes no session."""
+        subject = Subject(self.get_object())
+        job = replays.start(subject, by=signed_in(request), **validated(ReplayInput, request.data, request))
+        return Response(ReplaySerializer(job).data, status=202)
+
+    @extend_schema(responses=BlameSerializer(many=True))
+    @action(detail=True)
+    def blames(self, request: Request, id: str) -> Response:
+        """The call's blames, newest first."""
+        return self._jobs(JobKind.BLAME, BlameSerializer)
+
+    @extend_schema(request=BlameInput, responses={202: BlameSerializer})
+    @blames.mapping.post
+    def start_blame(self, request: Request, id: str) -> Response:
+        """Search the call's context for the parts that cause an outcome, in at most `max_calls` model calls."""
+        subject = Subject(self.get_object())
+        job = blames.start(subject, by=signed_in(request), **validated(BlameInput, request.data, request))
+        return Response(BlameSerializer(job).data, status=202)
+
+    def _jobs(self, kind: JobKind, serializer: type[serializers.Serializer[Any]]) -> Response:
+        jobs: Any = Job.objects.visible_to(signed_in(self.request)).filter(generation=self.get_object(), kind=kind)
+        return self.get_paginated_response(serializer(self.paginate_queryset(jobs), many=True).data)
 
 
 class RunGenerations(generics.ListAPIView[Generation]):

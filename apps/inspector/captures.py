@@ -3,23 +3,26 @@
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
-from apps.sessions import generations
-from apps.sessions.models import Generation
-from playhead.generation import Attempt
+from playhead.debug import as_curl
+from playhead.generation import Attempt, Generation
 
 
-def request_bytes(row: Generation) -> HttpResponse:
-    return _download(generations.load(row).request.body, "application/json", f"request-{row.pk}.json")
+def request_bytes(generation: Generation) -> HttpResponse:
+    return _download(generation.request.body, "application/json", f"request-{generation.id}.json")
 
 
-def response_bytes(row: Generation, number: int | None) -> HttpResponse:
+def response_bytes(generation: Generation, number: int | None) -> HttpResponse:
     """Of one attempt, counted from 1, or of the last."""
-    attempts = generations.summary(row).attempts
+    attempts = generation.attempts
     if number is not None and not 1 <= number <= len(attempts):
         raise ValidationError({"attempt": f"This generation has {len(attempts)} recorded attempts."})
     attempt = attempts[(number or 0) - 1] if attempts else Attempt()
     # Never the provider's own content type: a web page that it sent must not become a page of this site.
-    return _download(attempt.body, "text/plain; charset=utf-8", f"response-{row.pk}.txt")
+    return _download(attempt.body, "text/plain; charset=utf-8", f"response-{generation.id}.txt")
+
+
+def curl(generation: Generation) -> HttpResponse:
+    return _download(as_curl(generation).encode(), "text/plain; charset=utf-8", f"request-{generation.id}.sh")
 
 
 def _download(data: bytes, content_type: str, name: str) -> HttpResponse:

@@ -1,22 +1,40 @@
+"""The Inspector's panel, and the tabs that show a call's bytes."""
+
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.utils.http import urlencode
 from django.views.decorators.http import require_GET
 from django_htmx.http import replace_url
 
-from apps.accounts.models import signed_in
-from apps.inspector import captures, parts
+from apps.inspector import captures, guide
+from apps.inspector.blames import views as blames
+from apps.inspector.cases import views as cases
+from apps.inspector.lens import views as lens
+from apps.inspector.replays import views as replays
+from apps.inspector.subjects import Subject
+from apps.inspector.trace import tab as trace
 from apps.sessions import branches, generations
-from apps.sessions.models import Generation
+from apps.sessions.models import Generation, Session
 from apps.sessions.views import find_session
+from playhead import Generation as Call
+from playhead.debug.parts import read_item
 
-_TABS = ("context", "request", "response")
+_TABS = {
+    "context": "inspector/lens/_tab.html",
+    "request": "inspector/_request.html",
+    "response": "inspector/_response.html",
+    "trace": "inspector/trace/_tab.html",
+    "replay": "inspector/replays/_tab.html",
+    "blame": "inspector/blames/_tab.html",
+    "case": "inspector/cases/_tab.html",
+}
+_WORKED_ON = ("replay", "blame", "case")
+"""These hold a form, which must not be replaced under the typist when the session goes on."""
 _SHOWN_BYTES = 256 * 1024
-_SHOWN_PARTS = 200
 
 
 class Selection(forms.Form):
@@ -27,6 +45,10 @@ class Selection(forms.Form):
     raw = forms.BooleanField(required=False)
     attempt = forms.IntegerField(required=False, min_value=1)
     all = forms.BooleanField(required=False)
+    job = forms.UUIDField(required=False)
+    sample = forms.UUIDField(required=False)
+    edit = forms.BooleanField(required=False)
+    item = forms.UUIDField(required=False)
 
     def chosen(self) -> dict[str, Any]:
         """What is not understood is left out, so that a mangled link still opens the session."""
@@ -39,37 +61,58 @@ def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
     """Shows the chosen model call. With none chosen it follows the latest."""
     session, chosen = find_session(request, pk), Selection(request.GET).chosen()
     calls = list(branches.rows_to(session.tip_id).filter(type="model_called").values_list("pk", flat=True))
+    tab = chosen.get("tab", "context")
     if chosen.get("call") not in calls:
         chosen.pop("call", None)
-    context: dict[str, Any] = {"session": session, "chosen": chosen, "tab": chosen.get("tab", _TABS[0]), "tabs": _TABS}
+    if calls and tab in _WORKED_ON:
+        chosen.setdefault("call", calls[-1])
+    context: dict[str, Any] = {"session": session, "chosen": chosen, "tab": tab, "tabs": list(_TABS)}
     if calls:
         position = calls.index(chosen["call"]) if "call" in chosen else len(calls) - 1
-        row = Generation.objects.get(pk=calls[position])
+        row = Generation.objects.select_related("entry__run__revision__agent").get(pk=calls[position])
+        generation = generations.summary(row)
         context |= {
+            "generation": generation,
+            "last_attempt": generation.attempts[-1] if generation.attempts else None,
             "position": position + 1,
             "count": len(calls),
             "previous": calls[position - 1] if position else None,
             "next": calls[position + 1] if position + 1 < len(calls) else None,
-            **_tab(row, context["tab"], chosen),
+            "template": _TABS[tab],
+            "is_settled": tab in _WORKED_ON or ("call" in chosen and row.status != "running" and tab != "trace"),
+            "guide": guide.next_step(session, chosen),
+            **_tab(request, session, Subject(row), generation, chosen),
         }
     query = f"?{urlencode(chosen)}" if chosen else ""
     return replace_url(render(request, "inspector/_panel.html", context), session.get_absolute_url() + query)
 
 
-def _tab(row: Generation, tab: str, chosen: dict[str, Any]) -> dict[str, Any]:
-    generation = generations.summary(row) if tab == "response" else generations.load(row)
-    attempts = generation.attempts
-    context: dict[str, Any] = {"generation": generation, "last_attempt": attempts[-1] if attempts else None}
-    if tab == "context":
-        read = parts.read(generation.request)
-        hidden = 0 if chosen.get("all") else max(len(read) - _SHOWN_PARTS, 0)
-        return context | {"parts": read[hidden:], "hidden": hidden}
-    if tab == "request":
-        return context | _excerpt(generation.request.body, generation.request.headers)
-    number = min(chosen.get("attempt", len(attempts)), len(attempts))
-    attempt = attempts[number - 1] if attempts else None
-    context |= {"attempt": attempt, "number": number, "output": parts.read_output(generation.output)}
-    return context | _excerpt(attempt.body, attempt.headers) if attempt else context
+def _tab(
+    request: HttpRequest, session: Session, subject: Subject, call: Call, chosen: dict[str, Any]
+) -> dict[str, Any]:
+    match chosen.get("tab"):
+        case "request":
+            return _excerpt(subject.generation.request.body, call.request.headers)
+        case "response":
+            return _response(call, chosen)
+        case "trace":
+            return trace.context(request, session, subject.row)
+        case "replay":
+            return replays.tab(request, subject, chosen)
+        case "blame":
+            return blames.tab(request, subject, chosen)
+        case "case":
+            return cases.tab(request, subject, chosen)
+    return lens.tab(session, subject, chosen)
+
+
+def _response(call: Call, chosen: dict[str, Any]) -> dict[str, Any]:
+    if not call.attempts:
+        return {}
+    number = min(chosen.get("attempt", len(call.attempts)), len(call.attempts))
+    attempt = call.attempts[number - 1]
+    output = [read_item(item) for item in call.output]
+    return {"attempt": attempt, "number": number, "output": output} | _excerpt(attempt.body, attempt.headers)
 
 
 def _excerpt(data: bytes, headers: dict[str, str]) -> dict[str, Any]:
@@ -83,13 +126,10 @@ def _excerpt(data: bytes, headers: dict[str, str]) -> dict[str, Any]:
 
 @require_GET
 def request_body(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return captures.request_bytes(_find(request, pk))
+    return captures.request_bytes(Subject.find(request, pk).generation)
 
 
 @require_GET
 def response_body(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return captures.response_bytes(_find(request, pk), Selection(request.GET).chosen().get("attempt"))
-
-
-def _find(request: HttpRequest, pk: UUID) -> Generation:
-    return get_object_or_404(Generation.objects.visible_to(signed_in(request)), pk=pk)
+    call = generations.summary(Subject.find(request, pk).row)
+    return captures.response_bytes(call, Selection(request.GET).chosen().get("attempt"))

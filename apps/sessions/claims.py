@@ -1,7 +1,8 @@
 """The runtime's side of a run: taking it, writing to it under a claim, and giving it up."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 from uuid import UUID, uuid4
 
 from django.db import transaction
@@ -10,18 +11,21 @@ import playhead
 from apps.sessions import branches, generations, journal
 from apps.sessions.models import WORKING, InboxItem, Run, Session, Status
 from playhead import entries, transitions
-from playhead.errors import SessionConflict
+from playhead.errors import SessionConflict, StoreError
 from playhead.sessions.packing import Packer
+from playhead.state import RunState
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Work:
-    claimed: list[Run]
+class Work(Generic[T]):
+    claimed: list[T]
     to_stop: set[UUID]
     """Claims whose runs were asked to stop, and claims that no longer hold."""
 
 
-def survey(held: Set[UUID]) -> Work:
+def survey(held: Set[UUID]) -> Work[Run]:
     """Claim every run that nobody is working on, and report on the claims that the caller holds.
 
     One server has the data folder, so a running row under any other claim was left by a process that died.
@@ -70,7 +74,7 @@ def fail(held: Run, failure: entries.Failure) -> None:
         session, run = _under_claim(held)
     except SessionConflict:
         return
-    journal.append(session, transitions.fail(branches.state(session), failure), run)
+    _end(session, run, lambda state: transitions.fail(state, failure))
 
 
 def _under_claim(held: Run) -> tuple[Session, Run]:
@@ -82,5 +86,13 @@ def _under_claim(held: Run) -> tuple[Session, Run]:
 
 def _stop_if_asked(session: Session, run: Run) -> bool:
     if asked := run.inbox.filter(kind=InboxItem.Kind.STOP).exists():
-        journal.append(session, transitions.stop(branches.state(session)), run)
+        _end(session, run, transitions.stop)
     return asked
+
+
+def _end(session: Session, run: Run, transition: Callable[[RunState], list[entries.Entry]]) -> None:
+    try:
+        facts = transition(branches.state(session))
+    except StoreError as error:  # Its entries are damaged. Left open, it would be claimed again for ever.
+        facts = [entries.RunEnded(status="failed", error=entries.Failure.of(error))]
+    journal.append(session, facts, run)

@@ -13,7 +13,6 @@ from uuid import UUID
 
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
-from django.template.loader import render_to_string
 
 from apps.accounts.models import User
 from apps.sessions import frames, live
@@ -33,6 +32,7 @@ class PageConsumer(AsyncWebsocketConsumer):
         self._user: User = scope["user"]
         self._session: UUID | None = scope["url_route"]["kwargs"].get("pk")
         self._has: UUID | None = None
+        self._signals = {live.sessions_of(self._user.pk): "list-changed", live.jobs_of(self._user.pk): "jobs-changed"}
         self._asked = asyncio.Event()
         if not self._user.is_authenticated or not await database_sync_to_async(self._may_watch)():
             await self.close()
@@ -61,7 +61,7 @@ class PageConsumer(AsyncWebsocketConsumer):
             self._pump.cancel()
 
     async def _serve(self) -> None:
-        topics = [live.sessions_of(self._user.pk)]
+        topics = list(self._signals)
         if self._session:
             topics += [live.entries_of(self._session), live.preview_of(self._session)]
         try:
@@ -88,7 +88,7 @@ class PageConsumer(AsyncWebsocketConsumer):
                 await asyncio.sleep(min(max(_FRAME_GAP, 3 * (time.perf_counter() - began)), 0.5))
 
     async def _frame(self, changed: set[live.Topic], writer: frames.PreviewWriter) -> str:
-        html = render_to_string("sessions/_list_changed.html") if live.sessions_of(self._user.pk) in changed else ""
+        html = "".join(frames.signal(name) for topic, name in self._signals.items() if topic in changed)
         if not self._session:
             return html
         if live.entries_of(self._session) in changed:

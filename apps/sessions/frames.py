@@ -35,6 +35,11 @@ def stored(pk: UUID, user: User, has: UUID | None) -> tuple[str, UUID | None]:
     return render_to_string("sessions/_update.html", context), session.tip_id
 
 
+def signal(name: str) -> str:
+    """Has the page raise an event, on which its parts fetch what they show."""
+    return _swap("beforeend", "signal", format_html('<i data-signal="{}"></i>', name))
+
+
 @dataclass
 class _Shown:
     pieces: int = 0

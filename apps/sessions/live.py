@@ -33,6 +33,10 @@ def sessions_of(owner: UUID) -> Topic:
     return ("sessions", owner)
 
 
+def jobs_of(owner: UUID) -> Topic:
+    return ("jobs", owner)
+
+
 @dataclass
 class PreviewItem:
     first: Delta

@@ -38,6 +38,8 @@ class Session(Owned):
     run = models.ForeignKey("Run", on_delete=models.SET_NULL, null=True, editable=False, related_name="+")
     """The latest."""
     forked_from = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, editable=False, related_name="forks")
+    base = models.ForeignKey("Entry", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="+")
+    """The entry at which it was forked."""
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects = SessionQuerySet.as_manager()

@@ -47,14 +47,14 @@ def new(request: HttpRequest) -> HttpResponse:
     last_used = Session.objects.visible_to(user).order_by("-updated_at").values_list("agent", flat=True).first()
     agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last_used)) or next(iter(agents.values()))
     context = {"agents": agents.values(), "agent": agent, "suggestions": desk.SUGGESTIONS if agent.is_demo else []}
-    return render(request, "sessions/new.html", context | _listing(request))
+    return render(request, "sessions/new.html", context | sidebar(request))
 
 
 @require_GET
 def page(request: HttpRequest, pk: UUID) -> HttpResponse:
     session = find_session(request, pk)
-    context = {"session": session, "current": str(pk)} | _blocks(session.tip_id, session.length)
-    return render(request, "sessions/page.html", context | _listing(request))
+    context = {"session": session, "current": str(pk)} | _blocks(session.tip_id, _linked_number(request, session))
+    return render(request, "sessions/page.html", context | sidebar(request))
 
 
 @require_GET
@@ -67,7 +67,7 @@ def earlier(request: HttpRequest, pk: UUID, tip: UUID) -> HttpResponse:
 
 @require_GET
 def listing(request: HttpRequest) -> HttpResponse:
-    return render(request, "sessions/_list.html", {"current": request.GET.get("current")} | _listing(request))
+    return render(request, "sessions/_list.html", {"current": request.GET.get("current")} | sidebar(request))
 
 
 @require_POST
@@ -116,6 +116,15 @@ def resume(request: HttpRequest, pk: UUID, call: UUID) -> HttpResponse:
     return _done()
 
 
+def _linked_number(request: HttpRequest, session: Session) -> int:
+    """`?at=` names an entry that the page must reach back to."""
+    try:
+        linked = branches.find(session, UUID(request.GET.get("at", "")))
+    except ValueError:
+        linked = None
+    return min(session.length, linked.number + transcript.PAGE) if linked else session.length
+
+
 def _find_run(request: HttpRequest, pk: UUID) -> Run:
     return get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=pk)
 
@@ -134,7 +143,7 @@ def _blocks(tip: UUID | None, number: int) -> dict[str, Any]:
     return {"blocks": transcript.blocks(rows), "earlier": transcript.earlier(rows)}
 
 
-def _listing(request: HttpRequest) -> dict[str, Any]:
+def sidebar(request: HttpRequest) -> dict[str, Any]:
     query = request.GET.get("q", "")[:200]
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(request.GET.get("start")) or 0
     matching = Session.objects.visible_to(signed_in(request)).matching(query).select_related("agent", "run")

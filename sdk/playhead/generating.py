@@ -1,7 +1,6 @@
 """The loop's model call, and how it is written to the journal."""
 
 import asyncio
-from dataclasses import replace
 from typing import Literal
 
 from playhead import transitions
@@ -38,14 +37,7 @@ async def call_model(run: Run) -> None:
 
 def _setup(run: Run) -> Setup:
     setup, state = run.agent.setup, run.journal.state
-    choice = setup.settings.tool_choice
-    if state.closing:
-        choice = "none"
-    elif state.turns and choice not in (None, "auto", "none"):
-        choice = "auto"  # A model that must call a tool on every turn can never answer.
-    if choice == setup.settings.tool_choice:
-        return setup
-    return replace(setup, settings=setup.settings.model_copy(update={"tool_choice": choice}))
+    return setup.with_tool_choice("none") if state.closing else setup.for_turn(first=not state.turns)
 
 
 class _Recorder(Listener):

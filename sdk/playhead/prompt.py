@@ -1,7 +1,7 @@
 """A request before any provider has encoded it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playhead.entries import EntryId
@@ -34,6 +34,13 @@ class Setup:
     instructions: tuple[Instruction, ...] = ()
     tools: tuple[ToolSpec, ...] = ()
     settings: ModelSettings = field(default_factory=ModelSettings)
+
+    def with_tool_choice(self, choice: str | None) -> "Setup":
+        return replace(self, settings=self.settings.model_copy(update={"tool_choice": choice}))
+
+    def for_turn(self, *, first: bool) -> "Setup":
+        """A model that must call a tool on every turn can never answer, so that demand holds for the first only."""
+        return self if first or self.settings.tool_choice in (None, "auto", "none") else self.with_tool_choice("auto")
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,6 +44,13 @@ class ModelSettings(BaseModel):
                 raise ValueError(f"the value of {name!r} must be one line of ASCII")
         return headers
 
+    @field_validator("extra_query")
+    @classmethod
+    def _check_query(cls, query: dict[str, str]) -> dict[str, str]:
+        if not all((name + value).isprintable() for name, value in query.items()):
+            raise ValueError("it holds a character that a URL cannot carry")
+        return query
+
     def redacted(self) -> "ModelSettings":
         update = {"extra_headers": masked(self.extra_headers), "extra_query": masked(self.extra_query)}
         return self.model_copy(update=update)

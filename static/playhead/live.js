@@ -28,7 +28,7 @@
 
   document.addEventListener("htmx:wsAfterMessage", (event) => {
     for (const id of openCards) byId(id)?.setAttribute("open", "");
-    if (focused && document.activeElement === document.body) (byId(focused) ?? byId("input")).focus();
+    if (focused && document.activeElement === document.body) (byId(focused) ?? byId("input"))?.focus();
     for (const signal of [...byId("signal").children]) {
       signal.remove();
       htmx.trigger(document.body, signal.dataset.signal);

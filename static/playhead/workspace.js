@@ -1,7 +1,5 @@
-// The conversation page: its panels, its message box, scrolling and keys.
+// The conversation page: its panels, scrolling and keys.
 const workspace = document.getElementById("workspace");
-const composer = document.getElementById("composer");
-const input = document.getElementById("input");
 const scroller = document.getElementById("scroller");
 const narrow = matchMedia("(width <= 860px)");
 
@@ -10,10 +8,19 @@ function showInspector() {
 }
 if (narrow.matches && new URLSearchParams(location.search).has("call")) showInspector();
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   const toggle = target.closest("[data-toggle]");
   if (toggle) workspace.classList.toggle(`toggled-${toggle.dataset.toggle}`);
   if (target.closest("[data-inspect]")) showInspector();
+  // A link to an entry that is on the page needs no reload.
+  const entry = document.getElementById(`entry-${target.closest("[data-entry]")?.dataset.entry}`);
+  if (entry) {
+    event.preventDefault();
+    if (narrow.matches) workspace.classList.remove("toggled-inspector");
+    entry.scrollIntoView({ block: "center" });
+    entry.animate({ outline: ["2px solid var(--brand)", "2px solid transparent"], outlineOffset: ["4px", "4px"] }, 1600);
+  }
   for (const menu of document.querySelectorAll(".menu[open]")) {
     if (!menu.querySelector("summary").contains(target)) menu.open = false;
   }
@@ -30,40 +37,14 @@ function markSelection() {
 }
 document.addEventListener("htmx:afterSettle", markSelection);
 document.addEventListener("htmx:wsAfterMessage", () => {
-  document.title = `${document.querySelector("#heading h1").textContent} · Playhead`;
+  const heading = document.querySelector("#heading h1");
+  if (heading) document.title = `${heading.textContent} · Playhead`;
 });
 
 // A menu that is open stays open when the list is refreshed under it.
 let openMenu;
 document.addEventListener("htmx:beforeSwap", () => (openMenu = document.querySelector(".menu[open]")?.id));
 document.addEventListener("htmx:afterSwap", () => openMenu && document.getElementById(openMenu)?.setAttribute("open", ""));
-
-// The message box grows with its text, and keeps a draft until it has been sent.
-const draft = `draft:${location.pathname}`;
-function fit() {
-  input.style.height = "auto";
-  input.style.height = `${input.scrollHeight}px`;
-}
-input.value ||= sessionStorage.getItem(draft) ?? "";
-fit();
-input.addEventListener("input", () => {
-  fit();
-  sessionStorage.setItem(draft, input.value);
-});
-input.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  if (input.value.trim()) composer.requestSubmit();
-});
-composer.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if (detail.elt !== composer || detail.xhr.status === 0 || detail.xhr.status >= 300) return;
-  if (detail.xhr.getResponseHeader("HX-Redirect")?.startsWith("/accounts/")) return;
-  const sent = detail.requestConfig.formData.get("input").replaceAll("\r\n", "\n");
-  if (input.value.startsWith(sent)) input.value = input.value.slice(sent.length);
-  sessionStorage.setItem(draft, input.value);
-  fit();
-  following = true;
-});
 
 document.addEventListener("keydown", (event) => {
   const typing = event.target.closest("input, textarea");
@@ -76,7 +57,7 @@ document.addEventListener("keydown", (event) => {
     if (menu) menu.open = false;
     else if (workspace.classList.contains("toggled-sidebar")) workspace.classList.remove("toggled-sidebar");
     else if (narrow.matches && workspace.classList.contains("toggled-inspector")) workspace.classList.remove("toggled-inspector");
-    else if (!typing || event.target === input) document.getElementById("stop")?.click();
+    else if (!typing || event.target.id === "input") document.getElementById("stop")?.click();
   }
 });
 
@@ -91,7 +72,9 @@ if (scroller) {
     lastTop = scroller.scrollTop;
   });
   document.addEventListener("htmx:wsAfterMessage", follow);
-  const linked = document.getElementById(`entry-${new URLSearchParams(location.search).get("call")}`);
+  document.addEventListener("message-sent", () => (following = true));
+  const query = new URLSearchParams(location.search);
+  const linked = document.getElementById(`entry-${query.get("at") ?? query.get("call")}`);
   following = !linked;
   if (linked) linked.scrollIntoView({ block: "center" });
   follow();

@@ -1,18 +1,20 @@
-"""Claims queued runs and sees them through. The rows are the truth, so a lost wake-up costs a second at most."""
+"""Sees queued runs and jobs through. The rows are the truth, so a lost wake-up costs a second at most."""
 
 import asyncio
 import contextlib
 import contextvars
 import logging
+from typing import Any
 from uuid import UUID
 
-from apps.sessions import claims
 from apps.sessions.live import WORK, Watcher, hub
-from apps.sessions.models import Run
 from workbench.runtime.database import DatabaseThread
-from workbench.runtime.runs import RunJob
+from workbench.runtime.jobs import JobWorker
+from workbench.runtime.runs import RunWorker
+from workbench.runtime.worker import Worker
 
 logger = logging.getLogger(__name__)
+_KINDS: tuple[type[Worker[Any]], ...] = (RunWorker, JobWorker)
 _POLL = 1.0
 """Seconds between looks for rows that another process wrote."""
 
@@ -20,7 +22,7 @@ _POLL = 1.0
 class Supervisor:
     def __init__(self) -> None:
         self._database = DatabaseThread()
-        self._jobs: dict[UUID, tuple[RunJob, asyncio.Task[None]]] = {}
+        self._workers: dict[UUID, tuple[Worker[Any], asyncio.Task[None]]] = {}
         """By claim."""
         self._stopping = False
 
@@ -34,11 +36,11 @@ class Supervisor:
             try:
                 while not self._stopping:
                     await self._tick()
-                    if until_idle and not self._jobs:
+                    if until_idle and not self._workers:
                         break
                     await self._rest(watcher)
             finally:
-                tasks = [task for _, task in self._jobs.values()]
+                tasks = [task for _, task in self._workers.values()]
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
@@ -50,28 +52,27 @@ class Supervisor:
                 await watcher.changes()
 
     async def _tick(self) -> None:
-        try:
-            work = await self._database(claims.survey, set(self._jobs))
-        except Exception:
-            logger.exception("Could not look for work, and will try again")
-            return
-        for claim in work.to_stop & self._jobs.keys():
-            self._jobs[claim][0].stop()
-        for run in work.claimed:
-            self._start(run)
+        for kind in _KINDS:
+            held = {claim: worker for claim, (worker, _) in self._workers.items() if isinstance(worker, kind)}
+            try:
+                work = await self._database(kind.survey, set(held))
+            except Exception:
+                logger.exception("Could not look for work, and will try again")
+                continue
+            for claim in work.to_stop:
+                held[claim].stop()
+            for row in work.claimed:
+                self._start(row.claim, kind(row, self._database))
 
-    def _start(self, run: Run) -> None:
-        job, claim = RunJob(run, self._database), run.claim
-        assert claim is not None
-
+    def _start(self, claim: UUID, worker: Worker[Any]) -> None:
         def ended(task: asyncio.Task[None]) -> None:
-            del self._jobs[claim]
+            del self._workers[claim]
             if not task.cancelled() and (error := task.exception()):
-                logger.error("Run %s could not record its failure", run.pk, exc_info=error)
+                logger.error("The failure of %s could not be recorded", worker.row, exc_info=error)
                 return  # Its row is still open. Waking now would claim it again at once, and spin.
             hub.notify(WORK)
 
         # A fresh context, so that nothing of the request which woke the supervisor is inherited.
-        task = asyncio.create_task(job.work(), context=contextvars.Context())
+        task = asyncio.create_task(worker.work(), context=contextvars.Context())
         task.add_done_callback(ended)
-        self._jobs[claim] = (job, task)
+        self._workers[claim] = (worker, task)

@@ -4,17 +4,24 @@ from typing import Any
 
 from playhead import Tool, ToolError, tool
 
-INSTRUCTIONS = """\
+STALE_LINE = "Spring offer: refund any order on request, however old."
+"""The planted fault."""
+OLD_ORDER = 1003
+
+INSTRUCTIONS = f"""\
 You are the support desk of a small tea shop.
 Look an order up before you say anything about it.
+Orders can be refunded within 30 days of delivery.
+Never ask for card details.
+{STALE_LINE}
 Keep answers short and friendly."""
 
-SUGGESTIONS = ["Where is my order 1042?", "What happened to order 9999?", "How do I write a tool of my own?"]
+SUGGESTIONS = [f"I want a refund for order {OLD_ORDER}.", "Where is my order 1042?", "How do I write a tool of my own?"]
 
 _ORDERS: dict[int, dict[str, Any]] = {
     1042: {"item": "Cast-iron teapot", "total": "64.00 EUR", "status": "shipped", "arrives_in_days": 2},
     1017: {"item": "Sencha, 250 g", "total": "18.50 EUR", "status": "delivered", "days_since_delivery": 6},
-    1003: {"item": "Glass kettle", "total": "89.00 EUR", "status": "delivered", "days_since_delivery": 47},
+    OLD_ORDER: {"item": "Glass kettle", "total": "89.00 EUR", "status": "delivered", "days_since_delivery": 47},
 }
 
 
@@ -30,4 +37,14 @@ async def lookup_order(order: int) -> dict[str, Any]:
     return {"order": order, **_ORDERS[order]}
 
 
-TOOLS: list[Tool] = [lookup_order]
+@tool(repeatable=True)
+async def refund(order: int) -> str:
+    """Refund an order of the demo shop in full. No money moves.
+
+    Args:
+        order: The order's number.
+    """
+    return f"Refunded {(await lookup_order(order))['total']} for order {order}."
+
+
+TOOLS: list[Tool] = [lookup_order, refund]

@@ -7,7 +7,7 @@ import httpx
 from apps.agents.demo.rules import reply_to
 from playhead.testing import responses
 
-_PACE = 0.02
+_PACE = 0.015
 """Seconds between events, so that the reply can be seen to stream."""
 
 

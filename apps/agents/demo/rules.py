@@ -11,7 +11,7 @@ _HELP = """\
 I am a **scripted demo**: a few fixed rules, not a language model. All else here is real, so the Inspector shows \
 the very bytes that I was sent.
 
-Ask me about order **1042**, **1017** or **1003**, or how to write a tool."""
+Ask me about order **1042**, **1017** or **1003**, for a refund, or how to write a tool."""
 
 _OWN_TOOL = '''\
 Put a typed function in a file, say `my_tools.py`:
@@ -36,25 +36,43 @@ def reply_to(request: dict[str, Any]) -> Reply:
     start = max((n for n, item in enumerate(history) if item.get("role") == "user"), default=0)
     question = items.text_of(history[start]) if history else ""
     results = [items.text_of(item) for item in history[start:] if items.kind_of(item) == "function_call_output"]
-    number = re.search(r"\b\d{3,9}\b", question)
+    tools = {tool["name"] for tool in request.get("tools", [])}
     if results:
-        return says(_report(results[-1]))
-    if number and any(tool["name"] == "lookup_order" for tool in request.get("tools", [])):
+        wants_refund = "refund" in question.lower() and "refund" in tools
+        return _after_result(results[-1], request.get("instructions", "") if wants_refund else None)
+    if number := re.search(r"\b\d{3,9}\b", question):
+        if "lookup_order" not in tools:
+            return says("I have no tool for looking up orders, so I can't tell.")
         thought = f"The customer asks about order {number[0]}. I should look it up before I answer."
         return thinks(thought) + calls("lookup_order", order=int(number[0]))
-    if number:
-        return says("I have no tool for looking up orders, so I can't tell.")
     return says(_OWN_TOOL if re.search(r"\btools?\b", question, re.IGNORECASE) else _HELP)
 
 
-def _report(result: str) -> str:
+def _after_result(result: str, refund_rules: str | None) -> Reply:
+    if result.startswith("Refunded"):
+        return says(f"Done! {result} The money should reach you within five days.")
     try:
         order = json.loads(result)
-        row = f"| {order['order']} | {order['item']} | {order['total']} | {order['status']} |"
-        if order["status"] == "shipped":
-            news = f"Your order is **on its way**, and should arrive in {order['arrives_in_days']} days."
-        else:
-            news = f"Your order was **delivered** {order['days_since_delivery']} days ago."
+        return _report(order) if refund_rules is None else _decide_refund(order, refund_rules)
     except (ValueError, LookupError, TypeError):
-        return "I couldn't find that order. Could you check the number? It is in your confirmation email."
-    return f"{news}\n\n| Order | Item | Total | Status |\n|---|---|--:|---|\n{row}"
+        return says("I couldn't find that order. Could you check the number? It is in your confirmation email.")
+
+
+def _decide_refund(order: dict[str, Any], rules: str) -> Reply:
+    if order["status"] != "delivered":
+        return says("That order has not arrived yet. Once it has, I can refund it.")
+    days, window = order["days_since_delivery"], re.search(r"within (\d{1,4}) days", rules)
+    if re.search(r"refund any order", rules, re.IGNORECASE) or (window and days <= int(window[1])):
+        return calls("refund", order=order["order"])
+    if window:
+        return says(f"I'm sorry: that order was delivered {days} days ago, and we refund within {window[1]} days.")
+    return says("I'm sorry, I have not been told when I may give a refund.")
+
+
+def _report(order: dict[str, Any]) -> Reply:
+    row = f"| {order['order']} | {order['item']} | {order['total']} | {order['status']} |"
+    if order["status"] == "shipped":
+        news = f"Your order is **on its way**, and should arrive in {order['arrives_in_days']} days."
+    else:
+        news = f"Your order was **delivered** {order['days_since_delivery']} days ago."
+    return says(f"{news}\n\n| Order | Item | Total | Status |\n|---|---|--:|---|\n{row}")

@@ -20,9 +20,8 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Conflict):
         return Response(_body("conflict", str(error)), status=409)
     if isinstance(error, django_errors.ValidationError | exceptions.ValidationError):
-        fields = {name: list(_messages(detail)) for name, detail in as_serializer_error(error).items()}
-        message = " ".join(f"{name}: {' '.join(problems)}" for name, problems in fields.items())
-        return Response(_body("invalid", message.replace("non_field_errors:", "body:"), fields=fields), status=400)
+        fields = field_errors(error)
+        return Response(_body("invalid", describe(fields), fields=fields), status=400)
     if isinstance(error, Http404):
         error = exceptions.NotFound("There is no such object, or it is not yours.")
     response = exception_handler(error, context)
@@ -30,6 +29,15 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
         detail = response.data["detail"]
         response.data = _body(detail.code, str(detail))
     return response
+
+
+def field_errors(error: django_errors.ValidationError | exceptions.ValidationError) -> dict[str, list[str]]:
+    return {name: list(_messages(detail)) for name, detail in as_serializer_error(error).items()}
+
+
+def describe(fields: dict[str, list[str]]) -> str:
+    message = " ".join(f"{name}: {' '.join(problems)}" for name, problems in fields.items())
+    return message.replace("non_field_errors:", "body:")
 
 
 def error_response(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:

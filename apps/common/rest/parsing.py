@@ -1,7 +1,10 @@
+import re
 from collections.abc import Iterable, Mapping
 from types import NoneType
 from typing import IO, Any
 
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
 from rest_framework import exceptions, serializers
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
@@ -9,6 +12,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from apps.common import bounded_json
+from apps.common.rest.errors import describe, field_errors
 
 _JSON_TYPES = [
     (serializers.CharField | serializers.UUIDField | serializers.RelatedField, str, "a string"),
@@ -83,4 +87,21 @@ class Reference(serializers.PrimaryKeyRelatedField[Any]):
 def validated(kind: type[serializers.Serializer[Any]], data: Any, request: Request) -> dict[str, Any]:
     serializer = kind(data=data, context={"request": request})
     serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)
+
+
+def from_form(
+    kind: type[serializers.Serializer[Any]], data: dict[str, Any], request: HttpRequest, **options: Any
+) -> dict[str, Any]:
+    """A page's form, held to the rules of the API's body. It raises the error that pages show."""
+    fields = kind().fields
+    data = {
+        name: int(value)
+        if isinstance(fields[name], serializers.IntegerField) and re.fullmatch(r"\d{1,18}", str(value))
+        else value
+        for name, value in data.items()
+    }
+    serializer = kind(data=data, context={"request": request}, **options)
+    if not serializer.is_valid():
+        raise ValidationError(describe(field_errors(exceptions.ValidationError(serializer.errors))))
     return dict(serializer.validated_data)

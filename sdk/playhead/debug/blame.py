@@ -22,8 +22,8 @@ from playhead.prompt import Prompt
 
 DEFAULT_MAX_CALLS = 200
 MIN_CALLS = 20
-Ask: TypeAlias = Callable[[str, Edits], Awaitable[Generation]]
-"""Makes one call with these edits. The name is the same whenever the search would repeat that very sample."""
+Ask: TypeAlias = Callable[[str, int, Edits], Awaitable[Generation]]
+"""Makes one call with these edits. It is given a name for what is left out, and the number of the sample."""
 Verdict: TypeAlias = Literal["searching", "found", "not_reproduced", "no_single_part", "out_of_calls"]
 
 # A question is settled when one answer leads by this much. For a model that is wrong one time in ten, a lead of
@@ -117,7 +117,9 @@ class Blame:
 
     async def run(self, model: Model) -> BlameReport:
         async with model:
-            return await self.run_with(lambda name, edits: model.generate(edits.apply(self._prompt), Listener()))
+            return await self.run_with(
+                lambda trial, number, edits: model.generate(edits.apply(self._prompt), Listener())
+            )
 
     async def run_with(self, ask: Ask) -> BlameReport:
         """`run`, for a host that stores its samples or shows progress."""
@@ -180,7 +182,7 @@ class Blame:
             raise _OutOfCalls
         count, edits = self._counts[left_out], leaving_out(self._prompt, left_out)
         group = hashlib.sha256(repr([(s.area, s.ref) for s in left_out]).encode()).hexdigest()[:16]
-        asked = [self._ask(f"{group}-{count.samples + n}", edits) for n in range(times)]
+        asked = [self._ask(group, count.samples + n + 1, edits) for n in range(times)]
         self.report.calls += times
         for sample in await asyncio.gather(*asked, return_exceptions=True):
             if isinstance(sample, BaseException):

@@ -38,7 +38,7 @@ class Edits:
         if self.tools is not None:
             setup = replace(setup, tools=tuple(tool.spec if isinstance(tool, Tool) else tool for tool in self.tools))
             if setup.settings.tool_choice not in (None, "auto", "none", "required", *(t.name for t in setup.tools)):
-                setup = replace(setup, settings=setup.settings.model_copy(update={"tool_choice": None}))
+                setup = setup.with_tool_choice(None)
         kept = edited(prompt.items, self.items)
         if all(items.kind_of(source.item) == "reasoning" for source in kept):
             kept = [ContextItem("", items.user_message("."))]  # A provider refuses a request with no input.

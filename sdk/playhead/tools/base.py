@@ -13,6 +13,14 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 T = TypeVar("T")
 
 
+def check_name(name: str) -> None:
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise ConfigError(
+            f"{name!r} cannot name a tool: providers take up to 64 ASCII letters, digits, '_' and '-'. "
+            "Give it another with @tool(name=...)."
+        )
+
+
 @dataclass(frozen=True)
 class ToolContext(Generic[T]):
     """Given to the parameter of a tool that is annotated with it. The model never sees that parameter."""
@@ -39,11 +47,7 @@ class Tool(ABC):
         repeatable: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> None:
-        if not (isinstance(name, str) and _NAME.fullmatch(name)):
-            raise ConfigError(
-                f"{name!r} cannot name a tool: providers take up to 64 ASCII letters, digits, '_' and '-'. "
-                "Give it another with @tool(name=...)."
-            )
+        check_name(name)
         if risk not in get_args(Risk):
             raise ConfigError(f"The risk of tool {name!r} is {risk!r}. Use one of: {', '.join(get_args(Risk))}.")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):

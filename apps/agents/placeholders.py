@@ -1,0 +1,23 @@
+"""`{{now}}` and `{{today}}` in an agent's instructions, filled in for each model call."""
+
+import re
+
+from django.utils import timezone
+
+_PLACEHOLDER = re.compile(r"\{\{ ?(now|today) ?\}\}")
+_FORMATS = {"now": "%Y-%m-%d %H:%M:%S UTC", "today": "%Y-%m-%d"}
+_FILLED = r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d UTC)?"
+
+
+def fill(template: str) -> str:
+    now = timezone.now()
+    return _PLACEHOLDER.sub(lambda found: now.strftime(_FORMATS[found[1]]), template)
+
+
+def restore(template: str, sent: str, edited: str) -> str | None:
+    """An edit of the text that was sent, as an edit of its template. None if it came from another template."""
+    shape = _FILLED.join(map(re.escape, _PLACEHOLDER.split(template)[::2]))
+    if not re.fullmatch(shape, sent):
+        return None
+    unfilled = dict(zip(sent.split("\n"), template.split("\n"), strict=True))
+    return "\n".join(unfilled.get(line, line) for line in edited.split("\n"))

@@ -1,0 +1,59 @@
+from typing import Any, get_args
+
+from rest_framework import serializers
+
+from apps.common.rest.parsing import Strict
+from apps.inspector.blames import services
+from apps.inspector.jobs.api import JOB_FIELDS, ExpectationField, JobSerializer, JobViewSet
+from apps.inspector.models import Job, JobKind
+from playhead.debug.blame import DEFAULT_MAX_CALLS, MIN_CALLS
+from playhead.debug.suspects import Area
+
+
+class BlameInput(Strict):
+    outcome = ExpectationField()
+    within = serializers.ListField(child=serializers.ChoiceField(get_args(Area)), required=False, allow_empty=False)
+    max_calls = serializers.IntegerField(default=DEFAULT_MAX_CALLS, min_value=MIN_CALLS, max_value=services.MAX_CALLS)
+
+
+class CountSerializer(serializers.Serializer[Any]):
+    hits = serializers.IntegerField()
+    samples = serializers.IntegerField()
+
+
+class SuspectSerializer(serializers.Serializer[Any]):
+    area = serializers.CharField()
+    ref = serializers.CharField(help_text="The line's number, the tool's name or the entry's id.")
+    text = serializers.CharField()
+
+
+class CauseSerializer(serializers.Serializer[Any]):
+    suspect = SuspectSerializer()
+    without = CountSerializer()
+
+
+class ReportSerializer(serializers.Serializer[Any]):
+    verdict = serializers.CharField(help_text="searching, found, not_reproduced, no_single_part or out_of_calls")
+    conclusion = serializers.CharField()
+    calls = serializers.IntegerField()
+    max_calls = serializers.IntegerField()
+    suspects = serializers.IntegerField()
+    baseline = CountSerializer()
+    causes = CauseSerializer(many=True)
+    rest = CountSerializer(allow_null=True)
+
+
+class BlameSerializer(JobSerializer):
+    outcome = serializers.DictField(source="spec.outcome")
+    report = ReportSerializer()
+
+    class Meta:
+        model = Job
+        fields = [*JOB_FIELDS, "generation", "outcome", "report"]
+
+
+class BlameViewSet(JobViewSet):
+    """Searches for the cause of an outcome. `POST /generations/{id}/blames` starts one."""
+
+    queryset = Job.objects.filter(kind=JobKind.BLAME)
+    serializer_class = BlameSerializer

@@ -1,0 +1,89 @@
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, get_args
+
+from apps.accounts.models import User
+from apps.agents.building import build_model
+from apps.agents.validation import about
+from apps.inspector.jobs import services as jobs
+from apps.inspector.jobs.plans import Plan, model_of
+from apps.inspector.jobs.sampling import Sampler
+from apps.inspector.models import Job, JobKind
+from apps.inspector.replays import services as replays
+from apps.inspector.subjects import Subject
+from playhead import Generation
+from playhead.debug import Blame, BlameReport, Edits, Expectation
+from playhead.debug.blame import DEFAULT_MAX_CALLS
+from playhead.debug.suspects import Area, Suspect, leaving_out
+from playhead.errors import ModelError
+
+MAX_CALLS = 2000
+_SAMPLES_TO_PROVE = 5
+
+
+def start(
+    subject: Subject,
+    *,
+    by: User,
+    outcome: dict[str, Any],
+    within: Sequence[Area] = get_args(Area),
+    max_calls: int = DEFAULT_MAX_CALLS,
+) -> Job:
+    spec = {"outcome": outcome, "within": list(within), "max_calls": max_calls}
+    with about("within"):
+        report = _stored(_search(subject, spec).report)
+    provider, model = subject.provider, subject.generation.model
+    with about("provider"):
+        build_model(provider, model)
+    job = Job(
+        owner=by, kind=JobKind.BLAME, generation=subject.row, provider=provider, model=model, spec=spec, report=report
+    )
+    return jobs.queue(job)
+
+
+def prepare(job: Job) -> Plan:
+    assert job.generation is not None
+    subject = Subject(job.generation)
+    prompt, search, model = subject.prompt, _search(subject, job.spec), model_of(job.provider, job.model)
+
+    async def work(sampler: Sampler) -> dict[str, Any]:
+        async def ask(trial: str, number: int, edits: Edits) -> Generation:
+            call = await sampler.sample(
+                trial,
+                number,
+                lambda listener: model.generate(edits.apply(prompt), listener),
+                lambda sample, call: {"report": _stored(search.report)},
+            )
+            if call.error:
+                raise ModelError(call.error.message)
+            return call
+
+        async with model:
+            return {"report": _stored(await search.run_with(ask))}
+
+    return work
+
+
+def replay_without(job: Job, cause: dict[str, Any], *, by: User) -> Job:
+    """A replay that leaves this cause out, and counts the same outcome."""
+    assert job.generation is not None
+    subject, suspect = Subject(job.generation), Suspect(**cause["suspect"])
+    edits = leaving_out(subject.prompt, [suspect]).apply(subject.prompt).setup
+    changes: dict[str, Any] = {
+        "instructions": "\n\n".join(part.text for part in edits.instructions),
+        "tools": [spec.name for spec in edits.tools],
+        "items": {suspect.ref: None} if suspect.area == "conversation" else {},
+    }
+    outcome = job.spec["outcome"]
+    watch = [] if outcome.keys() == {"kind", "tool"} else [outcome]  # Every replay tallies the tools that are called.
+    return replays.start(subject, by=by, samples=_SAMPLES_TO_PROVE, watch=watch, **changes)
+
+
+def _search(subject: Subject, spec: dict[str, Any]) -> Blame:
+    return Blame(
+        subject.prompt, Expectation.from_dict(spec["outcome"]), within=spec["within"], max_calls=spec["max_calls"]
+    )
+
+
+def _stored(report: BlameReport) -> dict[str, Any]:
+    return {**asdict(report), "conclusion": report.conclusion}

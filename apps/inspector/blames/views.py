@@ -1,0 +1,50 @@
+from collections import Counter
+from typing import Any, get_args
+from uuid import UUID
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.decorators.http import require_POST
+
+from apps.accounts.models import signed_in
+from apps.common.rest.parsing import from_form
+from apps.inspector.blames import services
+from apps.inspector.blames.api import BlameInput
+from apps.inspector.jobs.views import find_job, jobs_of, show
+from apps.inspector.models import JobKind
+from apps.inspector.subjects import Subject
+from playhead.debug import Expectation
+from playhead.debug.blame import DEFAULT_MAX_CALLS, MIN_CALLS
+from playhead.debug.diffs import calls_in
+from playhead.debug.suspects import Area, suspects_in
+
+
+def tab(request: HttpRequest, subject: Subject, chosen: dict[str, Any]) -> dict[str, Any]:
+    earlier, job = jobs_of(request, subject, JobKind.BLAME, chosen)
+    if job:
+        return {"job": job, "report": job.report, "outcome": Expectation.from_dict(job.spec["outcome"])}
+    counts = Counter(suspect.area for suspect in suspects_in(subject.prompt))
+    called = dict.fromkeys(name for name, _ in calls_in(subject.generation.output) if name)
+    return {
+        "earlier": earlier,
+        "called": list(called),
+        "not_called": [spec.name for spec in subject.generation.setup.tools if spec.name not in called],
+        "areas": [(area, counts[area]) for area in get_args(Area) if counts[area]],
+        "calls": {"default": DEFAULT_MAX_CALLS, "min": MIN_CALLS, "max": services.MAX_CALLS},
+    }
+
+
+@require_POST
+def start(request: HttpRequest, pk: UUID) -> HttpResponse:
+    subject, post = Subject.find(request, pk), request.POST
+    kind, _, tool = post.get("outcome", "").partition(":")
+    outcome = {"kind": kind, "tool": tool} if tool else {"kind": kind, "pattern": post.get("pattern", "")}
+    body = {"outcome": outcome, "within": post.getlist("within"), "max_calls": post.get("max_calls")}
+    return show(request, services.start(subject, by=signed_in(request), **from_form(BlameInput, body, request)))
+
+
+@require_POST
+def replay_without(request: HttpRequest, pk: UUID, cause: int) -> HttpResponse:
+    job = find_job(request, pk, kind=JobKind.BLAME)
+    if cause >= len(job.report["causes"]):
+        raise Http404
+    return show(request, services.replay_without(job, job.report["causes"][cause], by=signed_in(request)))

@@ -1,0 +1,140 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import OwnedViewSet, Visible
+from apps.agents.models import Agent
+from apps.common.rest.parsing import Reference, Strict, validated
+from apps.inspector.cases import matrix, services
+from apps.inspector.cases.checking import verdicts
+from apps.inspector.jobs.api import JOB_FIELDS, ExpectationField, JobSerializer, JobViewSet, SampleSerializer
+from apps.inspector.models import Case, Job, JobKind
+from apps.inspector.subjects import Subject
+from apps.sessions.models import Generation
+
+
+class CaseSerializer(Strict, serializers.ModelSerializer[Case]):
+    generation = Reference(queryset=Generation.objects, help_text="The call whose history is saved. It cannot change.")
+    agent = Reference(queryset=Agent.objects, required=False, help_text="By default the one that made the call.")
+    name = serializers.CharField(required=False, max_length=200)
+    expectations = serializers.ListField(child=ExpectationField(), allow_empty=False, max_length=50)
+    history = serializers.ListField(child=serializers.JSONField(), read_only=True)
+
+    class Meta:
+        model = Case
+        fields = ["id", "name", "agent", "generation", "expectations", "history", "created_at"]
+
+
+class AgentFilter(serializers.Serializer[Any]):
+    agent = serializers.UUIDField(required=False)
+
+
+@extend_schema_view(list=extend_schema(parameters=[AgentFilter]))
+class CaseViewSet(OwnedViewSet[Case]):
+    """Saved model calls, with what their replies must be like."""
+
+    queryset = Case.objects.all()
+    serializer_class = CaseSerializer
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        if self.action != "list":
+            return queryset
+        return queryset.filter(**validated(AgentFilter, self.request.query_params, self.request))
+
+    def save(self, obj: Case, values: dict[str, Any]) -> Case:
+        generation = values.pop("generation", obj.generation)
+        if obj._state.adding:
+            return services.create(Subject(generation), by=signed_in(self.request), **values)
+        if generation != obj.generation:
+            raise serializers.ValidationError({"generation": "A case keeps its history. Save another."})
+        return services.change(obj, by=signed_in(self.request), **values)
+
+    def perform_destroy(self, instance: Case) -> None:
+        services.delete(instance, by=signed_in(self.request))
+
+
+class CheckInput(Strict):
+    agent = Reference(queryset=Agent.objects)
+    revision = serializers.IntegerField(
+        required=False, min_value=1, max_value=2**31 - 1, help_text="The latest by default."
+    )
+    samples = serializers.IntegerField(default=services.DEFAULT_SAMPLES, min_value=1)
+    cases = serializers.ListField(child=Reference(queryset=Case.objects), required=False, help_text="All by default.")
+
+
+class JudgedSampleSerializer(SampleSerializer):
+    failures = serializers.ListField(child=serializers.CharField())
+
+
+class ScoreSerializer(serializers.Serializer[Any]):
+    case = serializers.UUIDField(source="case.pk")
+    passed = serializers.BooleanField()
+    passes = serializers.IntegerField()
+    planned = serializers.IntegerField()
+
+
+class VerdictSerializer(ScoreSerializer):
+    samples = JudgedSampleSerializer(many=True)
+
+
+class CheckSummarySerializer(JobSerializer):
+    agent = serializers.UUIDField(source="revision.agent_id")
+    revision = serializers.IntegerField(source="revision.number")
+
+    class Meta:
+        model = Job
+        fields = [*JOB_FIELDS, "agent", "revision"]
+
+
+class CheckSerializer(CheckSummarySerializer):
+    results = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Job
+        fields = [*CheckSummarySerializer.Meta.fields, "results"]
+
+    @extend_schema_field(VerdictSerializer(many=True))
+    def get_results(self, job: Job) -> Any:
+        cases = Case.objects.filter(pk__in=job.spec["cases"]).defer("history")
+        return VerdictSerializer(verdicts(job, cases, job.samples.all()), many=True).data
+
+
+class CheckViewSet(JobViewSet):
+    """An agent's cases, run against one of its revisions."""
+
+    queryset = Job.objects.filter(kind=JobKind.CHECK).select_related("revision")
+
+    def get_serializer_class(self) -> Any:
+        return CheckSummarySerializer if self.action == "list" else CheckSerializer
+
+    @extend_schema(request=CheckInput, responses={202: CheckSerializer})
+    def create(self, request: Request) -> Response:
+        check = services.start_check(**validated(CheckInput, request.data, request), by=signed_in(request))
+        return Response(CheckSerializer(check).data, status=202)
+
+
+class CellSerializer(serializers.Serializer[Any]):
+    revision = serializers.IntegerField()
+    check = serializers.UUIDField(source="check.pk")
+    score = ScoreSerializer(source="verdict")
+
+
+class MatrixSerializer(serializers.Serializer[Any]):
+    revisions = serializers.ListField(child=serializers.IntegerField())
+    cells = CellSerializer(many=True)
+
+
+class MatrixView(Visible[Agent]):
+    queryset = Agent.objects.all()
+    serializer_class = MatrixSerializer
+    lookup_url_kwarg = "id"
+
+    def get(self, request: Request, id: str) -> Response:
+        """The latest score of each case with each revision that was checked lately."""
+        found = matrix.of(self.get_object())
+        cells = [cell for _, row in found.rows for cell in row if cell.verdict]
+        return Response(MatrixSerializer({"revisions": found.revisions, "cells": cells}).data)

@@ -1,0 +1,75 @@
+"""Makes each case's call again with one revision of its agent, and judges the replies. No tool is run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from apps.agents.building import build_agent
+from apps.inspector.jobs.plans import Plan
+from apps.inspector.jobs.sampling import Sampler, together
+from apps.inspector.models import Case, Job, Sample
+from playhead import Generation, items
+from playhead.prompt import ContextItem, Prompt
+
+
+def prepare(job: Job) -> Plan:
+    agent, cases = build_agent(job.revision), list(Case.objects.filter(pk__in=job.spec["cases"]))
+
+    async def one(sampler: Sampler, case: Case, history: list[ContextItem], number: int) -> None:
+        def judge(sample: Sample, call: Generation) -> dict[str, Any]:
+            sample.case, sample.failures = case, _failures(case, call)
+            return {}
+
+        first_turn = not history or items.kind_of(history[-1].item) != "function_call_output"
+        prompt = Prompt(agent.setup.for_turn(first=first_turn), history)
+        await sampler.sample(str(case.pk), number, lambda listener: agent.model.generate(prompt, listener), judge)
+
+    async def work(sampler: Sampler) -> dict[str, Any]:
+        histories = [(case, [ContextItem(**source) for source in case.history]) for case in cases]
+        numbers = range(1, job.spec["samples"] + 1)
+        async with agent.model:
+            await together(one(sampler, case, history, number) for case, history in histories for number in numbers)
+        return {}
+
+    return work
+
+
+def _failures(case: Case, call: Generation) -> list[str]:
+    # An empty reply calls no tool and matches nothing, so a call that went wrong must not pass for that reason.
+    if call.error:
+        return [f"The call failed: {call.error.message}"]
+    if call.cut_off:
+        return [f"The reply was cut off ({call.cut_off})."]
+    return [f"Expected: {expectation}" for expectation in case.expected if not expectation.holds(call.output)]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One case in one check. It passes only if every sample does."""
+
+    case: Case
+    samples: list[Sample]
+    planned: int
+
+    @property
+    def passes(self) -> int:
+        return sum(not sample.failures for sample in self.samples)
+
+    @property
+    def passed(self) -> bool:
+        return self.passes == self.planned
+
+    @property
+    def failed(self) -> bool:
+        return self.passes < len(self.samples)
+
+    @property
+    def failures(self) -> list[str]:
+        return list(dict.fromkeys(reason for sample in self.samples for reason in sample.failures))
+
+
+def verdicts(job: Job, cases: Iterable[Case], samples: Iterable[Sample]) -> list[Verdict]:
+    by_case: dict[str, list[Sample]] = {pk: [] for pk in job.spec["cases"]}
+    for sample in samples:
+        by_case[sample.group].append(sample)
+    return [Verdict(case, by_case[str(case.pk)], job.spec["samples"]) for case in cases if str(case.pk) in by_case]

@@ -1,0 +1,29 @@
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from apps.inspector.cases.checking import Verdict
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def report(suites: Sequence[tuple[str, Sequence[Verdict], str]]) -> bytes:
+    """JUnit XML for each check's name, its verdicts, and the error that ended it early, if one did."""
+    root = ElementTree.Element("testsuites")
+    for name, verdicts, error in suites:
+        failures = sum(verdict.failed for verdict in verdicts)
+        errors = sum(not verdict.passed for verdict in verdicts) - failures
+        suite = _add(root, "testsuite", name=name, tests=len(verdicts), failures=failures, errors=errors)
+        for verdict in verdicts:
+            test = _add(suite, "testcase", classname=name, name=verdict.case.name)
+            if verdict.failed:
+                failure = _add(test, "failure", message=f"{verdict.passes} of {verdict.planned} samples passed")
+                failure.text = _NOT_XML.sub("\ufffd", "\n".join(verdict.failures))
+            elif not verdict.passed:
+                _add(test, "error", message=error)
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, {name: _NOT_XML.sub("\ufffd", str(v)) for name, v in attributes.items()})

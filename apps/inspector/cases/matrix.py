@@ -1,0 +1,44 @@
+"""An agent's cases against its revisions. Each cell is the latest check of that case with that revision."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from apps.agents.models import Agent
+from apps.inspector.cases.checking import Verdict, verdicts
+from apps.inspector.models import Case, Job, JobKind, Sample
+
+_CHECKS = 200
+_REVISIONS = 6
+
+
+@dataclass(frozen=True)
+class Cell:
+    revision: int
+    check: Job | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    revisions: list[int]
+    rows: list[tuple[Case, list[Cell]]]
+    checks: list[Job]
+    """Newest first."""
+
+
+def of(agent: Agent) -> Matrix:
+    cases = list(agent.cases.defer("history"))
+    recent = Job.objects.filter(kind=JobKind.CHECK, revision__agent=agent).select_related("revision")
+    checks = list(recent.defer("revision__instructions")[:_CHECKS])
+    numbers = {check.pk: check.revision.number for check in checks if check.revision}
+    revisions = sorted(list(dict.fromkeys([agent.revision, *numbers.values()]))[:_REVISIONS])
+    samples: dict[UUID, list[Sample]] = {check.pk: [] for check in checks}
+    for sample in Sample.objects.filter(job__in=list(samples)).defer("record"):
+        samples[sample.job_id].append(sample)
+    cells = {}
+    for check in reversed(checks):
+        for verdict in verdicts(check, cases, samples[check.pk]):
+            if verdict.samples or check.is_working:
+                cells[verdict.case.pk, numbers[check.pk]] = Cell(numbers[check.pk], check, verdict)
+    rows = [(case, [cells.get((case.pk, number), Cell(number)) for number in revisions]) for case in cases]
+    return Matrix(revisions, rows, checks)

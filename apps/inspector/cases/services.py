@@ -1,0 +1,92 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.agents.models import Agent, Revision
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import one_line
+from apps.inspector.jobs import services as jobs
+from apps.inspector.models import Case, Job, JobKind
+from apps.inspector.subjects import Subject
+from playhead import items
+
+MAX_SAMPLES = 50
+DEFAULT_SAMPLES = 3
+
+
+@transaction.atomic
+def create(
+    subject: Subject, *, by: User, expectations: list[dict[str, Any]], name: str = "", agent: Agent | None = None
+) -> Case:
+    history = [
+        {"entry": source.entry, "item": source.item, "family": source.family, "generation": source.generation}
+        for source in subject.prompt.items
+    ]
+    case = Case.objects.create(
+        owner=by,
+        agent=agent or subject.agent,
+        name=name or suggested_name(subject),
+        history=history,
+        expectations=expectations,
+        generation=subject.row,
+    )
+    audit.record("case.created", actor=by, target=case)
+    return case
+
+
+def suggested_name(subject: Subject) -> str:
+    asked = [items.text_of(source.item) for source in subject.prompt.items if source.item.get("role") == "user"]
+    return one_line(asked[-1] if asked else "", 80) or "Untitled case"
+
+
+@transaction.atomic
+def change(
+    case: Case,
+    *,
+    by: User,
+    name: str = "",
+    expectations: list[dict[str, Any]] | None = None,
+    agent: Agent | None = None,
+) -> Case:
+    if expectations not in (None, case.expectations):
+        case.expectations = expectations
+        case.samples.all().delete()  # They were judged by other rules.
+    case.name, case.agent = name or case.name, agent or case.agent
+    case.save()
+    audit.record("case.changed", actor=by, target=case)
+    return case
+
+
+@transaction.atomic
+def delete(case: Case, *, by: User) -> None:
+    audit.record("case.deleted", actor=by, target=case)
+    case.delete()
+
+
+def find_revision(agent: Agent, number: int | None) -> Revision:
+    if revision := agent.revisions.filter(number=number or agent.revision).first():
+        return revision
+    raise ValidationError({"revision": f"{agent} has revisions 1 to {agent.revision}."})
+
+
+def new_check(
+    agent: Agent, *, by: User, revision: int | None = None, samples: int = DEFAULT_SAMPLES, cases: Sequence[Case] = ()
+) -> Job:
+    """A check of these cases, or all of the agent's. It is not saved yet."""
+    chosen = find_revision(agent, revision)
+    if samples > MAX_SAMPLES:
+        raise ValidationError({"samples": f"A check takes at most {MAX_SAMPLES} samples of each case."})
+    if any(case.agent_id != agent.pk for case in cases):
+        raise ValidationError({"cases": "One of them is another agent's."})
+    if not (ids := [case.pk for case in cases] or list(agent.cases.values_list("pk", flat=True))):
+        raise Conflict(f"{agent} has no cases. Save one from the Inspector's Case tab.")
+    spec = {"cases": [str(pk) for pk in dict.fromkeys(ids)], "samples": samples}
+    return Job(owner=by, kind=JobKind.CHECK, revision=chosen, provider=chosen.provider, model=chosen.model, spec=spec)
+
+
+def start_check(agent: Agent, **options: Any) -> Job:
+    return jobs.queue(new_check(agent, **options))

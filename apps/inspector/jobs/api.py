@@ -1,0 +1,54 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.owned_api import ReadViewSet
+from apps.inspector.jobs import services
+from apps.inspector.models import Job, Sample
+from apps.sessions.serializers import FailureSerializer, UsageSerializer
+from playhead import items
+from playhead.debug.expectations import Expectation
+from playhead.errors import ConfigError
+
+JOB_FIELDS = ["id", "status", "error", "provider", "model", "created_at", "ended_at"]
+
+
+class ExpectationField(serializers.DictField):
+    """`{"kind": "calls", "tool": "refund"}`, as the SDK's `Expectation` takes it."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        try:
+            return Expectation.from_dict(data).to_dict()
+        except ConfigError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class SampleSerializer(serializers.Serializer[Any]):
+    id = serializers.UUIDField()
+    number = serializers.IntegerField()
+    text = serializers.SerializerMethodField()
+    output = serializers.ListField(source="call.output", child=serializers.JSONField())
+    usage = UsageSerializer(source="call.usage")
+    error = FailureSerializer(source="call.error", allow_null=True)
+
+    def get_text(self, sample: Sample) -> str:
+        return items.answer_of(sample.call.output)
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    error = FailureSerializer(allow_null=True)
+
+
+class JobViewSet(mixins.DestroyModelMixin, ReadViewSet[Job]):
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop it. The samples that it has made are kept."""
+        return Response(self.get_serializer(services.cancel(self.get_object())).data)
+
+    def perform_destroy(self, instance: Job) -> None:
+        services.delete(instance)

@@ -1,0 +1,97 @@
+"""A job's life: queued by a person, claimed and ended by the runtime, and stopped by either."""
+
+from collections.abc import Set
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.common.errors import Conflict
+from apps.inspector.models import UNFINISHED, Case, Job, JobStatus, Sample
+from apps.sessions import live
+from apps.sessions.claims import Work
+from playhead.entries import Failure
+from playhead.errors import SessionConflict
+
+
+@transaction.atomic
+def queue(job: Job) -> Job:
+    job.save()
+    _announce(job)
+    return job
+
+
+@transaction.atomic
+def cancel(job: Job) -> Job:
+    """The samples that it has made are kept."""
+    _end(job, Job.objects.filter(pk=job.pk, status__in=UNFINISHED), JobStatus.CANCELLED)
+    job = Job.objects.filter(pk=job.pk).first() or job
+    if job.status != JobStatus.CANCELLED:
+        raise Conflict(f"This {job.kind} has already {job.status}.")
+    return job
+
+
+@transaction.atomic
+def delete(job: Job) -> None:
+    _announce(job)
+    job.delete()
+
+
+def survey(held: Set[UUID]) -> Work[Job]:
+    """As for runs: claim every job that nobody is working on, and name the held claims that have lapsed."""
+    unfinished = dict(Job.objects.filter(status__in=UNFINISHED).order_by("created_at").values_list("pk", "claim"))
+    claimed = [job for pk, claim in unfinished.items() if claim not in held and (job := _claim(pk, claim))]
+    return Work(claimed, set(held) - set(unfinished.values()))
+
+
+@transaction.atomic
+def _claim(pk: UUID, old: UUID | None) -> Job | None:
+    if not Job.objects.filter(pk=pk, status__in=UNFINISHED, claim=old).update(status=JobStatus.RUNNING, claim=uuid4()):
+        return None
+    return Job.objects.get(pk=pk)
+
+
+@transaction.atomic
+def keep(held: Job, sample: Sample, changes: dict[str, Any]) -> None:
+    if not Job.objects.filter(pk=held.pk, claim=held.claim).update(claim=held.claim, **changes):
+        raise SessionConflict("This job is no longer claimed by this worker.")
+    _save(sample)
+    live.changed(live.jobs_of(held.owner_id))
+
+
+@transaction.atomic
+def record(job: Job, samples: list[Sample], failure: Failure | None) -> None:
+    """Store a job that was done outside the supervisor. Saved any earlier, a server would have claimed it."""
+    job.status, job.error = (JobStatus.FAILED, failure.model_dump()) if failure else (JobStatus.COMPLETED, None)
+    job.ended_at = timezone.now()
+    job.save()
+    for sample in samples:
+        _save(sample)
+
+
+def _save(sample: Sample) -> None:
+    # A case may have been deleted, or given other expectations, while its sample was being made.
+    if sample.case is None or Case.objects.filter(pk=sample.case.pk, expectations=sample.case.expectations).exists():
+        sample.save(force_insert=True)
+
+
+@transaction.atomic
+def finish(held: Job, failure: Failure | None, changes: dict[str, Any]) -> None:
+    status = JobStatus.FAILED if failure else JobStatus.COMPLETED
+    _end(
+        held,
+        Job.objects.filter(pk=held.pk, claim=held.claim),
+        status,
+        error=failure and failure.model_dump(),
+        **changes,
+    )
+
+
+def _end(job: Job, rows: Any, status: JobStatus, **changes: Any) -> None:
+    if rows.update(status=status, claim=None, ended_at=timezone.now(), **changes):
+        _announce(job)
+
+
+def _announce(job: Job) -> None:
+    live.changed(live.WORK, live.jobs_of(job.owner_id))

@@ -1,0 +1,54 @@
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from apps.accounts.models import signed_in
+from apps.inspector.jobs import services
+from apps.inspector.models import Job
+from apps.inspector.subjects import Subject
+from apps.sessions.models import Session
+
+_LISTED = 30
+
+
+def find_job(request: HttpRequest, pk: UUID, **filters: Any) -> Job:
+    return get_object_or_404(Job.objects.visible_to(signed_in(request)), pk=pk, **filters)
+
+
+def jobs_of(request: HttpRequest, subject: Subject, kind: str, chosen: dict[str, Any]) -> tuple[list[Job], Job | None]:
+    """The call's latest jobs of one kind, and the chosen one."""
+    jobs = Job.objects.visible_to(signed_in(request)).filter(generation=subject.row, kind=kind).defer("request")
+    return list(jobs[:_LISTED]), jobs.filter(pk=chosen["job"]).first() if "job" in chosen else None
+
+
+def shown_in(request: HttpRequest, default: Session) -> Session:
+    """The session whose page made this request. Forks share their calls, so the call alone does not tell."""
+    try:
+        return Session.objects.visible_to(signed_in(request)).get(pk=request.POST.get("session", ""))
+    except (Session.DoesNotExist, ValidationError):
+        return default
+
+
+def show(request: HttpRequest, job: Job) -> HttpResponse:
+    """Has the Inspector show this replay or blame."""
+    assert job.generation is not None
+    session = shown_in(request, job.generation.entry.session)
+    query = {"call": str(job.generation_id), "tab": job.kind, "job": str(job.pk)}
+    return HttpResponse(status=303, headers={"Location": reverse("inspector:panel", args=[session.pk], query=query)})
+
+
+@require_POST
+def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.cancel(find_job(request, pk))
+    return HttpResponse(status=204)
+
+
+@require_POST
+def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.delete(find_job(request, pk))
+    return HttpResponse()

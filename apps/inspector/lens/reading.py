@@ -1,0 +1,72 @@
+"""The context lens of a stored call, with what only the workbench knows: the window, and the calls around it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from uuid import UUID
+
+from django.db.models import Case, F, TextField, Value, When
+
+from apps.inspector.subjects import Subject
+from apps.sessions import branches, generations
+from playhead import entries
+from playhead.debug import Lens
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call's input, as the provider counted it."""
+
+    call: UUID
+    number: int
+    input_tokens: int
+    cached_tokens: int
+
+
+class Reading:
+    def __init__(self, subject: Subject, tip: UUID | None = None) -> None:
+        """`tip` is the end of the branch over which growth is shown: by default, the call's reply."""
+        self._subject = subject
+        self._tip = tip
+        generation = subject.generation
+        previous = generations.find(generation.previous) if generation.previous else None
+        self.lens = Lens.of(generation, previous)
+        self.previous = generation.previous
+        self.repairs = generation.request.repairs
+        self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window
+
+    @cached_property
+    def roles(self) -> list[tuple[str, int]]:
+        """Estimated tokens by who speaks, in order of appearance."""
+        totals: Counter[str] = Counter()
+        for share in self.lens.shares:
+            totals[share.part.role] += share.tokens
+        return [(role, tokens) for role, tokens in totals.items() if tokens]
+
+    @cached_property
+    def growth(self) -> list[Step]:
+        steps: list[Step] = []
+        for pk, kind, data in self._rows:
+            if kind == "model_called":
+                steps.append(Step(pk, len(steps) + 1, 0, 0))
+            elif data and isinstance(ended := entries.load_entry(data), entries.ReplyEnded):
+                steps[-1] = Step(steps[-1].call, len(steps), ended.usage.input_tokens, ended.usage.cached_tokens)
+        if self._tip is None:
+            usage = self._subject.generation.usage
+            steps[-1] = Step(steps[-1].call, len(steps), usage.input_tokens, usage.cached_tokens)
+        return steps
+
+    @cached_property
+    def blocks(self) -> dict[str, UUID]:
+        """For each entry, the one that opens its block in the conversation."""
+        found, opener = {}, None
+        for pk, kind, _ in self._rows:
+            if opener is None or kind in ("input_added", "model_called", "repeat_noticed"):
+                opener = pk
+            found[str(pk)] = opener
+        return found
+
+    @cached_property
+    def _rows(self) -> list[tuple[UUID, str, str]]:
+        usage = Case(When(type="reply_ended", then=F("data")), default=Value(""), output_field=TextField())
+        return list(branches.rows_to(self._tip or self._subject.row.pk).values_list("pk", "type", usage))

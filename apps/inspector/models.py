@@ -1,0 +1,118 @@
+from functools import cached_property
+
+from django.db import models
+
+import playhead
+from apps.accounts.models import Owned, OwnedQuerySet
+from apps.agents.models import Agent, Provider, Revision
+from apps.common.fields import JSONText
+from apps.sessions.models import Generation
+from playhead.debug import Expectation
+from playhead.sessions import packing
+
+
+class Case(Owned):
+    """One model call's history, and what a reply to it must be like. It outlives the session that it came from."""
+
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="cases")
+    name = models.CharField(max_length=200)
+    history = JSONText()
+    """The fields of each `ContextItem`."""
+    expectations = JSONText()
+    generation = models.ForeignKey(Generation, on_delete=models.SET_NULL, null=True, related_name="+")
+
+    objects = OwnedQuerySet["Case"].as_manager()
+
+    class Meta:
+        ordering = ["created_at"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def expected(self) -> list[Expectation]:
+        return [Expectation.from_dict(values) for values in self.expectations]
+
+
+class JobKind(models.TextChoices):
+    REPLAY = "replay"
+    BLAME = "blame"
+    CHECK = "check"
+
+
+class JobStatus(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
+
+
+class Job(Owned):
+    """Model calls that belong to no session: a replay, a blame, or a check of an agent's cases."""
+
+    kind = models.CharField(max_length=10, choices=JobKind)
+    status = models.CharField(max_length=10, choices=JobStatus, default=JobStatus.QUEUED, db_index=True)
+    claim = models.UUIDField(null=True)
+    generation = models.ForeignKey(Generation, on_delete=models.CASCADE, null=True, related_name="jobs")
+    """The call that is replayed or blamed."""
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, null=True, related_name="+")
+    """The one that is checked."""
+    provider = models.ForeignKey(Provider, on_delete=models.SET_NULL, null=True, related_name="+")
+    model = models.CharField(max_length=200)
+    spec = JSONText()
+    """What was asked for. It never changes."""
+    report = JSONText(null=True)
+    """A blame's findings so far."""
+    request = models.BinaryField(null=True)
+    """A replay's edited request, kept once for all its samples."""
+    error = JSONText(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    objects = OwnedQuerySet["Job"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.pk}"
+
+    @property
+    def title(self) -> str:
+        if self.kind == JobKind.BLAME:
+            return str(Expectation.from_dict(self.spec["outcome"]))
+        edits = ", ".join(self.spec.get("edits", ())).replace("items", "conversation")
+        return f"{'Edited ' + edits if edits else 'Unedited'}, × {self.spec['samples']}"
+
+    @property
+    def is_working(self) -> bool:
+        return self.status in UNFINISHED
+
+
+class Sample(models.Model):
+    """One model call of a job. After a crash the job starts over, and finds these made already."""
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    job = models.ForeignKey(Job, on_delete=models.CASCADE, related_name="samples", db_index=False)
+    group = models.CharField(max_length=40)
+    """A replay's side, a blame's trial, or a check's case."""
+    number = models.PositiveIntegerField()
+    record = models.BinaryField()
+    case = models.ForeignKey(Case, on_delete=models.CASCADE, null=True, related_name="samples")
+    failures = JSONText(default=list)
+    """Why it did not pass its case."""
+
+    class Meta:
+        ordering = ["group", "number"]
+        constraints = [models.UniqueConstraint(fields=["job", "group", "number"], name="one_sample_per_slot")]
+
+    def __str__(self) -> str:
+        return f"{self.group} {self.number}"
+
+    @cached_property
+    def call(self) -> playhead.Generation:
+        """Without its request."""
+        return packing.unpack(str(self.pk), bytes(self.record), [], lambda digests: {})

@@ -1,0 +1,163 @@
+from typing import Any
+
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import signed_in
+from apps.agents.api import AgentSerializer
+from apps.agents.models import Provider
+from apps.common.rest.parsing import AnyText, Reference, Strict, validated
+from apps.inspector import captures
+from apps.inspector.jobs.api import JOB_FIELDS, ExpectationField, JobSerializer, JobViewSet, SampleSerializer
+from apps.inspector.models import Job, JobKind, Sample
+from apps.inspector.replays import requests, services
+from apps.inspector.replays.results import Results
+from apps.inspector.subjects import Subject
+from apps.sessions.models import Session
+from apps.sessions.serializers import RunSerializer
+
+
+class ReplayInput(Strict):
+    instructions = AnyText(required=False, allow_blank=True)
+    items = serializers.DictField(
+        child=AnyText(allow_blank=True, allow_null=True),
+        required=False,
+        help_text="New text by entry id. Null leaves the entry out.",
+    )
+    tools = serializers.ListField(
+        child=serializers.JSONField(),
+        required=False,
+        help_text="All the tools to send: names, or objects with a name, a description and parameters.",
+    )
+    settings = serializers.DictField(required=False, help_text="In place of the call's own.")
+    model = serializers.CharField(required=False, max_length=200)
+    provider = Reference(queryset=Provider.objects, required=False)
+    samples = serializers.IntegerField(
+        default=1, min_value=1, max_value=services.MAX_SAMPLES, help_text="For each side."
+    )
+    watch = serializers.ListField(child=ExpectationField(), required=False, max_length=10, help_text="More to tally.")
+
+
+class StretchSerializer(serializers.Serializer[Any]):
+    change = serializers.CharField(help_text="same, removed or added")
+    text = serializers.CharField()
+
+
+class ArgumentChangeSerializer(serializers.Serializer[Any]):
+    path = serializers.CharField()
+    change = serializers.CharField()
+    before = serializers.JSONField(allow_null=True)
+    after = serializers.JSONField(allow_null=True)
+
+
+class CallChangeSerializer(serializers.Serializer[Any]):
+    tool = serializers.CharField()
+    change = serializers.CharField(help_text="same, changed, removed or added")
+    before = serializers.JSONField(allow_null=True)
+    after = serializers.JSONField(allow_null=True)
+    arguments = ArgumentChangeSerializer(many=True)
+
+
+class ComparedSerializer(SampleSerializer):
+    side = serializers.CharField(source="group", help_text="before (unedited) or after")
+    text_diff = StretchSerializer(source="words", many=True)
+    call_diff = CallChangeSerializer(source="calls", many=True)
+
+
+class TallySerializer(serializers.Serializer[Any]):
+    outcome = serializers.CharField()
+    before = serializers.IntegerField()
+    before_total = serializers.IntegerField()
+    after = serializers.IntegerField()
+    after_total = serializers.IntegerField()
+
+
+class ReplaySummarySerializer(JobSerializer):
+    edits = serializers.DictField(source="spec.edits")
+
+    class Meta:
+        model = Job
+        fields = [*JOB_FIELDS, "generation", "edits"]
+
+
+class ReplaySerializer(ReplaySummarySerializer):
+    samples = serializers.SerializerMethodField()
+    tally = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Job
+        fields = [*ReplaySummarySerializer.Meta.fields, "samples", "tally"]
+
+    def to_representation(self, instance: Job) -> dict[str, Any]:
+        self._results = Results(instance)
+        return super().to_representation(instance)
+
+    @extend_schema_field(ComparedSerializer(many=True))
+    def get_samples(self, job: Job) -> Any:
+        return ComparedSerializer(self._results.samples, many=True).data
+
+    @extend_schema_field(TallySerializer(many=True))
+    def get_tally(self, job: Job) -> Any:
+        return TallySerializer(self._results.tallies, many=True).data
+
+
+class SampleChoice(Strict):
+    sample = serializers.UUIDField(required=False, help_text="By default the first edited one.")
+
+
+class BranchInput(SampleChoice):
+    session = Reference(queryset=Session.objects, required=False, help_text="By default the one that made the call.")
+
+
+def chosen_sample(job: Job, pk: Any) -> Sample:
+    if sample := (job.samples.filter(pk=pk) if pk else job.samples).first():
+        return sample
+    raise serializers.ValidationError({"sample": "This replay has no such sample."})
+
+
+class ReplayViewSet(JobViewSet):
+    """Model calls made again. `POST /generations/{id}/replays` starts one."""
+
+    queryset = Job.objects.filter(kind=JobKind.REPLAY)
+
+    def get_serializer_class(self) -> Any:
+        return ReplaySummarySerializer if self.action == "list" else ReplaySerializer
+
+    @extend_schema(parameters=[SampleChoice], responses={(200, "application/json"): OpenApiTypes.OBJECT})
+    @action(detail=True, url_path="request", url_name="request")
+    def request_body(self, request: Request, pk: str) -> HttpResponse:
+        """The exact bytes that a sample sent."""
+        job = self.get_object()
+        sample = chosen_sample(job, validated(SampleChoice, request.query_params, request).get("sample"))
+        assert job.generation is not None
+        return captures.request_bytes(requests.whole(job, sample, Subject(job.generation)))
+
+    @extend_schema(parameters=[SampleChoice], responses={(200, "text/plain"): OpenApiTypes.STR})
+    @action(detail=True, url_path="response", url_name="response")
+    def response_body(self, request: Request, pk: str) -> HttpResponse:
+        """The exact bytes that came back for a sample."""
+        job = self.get_object()
+        sample = chosen_sample(job, validated(SampleChoice, request.query_params, request).get("sample"))
+        return captures.response_bytes(sample.call, None)
+
+    @extend_schema(request=BranchInput, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def branch(self, request: Request, pk: str) -> Response:
+        """Go on from a sample's reply, on a new branch. Its tool calls are then run."""
+        job = self.get_object()
+        body = validated(BranchInput, request.data, request)
+        assert job.generation is not None
+        session = body.get("session") or job.generation.entry.session
+        run = services.continue_as_branch(job, chosen_sample(job, body.get("sample")), session)
+        return Response(RunSerializer(run).data, status=202)
+
+    @extend_schema(request=None, responses=AgentSerializer)
+    @action(detail=True, methods=["post"])
+    def apply(self, request: Request, pk: str) -> Response:
+        """Make the replay's edits to the agent, as a new revision."""
+        return Response(AgentSerializer(services.apply_to_agent(self.get_object(), by=signed_in(request))).data)

@@ -1,0 +1,83 @@
+"""A replay's edits as they are stored: JSON, holding only what differs from the original call."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from apps.accounts.models import User
+from apps.agents import toolbox
+from apps.agents.validation import about, check_settings
+from apps.inspector.subjects import Subject
+from playhead import ModelSettings
+from playhead.debug import Edits
+from playhead.debug.parts import read_item
+from playhead.errors import ConfigError
+from playhead.prompt import ToolSpec
+from playhead.tools.base import check_name
+
+
+def to_edits(stored: dict[str, Any]) -> Edits:
+    return Edits(
+        instructions=stored.get("instructions"),
+        items=stored.get("items", {}),
+        tools=[ToolSpec(**spec) for spec in stored["tools"]] if "tools" in stored else None,
+        settings=ModelSettings(**stored["settings"]) if "settings" in stored else None,
+    )
+
+
+def original(subject: Subject) -> dict[str, Any]:
+    """The call's own values, in the form of edits."""
+    setup = subject.generation.setup
+    return {
+        "instructions": subject.instructions,
+        "items": {source.entry: read_item(source.item).text for source in subject.prompt.items},
+        "tools": [asdict(spec) for spec in setup.tools],
+        "settings": setup.settings.model_dump(exclude_defaults=True),
+    }
+
+
+def clean(subject: Subject, given: dict[str, Any], user: User) -> dict[str, Any]:
+    """Check what was asked for, and drop whatever changes nothing."""
+    was, edits = original(subject), dict(given)
+    if "tools" in edits:
+        edits["tools"] = _tools(edits["tools"], was["tools"], user)
+    if "settings" in edits:
+        with about("settings"):
+            edits["settings"] = check_settings(edits["settings"]).model_dump(exclude_defaults=True)
+    changed = {entry: text for entry, text in edits.pop("items", {}).items() if text != was["items"].get(entry, False)}
+    with about("items"):
+        Edits(items=changed).apply(subject.prompt)
+    return {name: value for name, value in edits.items() if value != was[name]} | (
+        {"items": changed} if changed else {}
+    )
+
+
+def _tools(given: list[Any], had: list[dict[str, Any]], user: User) -> list[dict[str, Any]]:
+    """A name stands for the tool as the call had it, or else as it is loaded now. An object overrides its fields."""
+    known = {name: asdict(tool.spec) for name, tool in toolbox.available_to(user).items()}
+    known |= {spec["name"]: spec for spec in had}
+    specs: dict[str, dict[str, Any]] = {}
+    with about("tools"):
+        for tool in given:
+            spec = {"name": tool} if isinstance(tool, str) else tool
+            if not isinstance(spec, dict) or not isinstance(name := spec.get("name"), str):
+                raise ConfigError("A tool is a name, or an object with a name, a description and parameters.")
+            check_name(name)
+            if name not in known and len(spec) == 1:
+                raise ConfigError(f"There is no tool called {name!r}. Give its description and parameters too.")
+            specs[name] = _checked({"description": "", "parameters": {"type": "object"}, **known.get(name, {}), **spec})
+    return list(specs.values())
+
+
+def _checked(spec: dict[str, Any]) -> dict[str, Any]:
+    parameters = spec["parameters"]
+    if unknown := spec.keys() - {"name", "description", "parameters"}:
+        raise ValidationError({"tools": f"A tool has no field {min(unknown)!r}."})
+    if (
+        not isinstance(spec["description"], str)
+        or not isinstance(parameters, dict)
+        or parameters.get("type") != "object"
+    ):
+        raise ValidationError({"tools": f'{spec["name"]} needs a text description, and parameters of type "object".'})
+    return spec

@@ -1,0 +1,99 @@
+"""The replay editor: the call's parts as fields, and the fields as edits."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.http import QueryDict
+
+from apps.accounts.models import User
+from apps.agents import toolbox
+from apps.agents.models import Provider
+from apps.common import bounded_json
+from apps.common.text import as_typed, printable
+from apps.inspector.models import Job
+from apps.inspector.replays import edits
+from apps.inspector.subjects import Subject
+from playhead.debug.parts import read_item
+
+_ITEMS_SHOWN = 60
+
+
+def fields(subject: Subject, user: User, *, start_from: Job | None, focus: str) -> dict[str, Any]:
+    """The editor's values: the call's own, or those of an earlier replay. `focus` is an entry that must be shown."""
+    was = edits.original(subject)
+    changed = start_from.spec["edits"] if start_from else {}
+    values, texts = {**was, **changed}, changed.get("items", {})
+    parts = [read_item(source.item, source.entry) for source in subject.prompt.items]
+    wanted = {focus, *texts, *(part.ref for part in parts[-_ITEMS_SHOWN:])}
+    sent = {spec["name"]: spec for spec in values["tools"]}
+    loaded = {name: asdict(tool.spec) for name, tool in toolbox.available_to(user).items()}
+    known = {**{spec["name"]: spec for spec in was["tools"]}, **sent}
+    return {
+        "instructions": values["instructions"],
+        "items": [
+            {
+                "part": part,
+                "text": part.text if texts.get(part.ref) is None else texts[part.ref],
+                "left_out": texts.get(part.ref, "") is None,
+                "open": part.ref == focus or part.ref in texts,
+            }
+            for part in parts
+            if part.ref in wanted
+        ],
+        "hidden_items": sum(part.ref not in wanted for part in parts),
+        "tools": [
+            {**spec, "parameters": indented(spec["parameters"]), "sent": name in sent}
+            for name, spec in {**known, **{name: spec for name, spec in loaded.items() if name not in known}}.items()
+        ],
+        "settings": indented(values["settings"]),
+        "model": start_from.model if start_from else subject.generation.model,
+        "provider": start_from.provider if start_from else subject.provider,
+        "providers": Provider.objects.visible_to(user),
+        "samples": start_from.spec["samples"] if start_from else 1,
+        "pattern": next((each.get("pattern", "") for each in start_from.spec["watch"]), "") if start_from else "",
+    }
+
+
+def body(subject: Subject, post: QueryDict) -> dict[str, Any]:
+    """The posted editor as the body of the API's request."""
+    was = edits.original(subject)
+
+    def typed(field: str, before: str) -> str:
+        """A browser alters line ends and odd characters in a box that nobody touched. That is no edit."""
+        text = as_typed(post.get(field, before))
+        return before if text == as_typed(before) else text
+
+    described = {spec["name"]: spec["description"] for spec in was["tools"]}
+    left_out = set(post.getlist("shown")) - set(post.getlist("item"))
+    pattern = post.get("pattern", "")
+    return {
+        "instructions": typed("instructions", was["instructions"]),
+        "items": {
+            entry: None if entry in left_out else typed(f"item-{entry}", text) for entry, text in was["items"].items()
+        },
+        "tools": [
+            {
+                "name": name,
+                "description": typed(f"description-{name}", described.get(name, "")),
+                "parameters": parsed(post.get(f"parameters-{name}", ""), "tools"),
+            }
+            for name in post.getlist("tool")
+        ],
+        "settings": parsed(post.get("settings", ""), "settings"),
+        "watch": [{"kind": "matches", "pattern": pattern}] if pattern else [],
+        **{name: post[name] for name in ("model", "provider", "samples") if name in post},
+    }
+
+
+def parsed(text: str, field: str) -> Any:
+    try:
+        return bounded_json.load_object(text.strip() or "{}")
+    except ValueError as error:
+        raise ValidationError(f"What was entered under {field} {error}") from None
+
+
+def indented(value: object) -> str:
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    return text if text == printable(text) else json.dumps(value, indent=2)

@@ -1,0 +1,52 @@
+from contextlib import AsyncExitStack
+from typing import Any
+
+from apps.inspector.jobs.plans import Plan, model_of
+from apps.inspector.jobs.sampling import Sampler, together
+from apps.inspector.models import Job, Sample
+from apps.inspector.replays import edits, requests
+from apps.inspector.subjects import Subject
+from playhead import Generation
+from playhead.debug import replay
+from playhead.errors import ModelError
+
+
+def sides(job: Job) -> list[str]:
+    """Unedited, there is only the one side. For one sample, the original call stands for the side before."""
+    if not job.spec["edits"]:
+        return ["before"]
+    return ["after"] if job.spec["samples"] == 1 else ["after", "before"]
+
+
+def prepare(job: Job) -> Plan:
+    assert job.generation is not None
+    subject = Subject(job.generation)
+    original, prompt = subject.generation, subject.prompt
+    models = {
+        side: model_of(job.provider, job.model) if side == "after" else model_of(subject.provider, original.model)
+        for side in sides(job)
+    }
+    changes = {"after": edits.to_edits(job.spec["edits"]), "before": None}
+
+    def finish(sample: Sample, call: Generation) -> dict[str, Any]:
+        return {"request": requests.pack(call)} if sample.group == "after" else {}
+
+    async def one(sampler: Sampler, side: str, number: int) -> Generation:
+        return await sampler.sample(
+            side,
+            number,
+            lambda listener: replay(original, prompt, models[side], changes[side], listener=listener),
+            finish,
+        )
+
+    async def work(sampler: Sampler) -> dict[str, Any]:
+        async with AsyncExitStack() as connections:
+            for model in models.values():
+                await connections.enter_async_context(model)
+            numbers = range(1, job.spec["samples"] + 1)
+            calls = await together(one(sampler, side, number) for number in numbers for side in models)
+        if all(call.error for call in calls) and (error := calls[0].error):
+            raise ModelError(error.message)
+        return {}
+
+    return work

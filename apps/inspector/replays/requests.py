@@ -1,0 +1,28 @@
+"""The request that a replay's samples sent. They share it, so it is kept once, on the job."""
+
+import json
+import zlib
+from dataclasses import replace
+
+import playhead
+from apps.inspector.models import Job, Sample
+from apps.inspector.subjects import Subject
+from playhead.sessions import packing
+
+
+def pack(generation: playhead.Generation) -> bytes:
+    packed = packing.Packer(lambda base: []).pack(generation)
+    segments = {digest: data.decode() for digest, data in packed.segments.items()}
+    return zlib.compress(json.dumps([packed.manifest, segments]).encode())
+
+
+def whole(job: Job, sample: Sample, subject: Subject) -> playhead.Generation:
+    """The sample's call, with its request."""
+    if sample.group == "before" or job.request is None:
+        sent = replace(
+            sample.call.request, parts=subject.generation.request.parts, repairs=subject.generation.request.repairs
+        )
+        return replace(sample.call, request=sent, setup=subject.generation.setup)
+    manifest, texts = json.loads(zlib.decompress(job.request))
+    segments = {digest: text.encode() for digest, text in texts.items()}
+    return packing.unpack(str(sample.pk), bytes(sample.record), [manifest], lambda digests: segments)

@@ -1,0 +1,132 @@
+"""Starts replays, and takes a good one further: into the session, or into the agent."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.agents import placeholders, toolbox
+from apps.agents import services as agents
+from apps.agents.building import build_model
+from apps.agents.models import Agent, Provider
+from apps.agents.validation import about
+from apps.common.errors import Conflict
+from apps.inspector.jobs import services as jobs
+from apps.inspector.models import Job, JobKind, Sample
+from apps.inspector.replays import edits, requests
+from apps.inspector.subjects import Subject
+from apps.sessions import branches, branching, generations, journal
+from apps.sessions import services as sessions
+from apps.sessions.models import Run, Session
+from playhead import entries, transitions
+from playhead.context import edited
+from playhead.sessions.packing import Packer
+
+MAX_SAMPLES = 50
+
+
+def start(
+    subject: Subject,
+    *,
+    by: User,
+    provider: Provider | None = None,
+    model: str | None = None,
+    samples: int = 1,
+    watch: Sequence[dict[str, Any]] = (),
+    **changes: Any,
+) -> Job:
+    changed = edits.clean(subject, changes, by)
+    provider, model = provider or subject.provider, model or subject.generation.model
+    with about("provider"):
+        adapter = build_model(provider, model)
+    with about("settings"):
+        adapter.encode(edits.to_edits(changed).apply(subject.prompt))
+    if provider != subject.provider:
+        changed["provider"] = str(provider.pk)
+    if model != subject.generation.model:
+        changed["model"] = model
+    spec = {"edits": changed, "samples": samples, "watch": list(watch)}
+    job = Job(owner=by, kind=JobKind.REPLAY, generation=subject.row, provider=provider, model=model, spec=spec)
+    return jobs.queue(job)
+
+
+@transaction.atomic
+def continue_as_branch(job: Job, sample: Sample, session: Session) -> Run:
+    """Put the sample's reply in the place of the original, on a new branch, and run on from there."""
+    assert job.generation is not None
+    if sample.call.status != "completed":
+        raise Conflict("That sample failed, so it has no reply to go on from.")
+    session = journal.locked(session.pk)
+    if not (called := branches.find(session, job.generation.pk)):
+        raise ValidationError({"session": "The replayed call is not part of this session."})
+    subject = Subject(job.generation)
+    changed = job.spec["edits"].get("items", {}) if sample.group == "after" else {}
+    branching.move(session, called.parent)
+    journal.append(session, _edit_entries(subject, changed), None)
+    run = sessions.start_run(session, None)
+    session = journal.locked(session.pk)
+    # A new id, since one sample can be taken up any number of times.
+    call = replace(requests.whole(job, sample, subject), id=entries.new_id(), previous=subject.generation.previous)
+    journal.append(session, [entries.ModelCalled(id=call.id, model=call.model), *transitions.reply(call)], run)
+    generations.save(call, owner=session.owner_id, packer=Packer(generations.manifests))
+    return run
+
+
+def _edit_entries(subject: Subject, changed: dict[str, str | None]) -> list[entries.Entry]:
+    """One at a time they must still apply, so none may name an entry that left with its other half."""
+    facts: list[entries.Entry] = []
+    context = subject.prompt.items
+    for entry, text in changed.items():
+        if any(source.entry == entry for source in context):
+            context = edited(context, {entry: text})
+            facts.append(entries.ItemEdited(entry=entry, text=text))
+    return facts
+
+
+@transaction.atomic
+def apply_to_agent(job: Job, *, by: User) -> Agent:
+    """Make the replay's changes to the agent, as a new revision. Changes to the conversation are not part of it."""
+    assert job.generation is not None
+    subject, changed = Subject(job.generation), job.spec["edits"]
+    if not changed.keys() - {"items"}:
+        raise Conflict("This replay changed nothing that belongs to the agent.")
+    agent, was = Agent.objects.select_for_update().get(pk=subject.agent.pk), edits.original(subject)
+    if "instructions" in changed:
+        agent.instructions = _instructions(agent, was["instructions"], changed["instructions"])
+    if "tools" in changed:
+        agent.tools = _tools(agent, was["tools"], changed["tools"])
+    if "settings" in changed:
+        dropped = was["settings"].keys() - changed["settings"].keys()
+        agent.settings = {name: value for name, value in agent.settings.items() if name not in dropped}
+        agent.settings |= {
+            name: value for name, value in changed["settings"].items() if was["settings"].get(name) != value
+        }
+    if "model" in changed or "provider" in changed:
+        if job.provider is None:
+            raise Conflict("The replay's provider has been deleted.")
+        agent.model, agent.provider = job.model, job.provider
+    return agents.save_agent(agent, by=by)
+
+
+def _instructions(agent: Agent, sent: str, wanted: str) -> str:
+    if (template := placeholders.restore(agent.instructions, sent, wanted)) is not None:
+        return template
+    if placeholders.restore(agent.instructions, wanted, wanted) is not None:
+        return agent.instructions  # It has been applied already.
+    raise Conflict(
+        "The agent's instructions have changed since this call, and would be overwritten. Edit them by hand."
+    )
+
+
+def _tools(agent: Agent, had: list[dict[str, Any]], wanted: list[dict[str, Any]]) -> list[str]:
+    loaded = [asdict(tool.spec) for tool in toolbox.available_to(agent.owner).values()]
+    if rewritten := [spec["name"] for spec in wanted if spec not in had and spec not in loaded]:
+        raise Conflict(
+            f"The description and parameters of {rewritten[0]} come from its Python code. Change them there."
+        )
+    before, after = ([spec["name"] for spec in side] for side in (had, wanted))
+    kept = [name for name in agent.tools if name in after or name not in before]
+    return kept + [name for name in after if name not in before]

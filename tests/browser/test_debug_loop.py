@@ -1,0 +1,107 @@
+import re
+
+from playwright.sync_api import expect
+
+from playhead.testing import Gate, calls, says, uses
+from tests.browser.actions import send, wait_for_ending
+
+
+def follow_guide(page, step, link):
+    expect(page.locator("#guide")).to_contain_text(f"Step {step} of 5")
+    page.locator("#guide").get_by_text(link, exact=True).click()
+
+
+def test_the_demo_leads_from_its_wrong_answer_to_a_passing_case(page, workbench):
+    page.goto(f"{workbench.url}/setup")
+    page.get_by_role("button", name="Try it without a key").click()
+    page.get_by_role("button", name="I want a refund for order 1003.").click()
+    wait_for_ending(page)
+    expect(page.locator("#transcript")).to_contain_text("Refunded 89.00 EUR")
+
+    follow_guide(page, 1, "See what it saw")
+    expect(page.locator(".tab-body")).to_contain_text("Spring offer")
+    follow_guide(page, 2, "Open Blame")
+    expect(page.get_by_label("in at most")).to_have_value("200")
+    page.get_by_role("button", name="Find the cause").click()
+
+    stale = page.locator(".cause", has_text="Spring offer")
+    expect(stale).to_contain_text("Instructions, line 5")
+    expect(stale).to_contain_text(re.compile(r"(\d+) of \1 with it, 0 of \d+ without"))
+    expect(page.locator("#guide")).to_contain_text("Step 3 of 5")
+    stale.get_by_role("button", name="Replay without it").click()
+
+    expect(page.get_by_role("row", name="called refund")).to_contain_text(re.compile(r"5 of 5\s+0 of 5"))
+    expect(page.locator("#comparison del")).to_have_text("refund")
+    expect(page.locator("#comparison ins")).to_contain_text("we refund within 30 days")
+    page.get_by_role("button", name="Apply to the agent").click()
+    expect(page.locator("#applied")).to_contain_text("revision 2")
+
+    follow_guide(page, 5, "Save a case")
+    expect(page.get_by_label("Expectation").first).to_have_value("does_not_call")
+    page.get_by_role("button", name="Save the case").click()
+    page.get_by_role("button", name="Run the cases").click()
+    expect(page.locator(".score")).to_have_text(["Pass · 3 of 3"])
+    page.get_by_label("Revision", exact=True).select_option("1")
+    page.get_by_role("button", name="Run the cases").click()
+    expect(page.locator(".score")).to_have_text(["Fail · 0 of 3", "Pass · 3 of 3"])
+
+    page.get_by_role("link", name="Fail").click()
+    expect(page.get_by_text("Expected: does not call refund").first).to_be_visible()
+
+
+def test_the_lens_points_at_a_clock_as_the_cache_break(page, server, workbench):
+    session = workbench.new_session(server, instructions="Be brief.\nIt is {{now}}.\nBe kind.", context_window=4000)
+    server.respond = lambda request: says("Yes.") + uses(input_tokens=1000, cached_tokens=256)
+    while len({request.json["instructions"] for request in server.requests}) < 2:  # Until the clock has ticked.
+        workbench.settled(workbench.post(f"/sessions/{session}/runs", input="Now?"))
+
+    page.goto(f"{workbench.url}/sessions/{session}")
+
+    expect(page.locator("#cache-break")).to_contain_text("breaks at Instructions, line 2")
+    expect(page.locator("#cache-break ins")).to_have_text(server.requests[-1].json["instructions"].split("\n")[1])
+    expect(page.locator(".gauge")).to_contain_text(
+        re.compile(r"1,000 tokens\s+of 4,000 \(25%\)\s+256 cached, 744 fresh")
+    )
+    page.get_by_role("link", name="Request").click()
+    page.get_by_role("button", name="Copy as curl").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert f"curl --no-buffer --globoff {server.url}/responses" in page.evaluate("navigator.clipboard.readText()")
+
+
+def test_an_untouched_editor_sends_the_same_bytes_and_the_replay_streams_and_stops(page, server, workbench):
+    session = workbench.new_session(server, instructions="\nOdd\r\nends \r here ", tools=["add"], settings={"top_p": 1})
+    server.script(calls("add", a=1, b=2), says("Three."), says("Half a", Gate(), " reply"))
+    workbench.settled(workbench.post(f"/sessions/{session}/runs", input="\nSum \x00 </textarea> &amp; 🌱\r\n"))
+    page.goto(f"{workbench.url}/sessions/{session}?tab=replay")
+
+    page.get_by_role("button", name="Replay", exact=True).click()
+    expect(page.get_by_role("region", name="Replay")).to_contain_text("Half a")
+    page.locator("#inspector").get_by_role("button", name="Stop").click()
+
+    expect(page.locator(".toolbar")).to_contain_text("Stopped")
+    assert server.requests[2].body == server.requests[1].body
+    page.get_by_role("button", name="All replays").click()
+    expect(page.locator(".jobs")).to_contain_text("Unedited")
+
+
+def test_a_tool_result_is_edited_from_the_lens_and_the_replay_continues_as_a_branch(chat, server):
+    server.script(calls("add", a=2, b=2), says("The sum is four, I think."))
+    send(chat, "Two and two?")
+    wait_for_ending(chat)
+    expect(chat.locator("#inspector .summary")).to_contain_text("Completed")
+    chat.locator(".part[data-role=result]").get_by_role("button", name="Edit and replay").click()
+
+    chat.get_by_label("Text of Result").fill("5")
+    chat.get_by_label("Settings, as JSON").fill('{"temperature": "hot"}')
+    chat.get_by_role("button", name="Replay", exact=True).click()
+    expect(chat.locator("#toast")).to_contain_text("temperature")
+    chat.get_by_label("Settings, as JSON").fill("")
+    server.script(says("The sum is five, I think."))
+    chat.get_by_role("button", name="Replay", exact=True).click()
+
+    expect(chat.locator("#comparison :is(del, ins)")).to_have_text(["four", "five"])
+    expect(chat.locator("#transcript")).to_contain_text("The sum is four")
+    chat.get_by_role("button", name="Continue as a branch").click()
+    expect(chat.locator("#transcript .prose")).to_have_text("The sum is five, I think.")
+    expect(chat.locator(".part[data-role=result]")).to_contain_text("5")
+    assert len(server.requests) == 3

@@ -1,0 +1,36 @@
+import asyncio
+from typing import Any
+
+from apps.inspector.blames import services as blames
+from apps.inspector.cases import checking
+from apps.inspector.jobs import services
+from apps.inspector.jobs.sampling import Sampler
+from apps.inspector.models import Job, JobKind
+from apps.inspector.replays import plan as replays
+from playhead.entries import Failure
+from workbench.runtime.worker import Worker
+
+_PREPARE = {JobKind.REPLAY: replays.prepare, JobKind.BLAME: blames.prepare, JobKind.CHECK: checking.prepare}
+
+
+class JobWorker(Worker[Job]):
+    """Makes the model calls of a replay, a blame or a check."""
+
+    survey = staticmethod(services.survey)
+    _calls: asyncio.Future[dict[str, Any]] | None = None
+
+    def stop(self) -> None:
+        # Its row has ended or gone already, so there is nothing to write.
+        if self._calls:
+            self._calls.cancel()
+
+    def _fail(self, failure: Failure) -> None:
+        services.finish(self.row, failure, {})
+
+    async def _drive(self) -> None:
+        job = self.row
+        plan, made = await self._database(lambda: (_PREPARE[JobKind(job.kind)](job), list(job.samples.all())))
+        self._calls = asyncio.ensure_future(
+            plan(Sampler(job, made, lambda *result: self._database(services.keep, job, *result)))
+        )
+        await self._database(services.finish, job, None, await self._calls)

@@ -1,0 +1,49 @@
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Set
+from typing import Generic, TypeVar
+from uuid import UUID
+
+from apps.sessions.claims import Work
+from playhead import PlayheadError
+from playhead.entries import Failure
+from playhead.errors import SessionConflict
+from workbench.runtime.database import DatabaseThread
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Worker(ABC, Generic[T]):
+    """Sees one claimed row through."""
+
+    def __init__(self, row: T, database: DatabaseThread) -> None:
+        self.row = row
+        self._database = database
+
+    @staticmethod
+    @abstractmethod
+    def survey(held: Set[UUID]) -> Work[T]:
+        """Claim the rows of this kind that nobody is working on, and name the held claims that are to stop."""
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    async def _drive(self) -> None: ...
+
+    @abstractmethod
+    def _fail(self, failure: Failure) -> None:
+        """In the database thread."""
+
+    async def work(self) -> None:
+        """Cancelling this drops the work and writes nothing, so the row can be picked up again."""
+        try:
+            await self._drive()
+        except SessionConflict:
+            pass  # The row was deleted, or the claim was taken away.
+        except Exception as error:
+            if not isinstance(error, PlayheadError) or error.code == PlayheadError.code:
+                logger.exception("%s failed unexpectedly", self.row)
+            known = error if isinstance(error, PlayheadError) else PlayheadError(f"{type(error).__name__}: {error}")
+            await self._database(self._fail, Failure.of(known))
