@@ -14,6 +14,7 @@ from playhead import Tool
 
 _tools: dict[str, Tool] = {}
 _for_everyone: set[str] = set()
+_homes: dict[str, tuple[str, str]] = {}
 
 
 def register(tool: Tool, *, for_everyone: bool = False) -> None:
@@ -28,17 +29,24 @@ def available_to(user: User) -> dict[str, Tool]:
     return {name: tool for name, tool in _tools.items() if user.is_admin or name in _for_everyone}
 
 
+def home_of(name: str) -> tuple[str, str] | None:
+    """The module from which another program would import a loaded tool, and its variable there. Never a path."""
+    return _homes.get(name)
+
+
 def load(source: str) -> None:
     """Register the `@tool` functions of a Python file or an importable module."""
     try:
         module = _import(source)
     except Exception as error:
         raise ImproperlyConfigured(f"Cannot load tools from {source}: {_describe(error)}") from error
-    found = [value for value in vars(module).values() if isinstance(value, Tool)]
+    found = {attribute: value for attribute, value in vars(module).items() if isinstance(value, Tool)}
     if not found:
         raise ImproperlyConfigured(f"{source} has no tools. Decorate its functions with @tool, from playhead.")
-    for tool in found:
+    importable = Path(source).expanduser().resolve().stem if source.endswith(".py") else source
+    for attribute, tool in found.items():
         register(tool)
+        _homes.setdefault(tool.name, (importable, attribute))
 
 
 def _import(source: str) -> ModuleType:

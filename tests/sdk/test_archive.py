@@ -152,8 +152,9 @@ async def test_the_file_grows_with_the_turns_and_not_with_their_square(server):
         lambda text: json.dumps(json.loads(text), indent="\t", sort_keys=True),
         lambda text: json.dumps(json.loads(text), ensure_ascii=False).encode(errors="backslashreplace"),
         lambda text: text.replace('"delay": 0.0', '"delay": 0'),
+        lambda text: json.dumps(json.loads(text, parse_int=float)),
     ],
-    ids=["bom", "crlf", "utf-16", "utf-16-be", "sorted", "unescaped", "javascript-numbers"],
+    ids=["bom", "crlf", "utf-16", "utf-16-be", "sorted", "unescaped", "integers", "floats"],
 )
 def test_a_file_that_was_only_saved_again_says_the_same(file, save):
     assert (saved := save(file.decode())) not in (file, file.decode())

@@ -98,13 +98,14 @@ class Document(_Record):
 
 def checksum(document: Mapping[str, Any]) -> str:
     """Of what the file says, however it is spelled."""
-    content = _plain({name: value for name, value in document.items() if name != "checksum"})
+    content = plain({name: value for name, value in document.items() if name != "checksum"})
     return "sha256:" + hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
+    """With whole numbers as integers. JavaScript writes 1.0 as 1, and some converters write 1 as 1.0."""
     if isinstance(value, dict):
-        return {name: _plain(inner) for name, inner in value.items()}
+        return {name: plain(inner) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_plain(inner) for inner in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value  # JavaScript writes 1.0 as 1.
+        return [plain(inner) for inner in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -22,11 +22,7 @@ def open_document(data: bytes | str) -> dict[str, Any]:
             f"A newer Playhead wrote this file, in format version {version}. "
             f"This one reads up to version {layout.VERSION}, so upgrade it."
         )
-    try:
-        unchanged = document.get("checksum") == layout.checksum(document)
-    except RecursionError:
-        unchanged = False
-    if not unchanged:
+    if document.get("checksum") != layout.checksum(document):
         raise ArchiveError(f"The file was edited or damaged after its export: its checksum does not match. {_AGAIN}")
     return document
 
@@ -45,7 +41,9 @@ def _parse(text: str) -> object:
     if not (text := text.lstrip("\ufeff").rstrip("\x1a\x00 \t\r\n")):
         raise ArchiveError("The file is empty.")
     try:
-        return _json.from_text(text)
+        return layout.plain(_json.from_text(text))
+    except RecursionError:
+        raise ArchiveError("This is not an exported session: it is nested too deeply.") from None
     except ValueError as error:
         if layout.FORMAT in text:
             raise ArchiveError(f"The file is cut short or damaged: it is not valid JSON ({error}). {_AGAIN}") from None

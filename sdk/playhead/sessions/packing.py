@@ -135,17 +135,19 @@ def unpack(
         raise _damaged(id, error) from error
 
 
-def unpack_branch(rows: Iterable[tuple[EntryId, bytes, str]], segments: Mapping[str, bytes]) -> list[Generation]:
-    """Rebuild all of a branch's generations from each one's id, record and manifest, oldest first.
+def unpack_branch(
+    rows: Iterable[tuple[EntryId, EntryId | None, str, bytes]], segments: Mapping[str, bytes]
+) -> list[Generation]:
+    """Rebuild all of a branch's generations from each one's id, base, manifest and record, oldest first.
 
     Each manifest is read once and the requests share their parts, where `unpack` would start over for each.
     """
     found = []
-    parts: list[Part] = []
-    for id, record, manifest in rows:
+    parts: dict[EntryId | None, list[Part]] = {None: []}
+    for id, base, manifest, record in rows:
         try:
-            parts = _follow(parts, manifest, lambda ref: Part(segments[ref[0]], Origin(*ref[1:])))
-            found.append(_generation(id, zlib.decompress(record), parts))
+            parts[id] = _follow(parts[base], manifest, lambda ref: Part(segments[ref[0]], Origin(*ref[1:])))
+            found.append(_generation(id, zlib.decompress(record), parts[id]))
         except (LookupError, TypeError, ValueError, zlib.error) as error:
             raise _damaged(id, error) from error
     return found

@@ -1,0 +1,1 @@
+"""Sessions as files: export, export as a test, and import."""

@@ -1,0 +1,78 @@
+"""A session as a download, for the page and the API alike."""
+
+import asyncio
+import io
+import zipfile
+from pathlib import Path
+
+from django.db import transaction
+from django.http import HttpResponse
+from django.utils.text import slugify
+
+from apps.accounts.models import User
+from apps.agents import toolbox
+from apps.agents.demo import desk
+from apps.common.errors import Conflict
+from apps.sessions import branches
+from apps.sessions.models import Generation, Segment, Session
+from playhead import Tool
+from playhead.archive import Archive, ArchiveError, dumps
+from playhead.sessions import packing
+from playhead.testing.exporting import ToolSource, export_test
+
+
+def as_json(session: Session) -> HttpResponse:
+    return _download(dumps(_archive(session)), "application/json", f"{_name(session)}.playhead.json")
+
+
+def as_test(session: Session, *, by: User) -> HttpResponse:
+    """Raises `Conflict`, with the reason, if the session cannot be played."""
+    try:
+        files = asyncio.run(export_test(_archive(session), _tool_sources(by)))
+    except ArchiveError as error:
+        raise Conflict(str(error)) from None
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for name, data in files.items():
+            bundle.writestr(name, data)
+    return _download(packed.getvalue(), "application/zip", f"{_name(session)}-test.zip")
+
+
+def _archive(session: Session) -> Archive:
+    # One transaction, since a run may be writing, and its entries and records must be of the same moment.
+    with transaction.atomic():
+        entries = branches.active(session.pk)
+        tip = entries[-1].id if entries else None
+        calls = Generation.objects.filter(entry__in=branches.rows_to(tip)).order_by("entry__number")
+        rows = [
+            (str(pk), str(base) if base else None, manifest, bytes(record))
+            for pk, base, manifest, record in calls.values_list("pk", "base", "manifest", "record")
+        ]
+        used = Generation.segments.through.objects.filter(generation__in=calls).values("segment")
+        stored = Segment.objects.filter(pk__in=used).values_list("digest", "data")
+        segments = {digest: bytes(data) for digest, data in stored}
+    return Archive(entries, packing.unpack_branch(rows, segments), session.title)
+
+
+def _tool_sources(user: User) -> dict[str, ToolSource]:
+    sources = {
+        name: ToolSource(tool, *home)
+        for name, tool in toolbox.available_to(user).items()
+        if (home := toolbox.home_of(name))
+    }
+    # The demo's tools are part of the workbench, which a test must do without. So it gets a copy of their file.
+    module = "demo_desk" if any(source.module.partition(".")[0] == "desk" for source in sources.values()) else "desk"
+    copy = Path(desk.__file__).read_bytes()
+    demo = {
+        tool.name: ToolSource(tool, module, name, copy) for name, tool in vars(desk).items() if isinstance(tool, Tool)
+    }
+    return sources | demo
+
+
+def _name(session: Session) -> str:
+    return slugify(session.title)[:60] or "session"
+
+
+def _download(data: bytes, content_type: str, name: str) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Security-Policy": "sandbox"}
+    return HttpResponse(data, content_type=content_type, headers=headers)
