@@ -65,6 +65,8 @@ const selected = () => trace.querySelector("summary[aria-current]");
 
 function restorePlace() {
   const body = trace.closest(".tab-body");
+  // htmx keeps a payload by moving it, which drops the focus in a browser without moveBefore.
+  if (place?.focused?.isConnected) place.focused.focus({ preventScroll: true });
   if (place?.run === trace.dataset.run) body.scrollTop = place.atEnd ? body.scrollHeight : place.top;
   // Following the latest call moves the selection on every turn, which must not pull a reader away.
   const moved = place?.selected !== selected()?.id && (place?.run !== trace.dataset.run || !place.isRefresh);
@@ -94,6 +96,7 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     run: trace.dataset.run,
     selected: selected()?.id,
     top: body.scrollTop,
+    focused: document.activeElement?.closest(".payload") && document.activeElement,
     atEnd: isRefresh && !trace.querySelector(".span[open]") && body.scrollHeight - body.scrollTop - body.clientHeight < 8,
     isRefresh,
   };

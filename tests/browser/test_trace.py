@@ -136,3 +136,18 @@ def test_a_long_run_opens_at_its_selected_turn_and_pages(page, workbench, server
     expect(page.get_by_text("Turn 25", exact=True)).to_be_in_viewport()
     page.get_by_role("navigation", name="Turns").get_by_role("button", name="Later").click()
     expect(page.get_by_text("Turn 26", exact=True)).to_be_in_viewport()
+
+
+def test_the_focus_inside_a_payload_outlasts_a_refresh(traced, server):
+    server.script(calls("add", a=1, b=2), says("Well", gate := Gate(), ", three."))
+    send(traced, "Go")
+    expect(span(traced, "generation")).to_have_count(2)
+    span(traced, "generation").first.locator("summary").click()
+    link = span(traced, "generation").first.get_by_role("link", name="Request")
+    link.focus()
+
+    gate.open()
+    finish(traced)
+    expect(link).to_be_focused()
+    traced.keyboard.press("Enter")
+    expect(traced).to_have_url(re.compile("tab=request"))
