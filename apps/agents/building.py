@@ -33,8 +33,8 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
     return OpenAI(name, base_url=provider.base_url or OPENAI_URL, api_key=key, **options)
 
 
-def build_tools(names: list[str], owner: User) -> list[playhead.Tool]:
-    available = toolbox.available_to(owner)
+def build_tools(names: list[str], owner: User, provider: Provider) -> list[playhead.Tool]:
+    available = toolbox.available_to(owner, demo=provider.kind == Kind.DEMO)
     if missing := [name for name in names if name not in available]:
         raise ConfigError(
             f"There is no tool called {missing[0]!r}. The tools are: {', '.join(available)}. "
@@ -51,7 +51,7 @@ def build_agent(revision: Revision | None) -> playhead.Agent:
         name=revision.name,
         model=build_model(revision.provider, revision.model),
         instructions=lambda: placeholders.fill(revision.instructions),
-        tools=build_tools(revision.tools, revision.agent.owner),
+        tools=build_tools(revision.tools, revision.agent.owner, revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
     )

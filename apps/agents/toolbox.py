@@ -10,23 +10,26 @@ from types import ModuleType
 from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts.models import User
+from apps.agents.demo import desk
 from playhead import Tool
 
 _tools: dict[str, Tool] = {}
-_for_everyone: set[str] = set()
 _homes: dict[str, tuple[str, str]] = {}
+_DEMO = {tool.name: tool for tool in desk.TOOLS}
 
 
-def register(tool: Tool, *, for_everyone: bool = False) -> None:
-    """A tool runs in the server's process, so unless it is `for_everyone` only admins' agents may have it."""
+def register(tool: Tool) -> None:
     if _tools.setdefault(tool.name, tool) is not tool:
         raise ImproperlyConfigured(f"Two tools are called {tool.name!r}. Rename one with @tool(name=...).")
-    if for_everyone:
-        _for_everyone.add(tool.name)
 
 
-def available_to(user: User) -> dict[str, Tool]:
-    return {name: tool for name, tool in _tools.items() if user.is_admin or name in _for_everyone}
+def available_to(user: User, *, demo: bool = False) -> dict[str, Tool]:
+    """Loaded tools run in the server's process, so only admins' agents may have them.
+
+    One may share its name with a tool of the demo. The scripted model then keeps its own, and all others get the real.
+    """
+    loaded = _tools if user.is_admin else {}
+    return loaded | _DEMO if demo else _DEMO | loaded
 
 
 def home_of(name: str) -> tuple[str, str] | None:

@@ -52,7 +52,7 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
 def check_agent(agent: Agent) -> None:
     """Build what a run would build, so that a mistake shows now and not at the first message."""
     with about("tools"):
-        tools = build_tools(agent.tools, agent.owner)
+        tools = build_tools(agent.tools, agent.owner, agent.provider)
     with about("provider"):
         model = build_model(agent.provider, agent.model)
     with about("settings"):

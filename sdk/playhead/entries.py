@@ -87,7 +87,7 @@ class ReplyInterrupted(_Entry, frozen=True):
     """A model call that gave no whole reply. What it had streamed is for people, and is never sent to a model."""
 
     type: Literal["reply_interrupted"] = "reply_interrupted"
-    cause: Literal["stopped", "failed", "abandoned"]
+    cause: Literal["stopped", "failed", "abandoned", "branched"]
     text: str = ""
     reasoning: str = ""
 

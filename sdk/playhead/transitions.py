@@ -52,7 +52,8 @@ def branch_off(state: RunState) -> list[Entry]:
     if not state.is_open:
         return []
     text = "Not run: the conversation branched off before this call had a result."
-    return [*(CallAnswered(call=call, output=text, outcome="not_run") for call in state.calls), Branched()]
+    unfinished = [ReplyInterrupted(cause="branched")] if state.generating else []
+    return [*unfinished, *(CallAnswered(call=call, output=text, outcome="not_run") for call in state.calls), Branched()]
 
 
 def reply(generation: Generation) -> list[Entry]:

@@ -1,30 +1,60 @@
-// The Inspector is replaced whole. This keeps what that would lose, and makes up for signals that it would miss.
+// Keeps the Inspector current. A view says which signal it follows with data-follows. The refresh waits until no
+// request or click is under way, so it neither overrides what a person asked for nor misses a signal.
 const inspector = document.getElementById("inspector");
-const place = () => location.search;
+const pending = new Set();
+let requests = 0;
+let pressed = false;
 let kept = null;
-let jobsChangedAt = 0;
-let askedAt = 0;
 
-document.addEventListener("jobs-changed", () => (jobsChangedAt = performance.now()));
+function catchUp() {
+  if (requests || pressed) return;
+  for (const signal of pending) {
+    const follower = inspector.querySelector(`[data-follows="${signal}"]`);
+    if (!follower && inspector.querySelector('[hx-trigger="load"].panel')) return;
+    pending.delete(signal);
+    if (follower) return htmx.trigger(follower, "refresh");
+  }
+}
 
-inspector.addEventListener("htmx:beforeRequest", ({ detail }) => {
-  if (detail.target === inspector) askedAt = performance.now();
+for (const signal of ["entries-changed", "jobs-changed", "agent-changed"]) {
+  document.addEventListener(signal, () => {
+    pending.add(signal);
+    catchUp();
+  });
+}
+
+inspector.addEventListener("htmx:beforeSend", ({ detail }) => {
+  requests += 1;
+  detail.xhr.addEventListener("loadend", () => {
+    requests -= 1;
+    setTimeout(catchUp);
+  });
 });
-document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (detail.target !== inspector) return;
-  const body = inspector.querySelector(".tab-body");
-  kept = body && { place: place(), call: inspector.querySelector("[data-call]").dataset.call, top: body.scrollTop };
+
+inspector.addEventListener("pointerdown", () => (pressed = true));
+for (const type of ["pointerup", "pointercancel", "contextmenu"]) {
+  document.addEventListener(type, () => {
+    pressed = false;
+    setTimeout(catchUp);
+  });
+}
+
+// The panel is replaced whole, so its scroll position is carried over when it shows the same thing.
+const shown = () => `${location.search} ${inspector.querySelector("[data-call]")?.dataset.call}`;
+
+inspector.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const signal = detail.requestConfig.elt.dataset.follows;
+  if (signal && pressed) {
+    detail.shouldSwap = false;
+    pending.add(signal);
+  } else if (detail.target === inspector) {
+    kept = { view: shown(), top: inspector.querySelector(".tab-body")?.scrollTop ?? 0 };
+  }
 });
-document.addEventListener("htmx:afterSettle", ({ target }) => {
-  if (target !== inspector) return;
+
+inspector.addEventListener("htmx:afterSwap", ({ target }) => {
   const body = inspector.querySelector(".tab-body");
-  if (body && kept?.place === place() && kept.call === inspector.querySelector("[data-call]").dataset.call) {
-    body.scrollTop = kept.top;
-  }
-  // A job may have moved on between the server's drawing of this view and its arrival.
-  if (jobsChangedAt >= askedAt) {
-    for (const live of inspector.querySelectorAll("[data-refresh]")) htmx.trigger(live, "catch-up");
-  }
+  if (target === inspector && body && kept?.view === shown()) body.scrollTop = kept.top;
 });
 
 // A list of expectations always ends in an empty row.

@@ -90,7 +90,7 @@ function adopt() {
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.target.id !== "inspector") return;
   const body = trace?.closest(".tab-body");
-  const isRefresh = detail.requestConfig?.triggeringEvent?.type === "entries-changed";
+  const isRefresh = detail.requestConfig?.triggeringEvent?.type === "refresh";
   for (const span of trace?.querySelectorAll(".span") ?? []) opened[span.open ? "add" : "delete"](span.id);
   place = body && {
     run: trace.dataset.run,

@@ -17,3 +17,9 @@ def ask(question: str) -> str:
 def explode(message: str) -> str:
     """Fail."""
     raise RuntimeError(message)
+
+
+@tool
+def refund(order: int) -> str:
+    """It has the name of one of the demo's tools, and the demo must never call it."""
+    raise RuntimeError("The demo reached a real tool.")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import playhead
-from playhead import Agent, ModelSettings, PlayheadError, Session, TextDelta, archive, models, testing, tool
+from playhead import Agent, ModelSettings, PlayheadError, Session, TextDelta, archive, debug, models, testing, tool
 from playhead.errors import ConfigError
 from playhead.models import OpenAI
 from playhead.testing import ScriptedServer, calls, fails, says, uses
@@ -29,8 +29,12 @@ from tests.sdk.helpers import add, agent_on, recorder
             "calls drops errors fails raw says thinks uses",
         ),
         (archive, "Archive ArchiveError dumps export_session import_session loads"),
+        (
+            debug,
+            "Blame BlameReport Edits Expectation Lens as_curl diff_calls diff_lines diff_words prompt_of replay tally",
+        ),
     ],
-    ids=["playhead", "models", "testing", "archive"],
+    ids=["playhead", "models", "testing", "archive", "debug"],
 )
 def test_the_public_names_are_pinned(module, names):
     assert module.__all__ == names.split()

@@ -18,8 +18,11 @@ ROOT = Path(__file__).parents[2]
 ARGUMENTS = {"add": {"a": 2, "b": 3}, "refund": {"order": 7}, "ask": {"question": "For how many?"}}
 PRINTED = {
     "ask_a_person.py": "For how many? Four.\nBooked for four.",
+    "debugging.py": "text matches /free/: 5 of 5 before, 0 of 5 after",
+    "recording.py": "The description of tool 'stock' changed",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
+    "tracing.py": "attempt 1 failed: rate_limited",
     "tools.py": "Left: {'tea': 10}",
 }
 
@@ -30,6 +33,14 @@ def page(name):
 
 def snippets(name):
     return re.findall(r"^```python\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
+
+
+def run_snippets(name):
+    names = {}
+    for snippet in snippets(name):
+        outcome = eval(compile(snippet, name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+        if inspect.iscoroutine(outcome):
+            asyncio.run(outcome)
 
 
 def call_the_tool_then_answer(request):
@@ -43,14 +54,19 @@ def test_the_snippets_of_the_sdk_manual_run_in_order(server, monkeypatch, tmp_pa
     server.respond = call_the_tool_then_answer
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for snippet in snippets("sdk.md"):
-        outcome = eval(compile(snippet, "sdk.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
-        if inspect.iscoroutine(outcome):
-            asyncio.run(outcome)
+    run_snippets("sdk.md")
 
     given = {result for request in server.requests for result in results(request)}
     assert given == {"5", '{"refunded": 19.5}', "Four people, at eight."}
+
+
+def test_the_snippet_of_the_debugging_guide_finds_the_line(server, monkeypatch, capsys):
+    server.respond = lambda request: says("Sorry, hello." if "apologise" in request.text else "Hello.")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+
+    run_snippets("debugging.md")
+
+    assert "Instructions, line 2: 5 of 5 with it, 0 of 5 without" in capsys.readouterr().out
 
 
 def test_the_snippets_of_the_testing_guide_pass_as_one_file(tmp_path):

@@ -11,6 +11,7 @@ from django.urls import URLResolver, get_resolver
 from apps.accounts.models import ApiToken
 from apps.audit.models import Event
 from apps.sessions.models import Session
+from playhead.testing import calls, says
 from tests.processes import PATIENCE
 from tests.workbench.helpers import Api, refusal, rows
 from workbench.asgi import application
@@ -19,12 +20,13 @@ PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
 FOR_ADMINS = ("/api/v1/audit", "/admin/audit/")
 FOR_ANYONE_SIGNED_IN = {
-    *("/", "/setup", "/setup/models", "/setup/demo", "/sessions", "/sessions/new"),
+    *("/", "/setup", "/setup/models", "/setup/demo", "/sessions", "/sessions/new", "/sessions/import"),
     *("/accounts/password", "/accounts/password/set"),
     *("/admin/", "/admin/logout/", "/admin/password_change/", "/admin/password_change/done/"),
     *("/admin/autocomplete/", "/admin/jsi18n/", "/admin/{}/"),
     *(f"/admin/{m}/{add}" for m in ("agents/agent", "agents/provider", "accounts/apitoken") for add in ("", "add/")),
     *(f"/api/v1/{name}" for name in ("providers", "agents", "sessions", "runs", "generations", "openapi.json")),
+    *(f"/api/v1/{name}" for name in ("replays", "blames", "cases", "checks", "sessions/import")),
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
@@ -37,17 +39,29 @@ def routes(patterns=None, prefix="/"):
 
 
 @pytest.fixture
-def urls(api, provider, agent, session, paused):
+def urls(api, provider, agent, session, paused, server, work):
     """Each route, with a URL that leads to something of the owner's."""
     api.patch(f"/sessions/{session['id']}", title="Private")
     api.patch(f"/agents/{agent['id']}", name="Private")
     api.patch(f"/providers/{provider['id']}", name="Private")
+    call, outcome = api.generations(paused)[0]["id"], {"kind": "calls", "tool": "ask"}
+    server.respond = lambda request: calls("ask") if "brief" in request.text else says("No.")
+    replay = api.make(f"/generations/{call}/replays", instructions="Private")["id"]
+    blame = api.make(f"/generations/{call}/blames", outcome=outcome, within=["instructions"])["id"]
+    case = api.make("/cases", generation=call, expectations=[outcome], name="Private")["id"]
+    check = api.make("/checks", agent=agent["id"], samples=1)["id"]
+    work()
     arguments = {
+        r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
+        r"/spans/": [session["id"], call],
+        r"/blames/": [blame, 0],
+        r"/cases/": [case],
+        r"/checks/": [check],
         r"/providers?/": [provider["id"]],
         r"/(agents|agent)/{}": [agent["id"]],
         r"/sessions/": [session["id"], api.entries(session)[-1]["id"]],
         r"/runs/": [paused["id"], paused["suspended"][0]["id"]],
-        r"/generations/": [api.generations(paused)[0]["id"]],
+        r"/generations/": [call],
         r"/apitoken/": [ApiToken.objects.get().pk],
         r"/event/": [Event.objects.first().pk],
         r"/admin/r/": [ContentType.objects.get_for_model(Session).pk, session["id"]],

@@ -72,6 +72,11 @@ class AnyText(serializers.CharField):
         super().__init__(trim_whitespace=False, **options)
         self.validators = []
 
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):  # Inside a list or an object, where `Strict` does not look.
+            self.fail("invalid")
+        return data
+
 
 class Reference(serializers.PrimaryKeyRelatedField[Any]):
     """The id of an object that the caller can see. Anyone else's is answered like one that does not exist."""

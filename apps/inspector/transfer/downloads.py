@@ -28,7 +28,7 @@ def as_json(session: Session) -> HttpResponse:
 def as_test(session: Session, *, by: User) -> HttpResponse:
     """Raises `Conflict`, with the reason, if the session cannot be played."""
     try:
-        files = asyncio.run(export_test(_archive(session), _tool_sources(by)))
+        files = asyncio.run(export_test(_archive(session), _tool_sources(by, demo=session.agent.is_demo)))
     except ArchiveError as error:
         raise Conflict(str(error)) from None
     packed = io.BytesIO()
@@ -54,19 +54,19 @@ def _archive(session: Session) -> Archive:
     return Archive(entries, packing.unpack_branch(rows, segments), session.title)
 
 
-def _tool_sources(user: User) -> dict[str, ToolSource]:
+def _tool_sources(user: User, *, demo: bool) -> dict[str, ToolSource]:
     sources = {
         name: ToolSource(tool, *home)
-        for name, tool in toolbox.available_to(user).items()
-        if (home := toolbox.home_of(name))
+        for name, tool in toolbox.available_to(user, demo=demo).items()
+        if tool not in desk.TOOLS and (home := toolbox.home_of(name))
     }
     # The demo's tools are part of the workbench, which a test must do without. So it gets a copy of their file.
     module = "demo_desk" if any(source.module.partition(".")[0] == "desk" for source in sources.values()) else "desk"
     copy = Path(desk.__file__).read_bytes()
-    demo = {
+    copied = {
         tool.name: ToolSource(tool, module, name, copy) for name, tool in vars(desk).items() if isinstance(tool, Tool)
     }
-    return sources | demo
+    return copied | sources
 
 
 def _name(session: Session) -> str:

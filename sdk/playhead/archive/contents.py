@@ -15,7 +15,6 @@ from playhead.entries import (
     EntryId,
     ItemEdited,
     OutputAdded,
-    ReplyInterrupted,
     new_id,
 )
 from playhead.errors import PlayheadError
@@ -42,10 +41,8 @@ class Archive:
         """As an import stores it: under new ids, and with nothing left open that a later run could pick up."""
         ids = {entry.id: new_id() for entry in self.entries}
         entries = [_renamed(entry, ids) for entry in _with_call_ids(self.entries)]
-        state = RunState.of(entries)
-        unfinished = [ReplyInterrupted(cause="stopped")] if state.generating else []
         return Archive(
-            [*entries, *unfinished, *transitions.branch_off(state)],
+            [*entries, *transitions.branch_off(RunState.of(entries))],
             _renamed_generations(self.generations, ids),
             self.title,
         )

@@ -37,8 +37,11 @@ class Edits:
             setup = replace(setup, settings=self.settings)
         if self.tools is not None:
             setup = replace(setup, tools=tuple(tool.spec if isinstance(tool, Tool) else tool for tool in self.tools))
-            if setup.settings.tool_choice not in (None, "auto", "none", "required", *(t.name for t in setup.tools)):
-                setup = setup.with_tool_choice(None)
+        choice = setup.settings.tool_choice
+        if choice not in (None, "auto", "none", "required", *(tool.name for tool in setup.tools)):
+            if choice != prompt.setup.settings.tool_choice:
+                raise ConfigError(f"tool_choice is {choice!r}, but the request has no such tool.")
+            setup = setup.with_tool_choice(None)  # It goes with the tool that was left out.
         kept = edited(prompt.items, self.items)
         if all(items.kind_of(source.item) == "reasoning" for source in kept):
             kept = [ContextItem("", items.user_message("."))]  # A provider refuses a request with no input.

@@ -91,7 +91,7 @@ class HttpModel(Model):
         return await self._send(prompt, *self.encode(prompt), listener)
 
     async def resend(self, generation: Generation, prompt: Prompt, listener: Listener) -> Generation:
-        if (generation.provider, generation.model) != (self.provider, self.name):
+        if (generation.family, generation.model) != (self.family, self.name):
             return await self.generate(prompt, listener)
         return await self._send(prompt, generation.request.parts, generation.request.repairs, listener)
 

@@ -47,6 +47,8 @@ class _Run:
         self._queue(entry)
 
     def add(self, entry: Entry, generation: Generation | None) -> None:
+        if isinstance(entry, entries.ReplyInterrupted) and entry.cause == "branched":
+            return  # `Branched` follows, and ends all that is open.
         if not isinstance(entry, entries.InputAdded | entries.ItemEdited) and (queued := self.ledger.find("queued")):
             self.ledger.end(queued, self._last if isinstance(entry, entries.Branched) else entry.at)
         self._apply(entry, generation)
