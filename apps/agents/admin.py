@@ -38,9 +38,10 @@ class ProviderAdmin(OwnedAdmin[Provider]):
 @admin.register(Agent)
 class AgentAdmin(OwnedAdmin[Agent]):
     form = AgentForm
-    list_display = ["name", "provider", "model", "revision", "chat"]
+    list_display = ["name", "provider", "model", "history", "chat"]
     list_select_related = ["provider"]
     search_fields = ["name", "model"]
+    readonly_fields = ["history"]
     fieldsets = [
         (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window"]}),
         (
@@ -56,6 +57,15 @@ class AgentAdmin(OwnedAdmin[Agent]):
         form: Any = super().get_form(request, obj, change, **kwargs)
         form.user = signed_in(request)
         return form
+
+    def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> Any:
+        fieldsets = list(super().get_fieldsets(request, obj))
+        return [(None, {"fields": ["history"]}), *fieldsets] if obj else fieldsets
+
+    @admin.display(description="revision", ordering="revision")
+    def history(self, agent: Agent) -> str:
+        url = reverse("inspector:revisions", args=[agent.pk])
+        return format_html('{} · <a href="{}">Compare or restore</a>', agent.revision, url)
 
     @admin.display(description="")
     def chat(self, agent: Agent) -> str:

@@ -1,3 +1,4 @@
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import ProtectedError
 
@@ -37,6 +38,26 @@ def save_agent(agent: Agent, *, by: User) -> Agent:
         Revision.objects.create(agent=agent, number=agent.revision, author=by, **after)
         action, details = ("agent.changed", {"changed": changed}) if stored else ("agent.created", {})
         audit.record(action, actor=by, target=agent, name=agent.name, revision=agent.revision, **details)
+    return agent
+
+
+@transaction.atomic
+def restore(revision: Revision, *, by: User) -> Agent:
+    """Make the agent what it was then, as a new revision. History is never rewritten."""
+    agent = Agent.objects.select_for_update().filter(pk=revision.agent_id).first()
+    refusal = f"Revision {revision.number} cannot be restored"
+    if agent is None or revision.provider_id is None:
+        raise Conflict(f"{refusal}: its {'provider' if agent else 'agent'} has been deleted.")
+    if revision.configuration() == agent.configuration():
+        raise Conflict(f"The agent is already the same as revision {revision.number}.")
+    for name, value in revision.configuration().items():
+        setattr(agent, name, value)
+    try:
+        save_agent(agent, by=by)
+    except ValidationError as error:
+        raise Conflict(f"{refusal}. {' '.join(error.messages)}") from None
+    details = {"name": agent.name, "revision": agent.revision, "restored": revision.number}
+    audit.record("agent.restored", actor=by, target=agent, **details)
     return agent
 
 

@@ -9,17 +9,22 @@ from rest_framework.response import Response
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
 from apps.common.rest.parsing import Strict, validated
-from apps.sessions import branches, services
+from apps.sessions import attempts, branches, rewinding, services
 from apps.sessions.models import Run, Session
 from apps.sessions.serializers import (
+    BranchListSerializer,
+    BranchPointListSerializer,
+    EditSerializer,
     EntrySerializer,
     ForkSerializer,
     InputSerializer,
+    RegenerateSerializer,
     ResumeSerializer,
     RunFilter,
     RunSerializer,
     SessionFilter,
     SessionSerializer,
+    SwitchSerializer,
 )
 
 
@@ -73,6 +78,54 @@ class SessionViewSet(OwnedViewSet[Session]):
         session = self.get_object()
         fork = services.fork(session, **validated(ForkSerializer, request.data, request), by=signed_in(request))
         return Response(SessionSerializer(fork).data, status=201)
+
+    @extend_schema(request=RegenerateSerializer, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def regenerate(self, request: Request, pk: str) -> Response:
+        """Make a model call again, on a new branch, and run on from there."""
+        run = rewinding.regenerate(self.get_object(), **validated(RegenerateSerializer, request.data, request))
+        return Response(RunSerializer(run).data, status=202)
+
+    @extend_schema(request=EditSerializer, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def edit(self, request: Request, pk: str) -> Response:
+        """Give a message or a tool result another text, on a new branch, and run on from there."""
+        run = rewinding.edit(self.get_object(), **validated(EditSerializer, request.data, request))
+        return Response(RunSerializer(run).data, status=202)
+
+    @extend_schema(request=None, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"], url_path="continue")
+    def proceed(self, request: Request, pk: str) -> Response:
+        """Run with no new message, from where the branch failed, was stopped, or was forked before a reply."""
+        session = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(RunSerializer(services.proceed(session)).data, status=202)
+
+    @extend_schema(request=SwitchSerializer, responses=SessionSerializer)
+    @action(detail=True, methods=["post"])
+    def switch(self, request: Request, pk: str) -> Response:
+        """Make the latest branch that passes through an entry the active one."""
+        session = rewinding.switch(self.get_object(), **validated(SwitchSerializer, request.data, request))
+        return Response(SessionSerializer(session).data)
+
+    @extend_schema(responses=BranchListSerializer)
+    @action(detail=True, url_path="branches")
+    def tips(self, request: Request, pk: str) -> Response:
+        """Every branch, by its last entry, oldest first."""
+        session = self.get_object()
+        found = [
+            {"tip": row.pk, "length": row.number, "active": row.pk == session.tip_id}
+            for row in attempts.leaves(session)
+        ]
+        return Response(BranchListSerializer({"results": found, "next": None}).data)
+
+    @extend_schema(responses=BranchPointListSerializer)
+    @action(detail=True, url_path="attempts")
+    def branch_points(self, request: Request, pk: str) -> Response:
+        """Each point of the active branch at which there is more than one attempt, from the first message on."""
+        session = self.get_object()
+        points = attempts.along(session, list(branches.rows_to(session.tip_id).defer("data", "search")))
+        return Response(BranchPointListSerializer({"results": points.values(), "next": None}).data)
 
 
 @extend_schema_view(list=extend_schema(parameters=[RunFilter]))

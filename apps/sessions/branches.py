@@ -3,12 +3,15 @@
 from collections.abc import Collection
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from apps.common.sql import ancestry
 from apps.sessions.models import Entry, Session
-from playhead import entries
+from playhead import entries, items
 from playhead.state import RunState
+
+_SAID = ("input_added", "output_added", "call_answered", "repeat_noticed")
 
 
 def rows_to(tip: UUID | str | None) -> QuerySet[Entry]:
@@ -21,6 +24,17 @@ def tail(tip: UUID | str | None, *, number: int, types: Collection[str]) -> Quer
     until = f"here.number <= %s AND here.type IN ({', '.join(['%s'] * len(types))})"
     walk = ancestry(Entry, "parent_id", tip, until=until, params=(number, *types))
     return Entry.objects.filter(pk__in=walk).order_by("number")
+
+
+def tail_ids(tip: UUID | None, *, down_to: int) -> RawSQL:
+    """A subquery for the end of a branch, from the entry with this number."""
+    return ancestry(Entry, "parent_id", tip, until="here.number <= %s", params=(down_to,))
+
+
+def tree(session: Session) -> QuerySet[Entry]:
+    """Every branch of a session: the entries that it holds, and those that lead to where it was forked."""
+    inherited = Q(pk__in=ancestry(Entry, "parent_id", session.base_id)) if session.base_id else Q()
+    return Entry.objects.filter(Q(session=session) | inherited)
 
 
 def entries_to(tip: UUID | str | None) -> list[entries.Entry]:
@@ -38,7 +52,18 @@ def state(session: Session) -> RunState:
 
 def find(session: Session, entry: UUID) -> Entry | None:
     """An entry of any of the session's branches."""
-    return session.entries.filter(pk=entry).first() or rows_to(session.tip_id).filter(pk=entry).first()
+    return tree(session).filter(pk=entry).first()
+
+
+def awaits_reply(session: Session) -> bool:
+    """Whether the active branch was cut off where the model would speak next, as a fork may be."""
+    if session.run_id:
+        return False
+    rows = list(tail(session.tip_id, number=session.length, types=_SAID).defer("search"))
+    if not rows or rows[0].type not in _SAID or rows[-1].type == "run_ended":
+        return False
+    last = rows[0].fact
+    return not (isinstance(last, entries.OutputAdded) and items.kind_of(last.item) == "message")
 
 
 def _facts(rows: QuerySet[Entry]) -> list[entries.Entry]:

@@ -1,17 +1,48 @@
 """Changes which branch of a session is the active one. No entry is ever changed or lost."""
 
+from collections.abc import Callable
+
 from apps.common.errors import Conflict
-from apps.sessions import branches, journal
-from apps.sessions.models import Entry, Session, Status
+from apps.sessions import branches, journal, live
+from apps.sessions.models import Entry, Run, Session, Status
 from playhead import transitions
+from playhead.entries import ItemEdited
+
+PREAMBLE = ("branched", "item_edited", "run_started")
+"""The types of entry that lie between a branch point and an attempt's first message or model call."""
 
 
 def move(session: Session, to: Entry | None) -> None:
-    """Point a locked session at an entry, or before its first. No open call carries over, on either branch."""
+    """Begin a new attempt in a locked session, with what the model would see at this entry, or with nothing."""
+    begin_attempt(session, to, keep=lambda edit: True)
+
+
+def begin_attempt(session: Session, to: Entry | None, *, keep: Callable[[ItemEdited], bool]) -> None:
+    """It leaves from before any preamble and repeats the edits there, so a third try lies beside the first two."""
+    edits: list[ItemEdited] = []
+    while to and to.type in PREAMBLE:
+        if isinstance(to.fact, ItemEdited) and keep(to.fact):
+            edits.insert(0, ItemEdited(entry=to.fact.entry, text=to.fact.text))
+        to = to.parent
+    point_at(session, to)
+    journal.append(session, edits, None)
+
+
+def point_at(session: Session, to: Entry | None) -> None:
+    """Make this entry the tip of a locked session. No open call carries over, on either branch."""
+    settle(session)
+    session.tip, session.length = to, to.number if to else 0
+    state = branches.state(session)
+    # A run that a fork inherited is its source's, and one that the branch leaves midway did not end here.
+    session.run = Run.objects.filter(pk=state.id, session=session).first() if state.id and state.ending else None
+    session.save(update_fields=["tip", "length", "run"])
+    journal.append(session, transitions.branch_off(state), None)
+    live.changed(live.sessions_of(session.owner_id))
+
+
+def settle(session: Session) -> None:
+    """End a paused run, which could not be answered once its branch is left."""
     if session.is_working:
         raise Conflict("This session is still working. Wait for it, or stop it.")
     if session.status == Status.PAUSED:
         journal.append(session, transitions.stop(branches.state(session)), session.run)
-    session.tip, session.length = to, to.number if to else 0
-    session.save(update_fields=["tip", "length"])
-    journal.append(session, transitions.branch_off(branches.state(session)), None)

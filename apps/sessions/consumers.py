@@ -32,6 +32,7 @@ class PageConsumer(AsyncWebsocketConsumer):
         self._user: User = scope["user"]
         self._session: UUID | None = scope["url_route"]["kwargs"].get("pk")
         self._has: UUID | None = None
+        self._shape: str | None = None
         self._signals = {live.sessions_of(self._user.pk): "list-changed", live.jobs_of(self._user.pk): "jobs-changed"}
         self._asked = asyncio.Event()
         if not self._user.is_authenticated or not await database_sync_to_async(self._may_watch)():
@@ -49,8 +50,8 @@ class PageConsumer(AsyncWebsocketConsumer):
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         try:
-            has = json.loads(text_data or "")["has"]
-            self._has = UUID(has) if has else None
+            message = json.loads(text_data or "")
+            self._has, self._shape = UUID(message["has"]) if message["has"] else None, message.get("shape")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             await self.close(_BAD_MESSAGE)
         else:
@@ -92,7 +93,8 @@ class PageConsumer(AsyncWebsocketConsumer):
         if not self._session:
             return html
         if live.entries_of(self._session) in changed:
-            update, self._has = await database_sync_to_async(frames.stored)(self._session, self._user, self._has)
+            stored = database_sync_to_async(frames.stored)
+            update, self._has, self._shape = await stored(self._session, self._user, self._has, self._shape)
             html += update
         preview = live.hub.previews.get(self._session)
         return html + await asyncio.to_thread(

@@ -9,30 +9,42 @@ from django.utils.html import format_html
 from apps.accounts.models import User
 from apps.common import markup
 from apps.common.text import printable
-from apps.sessions import transcript
+from apps.sessions import branches, transcript
 from apps.sessions.live import Preview, PreviewItem
 from apps.sessions.models import Entry, Session
 from playhead import CallDelta
 
 
-def stored(pk: UUID, user: User, has: UUID | None) -> tuple[str, UUID | None]:
-    """What a page lacks whose last entry is `has`, and the tip that it then shows. Raises `Session.DoesNotExist`."""
-    session = Session.objects.visible_to(user).select_related("agent__provider", "run").get(pk=pk)
-    context: dict[str, object] = {"session": session}
-    if has != session.tip_id:
-        number = Entry.objects.filter(pk=has).values_list("number", flat=True).first() if has else None
-        oldest = session.length - transcript.PAGE
-        rows = transcript.rows_from(session.tip_id, max(number or 0, oldest))
-        blocks = transcript.blocks(rows)
-        if known := next((n for n, row in enumerate(rows, 1) if row.pk == has), 0):
-            # The page's last block may have grown. Those after it are new.
-            shown = len(transcript.blocks(rows[:known]))
-            grown = blocks[shown - 1] if shown and isinstance(blocks[shown - 1], transcript.Turn) else None
-            context |= {"grown": grown, "added": blocks[shown:]}
-        else:  # It is empty, far behind, or on another branch.
-            rows = transcript.rows_from(session.tip_id, oldest)
-            context |= {"replace": True, "blocks": transcript.blocks(rows), "earlier": transcript.earlier(rows)}
-    return render_to_string("sessions/_update.html", context), session.tip_id
+def stored(pk: UUID, user: User, has: UUID | None, shape: str | None) -> tuple[str, UUID | None, str]:
+    """What a page lacks whose last entry is `has`, then its new tip and shape. Raises `Session.DoesNotExist`."""
+    session = Session.objects.visible_to(user).for_page().get(pk=pk)
+    now = str(vars(session)["shape"])
+    context: dict[str, object] = {"session": session, "awaits_reply": branches.awaits_reply(session)}
+    if shape not in (None, now):
+        context |= _whole(session)
+    elif has != session.tip_id:
+        context |= _since(session, has) or _whole(session)
+    return render_to_string("sessions/_update.html", context), session.tip_id, now
+
+
+def _since(session: Session, has: UUID | None) -> dict[str, object] | None:
+    """None if the page is empty, far behind, or on another branch."""
+    number = Entry.objects.filter(pk=has).values_list("number", flat=True).first() if has else None
+    if number is None:
+        return None
+    rows = transcript.rows_from(session.tip_id, max(number, session.length - transcript.PAGE))
+    if not any(row.pk == has for row in rows):
+        return None
+    # The page's last block may have grown. Those after it are new.
+    blocks = transcript.blocks(session, rows)
+    shown = [block for block in blocks if block.number <= number]
+    grown = shown[-1] if shown and isinstance(shown[-1], transcript.Turn) else None
+    return {"grown": grown, "added": blocks[len(shown) :]}
+
+
+def _whole(session: Session) -> dict[str, object]:
+    rows = transcript.rows_from(session.tip_id, session.length - transcript.PAGE)
+    return {"replace": True, "blocks": transcript.blocks(session, rows), "earlier": transcript.earlier(rows)}
 
 
 def signal(name: str) -> str:

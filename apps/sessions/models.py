@@ -3,8 +3,10 @@
 from functools import cached_property
 from typing import Self
 
-from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db import connection, models
+from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
 
@@ -17,12 +19,33 @@ from playhead import entries
 
 class SessionQuerySet(OwnedQuerySet["Session"]):
     def matching(self, query: str) -> Self:
-        """Those with every word of the query, each in the title or in a message."""
+        """Those with every word of the query, each in the title or in a message, even an inherited one."""
         found = self
         for word in searchable(query).split()[:10]:
             said = Entry.objects.filter(session=OuterRef("pk"), search__contains=word)
-            found = found.filter(Q(search__contains=word) | Exists(said))
+            found = found.filter(Q(search__contains=word) | Exists(said) | Q(pk__in=self._inheriting(word)))
         return found
+
+    def _inheriting(self, word: str) -> RawSQL:
+        """A subquery for the forks that have this word somewhere on the way to their base."""
+        forks, params = self.filter(base__isnull=False).order_by().values_list("pk", "base").query.sql_with_params()
+        table = Entry._meta.db_table
+        query = rf"""
+            WITH RECURSIVE walk(fork, key) AS (
+                {forks} UNION ALL SELECT fork, here.parent_id FROM {table} here JOIN walk ON here.id = walk.key)
+            SELECT fork FROM walk JOIN {table} here ON here.id = walk.key WHERE here.search LIKE %s ESCAPE '\'"""
+        return RawSQL(query, (*params, f"%{connection.ops.prep_for_like_query(word)}%"))
+
+    def for_page(self) -> Self:
+        """Adds `shape`, which stays the same while the active branch only grows, and changes when another does.
+
+        A page that finds it changed may have missed a new attempt, though its own last entry is still the tip.
+        """
+        held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session").annotate(n=Count("*"))
+        shape = Coalesce(Subquery(held.values("n")), 0) - F("length")
+        return self.select_related("agent__provider", "run").annotate(
+            shape=models.ExpressionWrapper(shape, models.IntegerField())
+        )
 
 
 class Session(Owned):
@@ -36,7 +59,7 @@ class Session(Owned):
     length = models.PositiveIntegerField(default=0, editable=False)
     """The number of the tip."""
     run = models.ForeignKey("Run", on_delete=models.SET_NULL, null=True, editable=False, related_name="+")
-    """The latest."""
+    """The latest of its own on the active branch."""
     forked_from = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, editable=False, related_name="forks")
     base = models.ForeignKey("Entry", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="+")
     """The entry at which it was forked."""

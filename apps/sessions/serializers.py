@@ -11,11 +11,14 @@ from playhead import transitions
 
 class SessionSerializer(Strict, serializers.ModelSerializer[Session]):
     agent = Reference(queryset=Agent.objects)
-    status = serializers.CharField(read_only=True, help_text="That of the latest run, or idle.")
+    status = serializers.CharField(read_only=True, help_text="That of the latest run on the active branch, or idle.")
 
     class Meta:
         model = Session
-        fields = ["id", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "created_at", "updated_at"]
+        fields = [
+            *("id", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "base"),
+            *("created_at", "updated_at"),
+        ]
 
 
 class SessionFilter(serializers.Serializer[Any]):
@@ -26,6 +29,41 @@ class SessionFilter(serializers.Serializer[Any]):
 class ForkSerializer(Strict):
     entry = serializers.UUIDField()
     agent = Reference(queryset=Agent.objects, required=False)
+
+
+class RegenerateSerializer(Strict):
+    entry = serializers.UUIDField(required=False, help_text="A model_called entry. The latest by default.")
+
+
+class EditSerializer(Strict):
+    entry = serializers.UUIDField(help_text="An input_added or a call_answered entry.")
+    text = AnyText(allow_blank=True)
+
+
+class SwitchSerializer(Strict):
+    entry = serializers.UUIDField(help_text="Any entry of the branch, such as an attempt or a tip.")
+
+
+class BranchSerializer(serializers.Serializer[Any]):
+    tip = serializers.UUIDField()
+    length = serializers.IntegerField()
+    active = serializers.BooleanField()
+
+
+class BranchPointSerializer(serializers.Serializer[Any]):
+    after = serializers.UUIDField(allow_null=True, help_text="The last entry that the attempts share.")
+    attempts = serializers.ListField(child=serializers.UUIDField(), help_text="The first entry of each, oldest first.")
+    active = serializers.UUIDField()
+
+
+class BranchListSerializer(serializers.Serializer[Any]):
+    results = BranchSerializer(many=True)
+    next = serializers.URLField(allow_null=True)
+
+
+class BranchPointListSerializer(serializers.Serializer[Any]):
+    results = BranchPointSerializer(many=True)
+    next = serializers.URLField(allow_null=True)
 
 
 class EntrySerializer(serializers.ModelSerializer[Entry]):

@@ -11,8 +11,8 @@ from apps.agents.models import Agent
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
-from apps.sessions import branches, collecting, journal, live
-from apps.sessions.models import OPEN, InboxItem, Run, Session, Status
+from apps.sessions import branches, branching, collecting, journal, live
+from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
 from playhead import transitions
 
 _MAX_TITLE = 200
@@ -32,7 +32,7 @@ def change_session(
     session: Session, *, title: str | None = None, pinned: bool | None = None, agent: Agent | None = None
 ) -> Session:
     """A new agent takes over from the next run."""
-    session = _locked(session.pk)
+    session = locked(session.pk)
     if title is not None:
         journal.set_title(session, one_line(title, _MAX_TITLE))
     if pinned is not None:
@@ -47,22 +47,22 @@ def change_session(
 @transaction.atomic
 def delete_session(session: Session, *, by: User) -> None:
     """A run that is at work loses its claim with its row, and is dropped."""
-    session = _locked(session.pk)
+    session = locked(session.pk)
     audit.record("session.deleted", actor=by, target=session)
     live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk), live.WORK)
+    live.changed(*map(live.entries_of, session.forks.values_list("pk", flat=True)))  # They link back to it.
     collecting.delete(session)
 
 
 @transaction.atomic
 def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) -> Session:
     """A new session whose tip is an entry of this one. Nothing is copied, and nothing runs until it is asked to."""
-    source = _locked(source.pk)
-    if not (at := branches.find(source, entry)):
-        raise ValidationError({"entry": "This session has no such entry."})
+    source = locked(source.pk)
+    at = entry_of(source, entry)
     session = create_session(agent or source.agent, by=by, title=f"Fork of {source}")
-    session.forked_from, session.tip, session.length = source, at, at.number
-    session.save()
-    journal.append(session, transitions.branch_off(branches.state(session)), None)
+    session.forked_from, session.base = source, at
+    session.save(update_fields=["forked_from", "base"])
+    branching.point_at(session, at)
     return session
 
 
@@ -71,7 +71,7 @@ def start_run(session: Session, text: str | None) -> Run:
     """Queue a run for a new message, which withdraws a paused run. With None, go on from the tip."""
     if text is not None and not text.strip():
         raise ValidationError({"input": "The message is empty."})
-    session = _locked(session.pk)
+    session = locked(session.pk)
     if session.is_working:
         raise Conflict("This session is still working on the last message. Wait for it, or stop it.")
     if session.status == Status.PAUSED:
@@ -81,6 +81,16 @@ def start_run(session: Session, text: str | None) -> Run:
     run = Run.objects.create(id=UUID(facts[0].id), session=session, revision=agent.revisions.get(number=agent.revision))
     journal.append(session, facts, run)
     return run
+
+
+@transaction.atomic
+def proceed(session: Session) -> Run:
+    """A run with no new message, from where the active branch failed, was stopped, or was forked before a reply."""
+    session = locked(session.pk)
+    ending = branches.state(session).ending
+    if not (session.is_working or (ending and ending.status != "completed") or branches.awaits_reply(session)):
+        raise Conflict("There is nothing to continue: the session is waiting for you.")
+    return start_run(session, None)
 
 
 @transaction.atomic
@@ -126,7 +136,13 @@ def resume(run: Run, call: UUID | None, resolution: transitions.Resolution, text
     return run
 
 
-def _locked(session: UUID) -> Session:
+def entry_of(session: Session, entry: UUID) -> Entry:
+    if not (row := branches.find(session, entry)):
+        raise ValidationError({"entry": "This session has no such entry."})
+    return row
+
+
+def locked(session: UUID) -> Session:
     try:
         return journal.locked(session)
     except Session.DoesNotExist:
@@ -134,4 +150,4 @@ def _locked(session: UUID) -> Session:
 
 
 def _current(run: Run) -> tuple[Session, Run]:
-    return _locked(run.session_id), Run.objects.get(pk=run.pk)
+    return locked(run.session_id), Run.objects.get(pk=run.pk)

@@ -1,13 +1,15 @@
 """Groups a branch's entries into the blocks that a page shows. Stored and live pages both come through here."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, TypeAlias, assert_never
 from uuid import UUID
 
-from apps.sessions import branches
-from apps.sessions.models import Entry
+from apps.agents.models import Revision
+from apps.sessions import attempts, branches, originals
+from apps.sessions.models import Entry, Run, Session
 from playhead import entries, items
+from playhead.debug.diffs import Stretch, diff_words
 
 PAGE = 300
 """About how many entries a page shows at first, and adds when asked for earlier ones."""
@@ -58,8 +60,12 @@ class Output:
 @dataclass
 class Turn:
     template: ClassVar[str] = "sessions/_turn.html"
+    number: int
     entry: entries.ModelCalled
     run: UUID | None
+    revision: Revision | None
+    last: str
+    """The entry that it ends at, so far."""
     retries: list[entries.AttemptFailed] = field(default_factory=list)
     outputs: dict[str, Output] = field(default_factory=dict)
     ended: entries.ReplyEnded | None = None
@@ -78,6 +84,7 @@ class Turn:
 @dataclass
 class Message:
     template: ClassVar[str] = "sessions/_message.html"
+    number: int
     entry: entries.InputAdded | entries.RepeatNoticed
 
     @property
@@ -88,8 +95,11 @@ class Message:
 @dataclass
 class Ending:
     template: ClassVar[str] = "sessions/_ending.html"
+    number: int
     entry: entries.RunEnded | entries.Branched
-    run: UUID | None
+    revision: Revision | None
+    is_base: bool
+    """The session was forked here."""
 
     @property
     def is_about_provider(self) -> bool:
@@ -104,36 +114,72 @@ class Ending:
         return self.entry.error.code if isinstance(self.entry, entries.RunEnded) and self.entry.error else ""
 
 
-Block: TypeAlias = Turn | Message | Ending
+@dataclass
+class Switcher:
+    template: ClassVar[str] = "sessions/_attempts.html"
+    number: int
+    point: attempts.BranchPoint
+
+
+@dataclass
+class Edit:
+    template: ClassVar[str] = "sessions/_edit.html"
+    number: int
+    entry: entries.ItemEdited
+    original: originals.Original
+
+    @property
+    def changes(self) -> list[Stretch]:
+        return diff_words(self.original.text, self.entry.text or "")
+
+
+Block: TypeAlias = Turn | Message | Ending | Switcher | Edit
+"""Each has the number of its first entry."""
 
 
 def rows_from(tip: UUID | None, number: int) -> list[Entry]:
     """The branch from the start of the block that holds entry `number`."""
-    return list(branches.tail(tip, number=number, types=_OPENERS).defer("search"))
+    # The first message's attempts divide at the entry before it.
+    return list(branches.tail(tip, number=number if number > 2 else 0, types=_OPENERS).defer("search"))
 
 
 def earlier(rows: list[Entry]) -> UUID | None:
-    """The tip from which to load what comes before these rows, if that is more than the first run's start."""
-    return rows[0].parent_id if rows and rows[0].number > 2 else None
+    """The tip from which to load what comes before these rows."""
+    return rows[0].parent_id if rows else None
 
 
-def blocks(rows: Iterable[Entry]) -> list[Block]:
+def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
+    """It takes the same few queries for any number of rows."""
+    points, revisions = attempts.along(session, rows), _revisions(rows)
+    edited = originals.of([row.fact.entry for row in rows if isinstance(row.fact, entries.ItemEdited)])
     found: list[Block] = []
     for row in rows:
+        if row.pk in points:
+            found.append(Switcher(row.number, points[row.pk]))
         match fact := row.fact:
             case entries.InputAdded() | entries.RepeatNoticed():
-                found.append(Message(fact))
+                found.append(Message(row.number, fact))
             case entries.ModelCalled():
-                found.append(Turn(fact, row.run_id))
+                found.append(Turn(row.number, fact, row.run_id, revisions.get(row.run_id), last=fact.id))
+            case entries.Branched() if row.pk in points or (session.base and row.number < session.base.number):
+                pass  # The switcher says so, here or in the session that this one was forked from.
             case entries.RunEnded() | entries.Branched():
-                found.append(Ending(fact, row.run_id))
-            case entries.RunStarted() | entries.RunPaused() | entries.ItemEdited():
+                found.append(Ending(row.number, fact, revisions.get(row.run_id), is_base=row.pk == session.base_id))
+            case entries.ItemEdited():
+                found.append(Edit(row.number, fact, edited[fact.entry]))
+            case entries.RunStarted() | entries.RunPaused():
                 pass
             case _:
-                turn = found[-1]
-                assert isinstance(turn, Turn)
+                turn = next(block for block in reversed(found) if isinstance(block, Turn))
+                turn.last = fact.id
                 _add(turn, fact)
     return found
+
+
+def _revisions(rows: Sequence[Entry]) -> dict[UUID | None, Revision | None]:
+    """By run. An entry has none if it was imported, or has outlived its run or its agent."""
+    runs = Run.objects.filter(pk__in={row.run_id for row in rows}).select_related("revision")
+    return {run.pk: run.revision for run in runs.only("revision__agent", "revision__number", "revision__name")}
 
 
 def _add(

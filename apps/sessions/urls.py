@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.sessions import views
+from apps.sessions import branch_views, views
 
 app_name = "sessions"
 urlpatterns = [
@@ -12,7 +12,11 @@ urlpatterns = [
     path("sessions/<uuid:pk>/rename", views.rename, name="rename"),
     path("sessions/<uuid:pk>/pin", views.pin, name="pin"),
     path("sessions/<uuid:pk>/delete", views.delete, name="delete"),
+    path("sessions/<uuid:pk>/continue", views.proceed, name="continue"),
+    path("sessions/<uuid:pk>/entries/<uuid:entry>/regenerate", branch_views.regenerate, name="regenerate"),
+    path("sessions/<uuid:pk>/entries/<uuid:entry>/edit", branch_views.edit, name="edit"),
+    path("sessions/<uuid:pk>/entries/<uuid:entry>/switch", branch_views.switch, name="switch"),
+    path("sessions/<uuid:pk>/entries/<uuid:entry>/fork", branch_views.fork, name="fork"),
     path("runs/<uuid:pk>/stop", views.stop, name="stop"),
-    path("runs/<uuid:pk>/retry", views.retry, name="retry"),
     path("runs/<uuid:pk>/calls/<uuid:call>", views.resume, name="resume"),
 ]

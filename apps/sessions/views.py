@@ -40,7 +40,7 @@ def new(request: HttpRequest) -> HttpResponse:
             raise ValidationError("That agent no longer exists. Choose another.")
         with transaction.atomic():
             session = services.create_session(agent, by=user)
-            services.start_run(session, _typed(request, "input"))
+            services.start_run(session, typed(request, "input"))
         return HttpResponseClientRedirect(session.get_absolute_url())
     if not agents:
         return redirect("agents:setup")
@@ -52,8 +52,9 @@ def new(request: HttpRequest) -> HttpResponse:
 
 @require_GET
 def page(request: HttpRequest, pk: UUID) -> HttpResponse:
-    session = find_session(request, pk)
-    context = {"session": session, "current": str(pk)} | _blocks(session.tip_id, _linked_number(request, session))
+    session = get_object_or_404(Session.objects.visible_to(signed_in(request)).for_page(), pk=pk)
+    context = {"session": session, "current": str(pk), "awaits_reply": branches.awaits_reply(session)}
+    context |= _blocks(session, session.tip_id, _linked_number(request, session))
     return render(request, "sessions/page.html", context | sidebar(request))
 
 
@@ -62,7 +63,7 @@ def earlier(request: HttpRequest, pk: UUID, tip: UUID) -> HttpResponse:
     session = find_session(request, pk)
     if not (entry := branches.find(session, tip)):
         raise Http404
-    return render(request, "sessions/_blocks.html", {"session": session} | _blocks(entry.pk, entry.number))
+    return render(request, "sessions/_blocks.html", {"session": session} | _blocks(session, entry.pk, entry.number))
 
 
 @require_GET
@@ -72,38 +73,38 @@ def listing(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def send(request: HttpRequest, pk: UUID) -> HttpResponse:
-    services.start_run(find_session(request, pk), _typed(request, "input"))
-    return _done()
+    services.start_run(find_session(request, pk), typed(request, "input"))
+    return done()
 
 
 @require_POST
 def rename(request: HttpRequest, pk: UUID) -> HttpResponse:
     services.change_session(find_session(request, pk), title=request.POST.get("title", ""))
-    return _done()
+    return done()
 
 
 @require_POST
 def pin(request: HttpRequest, pk: UUID) -> HttpResponse:
     services.change_session(find_session(request, pk), pinned=request.POST.get("pinned") == "true")
-    return _done()
+    return done()
 
 
 @require_POST
 def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
     services.delete_session(find_session(request, pk), by=signed_in(request))
-    return HttpResponseClientRedirect(reverse("home")) if request.POST.get("current") == str(pk) else _done()
+    return HttpResponseClientRedirect(reverse("home")) if request.POST.get("current") == str(pk) else done()
 
 
 @require_POST
 def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
     services.cancel(_find_run(request, pk))
-    return _done()
+    return done()
 
 
 @require_POST
-def retry(request: HttpRequest, pk: UUID) -> HttpResponse:
-    services.retry(_find_run(request, pk))
-    return _done()
+def proceed(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.proceed(find_session(request, pk))
+    return done()
 
 
 @require_POST
@@ -111,9 +112,9 @@ def resume(request: HttpRequest, pk: UUID, call: UUID) -> HttpResponse:
     run = _find_run(request, pk)
     action = forms.ChoiceField(choices=[(name, name) for name in ("answer", "fail", "retry")])
     services.resume(
-        run, call, action.clean(request.POST.get("action")), _typed(request, "output"), by=signed_in(request)
+        run, call, action.clean(request.POST.get("action")), typed(request, "output"), by=signed_in(request)
     )
-    return _done()
+    return done()
 
 
 def _linked_number(request: HttpRequest, session: Session) -> int:
@@ -129,18 +130,18 @@ def _find_run(request: HttpRequest, pk: UUID) -> Run:
     return get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=pk)
 
 
-def _typed(request: HttpRequest, field: str) -> str:
+def typed(request: HttpRequest, field: str) -> str:
     return request.POST.get(field, "").replace("\r\n", "\n")
 
 
-def _done() -> HttpResponse:
+def done() -> HttpResponse:
     """The change reaches this page, like every other, through its socket."""
     return HttpResponse(status=204)
 
 
-def _blocks(tip: UUID | None, number: int) -> dict[str, Any]:
+def _blocks(session: Session, tip: UUID | None, number: int) -> dict[str, Any]:
     rows = transcript.rows_from(tip, number - transcript.PAGE)
-    return {"blocks": transcript.blocks(rows), "earlier": transcript.earlier(rows)}
+    return {"blocks": transcript.blocks(session, rows), "earlier": transcript.earlier(rows)}
 
 
 def sidebar(request: HttpRequest) -> dict[str, Any]:

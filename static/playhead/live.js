@@ -7,7 +7,8 @@
   let focused = null;
 
   function ask({ detail }) {
-    detail.socketWrapper.send(JSON.stringify({ has: byId("heading")?.dataset.tip || null }));
+    const { tip, shape } = byId("heading")?.dataset ?? {};
+    detail.socketWrapper.send(JSON.stringify({ has: tip || null, shape }));
   }
 
   document.addEventListener("htmx:wsOpen", (event) => {
@@ -28,7 +29,7 @@
 
   document.addEventListener("htmx:wsAfterMessage", (event) => {
     for (const id of openCards) byId(id)?.setAttribute("open", "");
-    if (focused && document.activeElement === document.body) (byId(focused) ?? byId("input"))?.focus();
+    if (focused && document.activeElement === document.body) (byId(focused) ?? byId("input"))?.focus({ preventScroll: true });
     for (const signal of [...byId("signal").children]) {
       signal.remove();
       htmx.trigger(document.body, signal.dataset.signal);

@@ -1,0 +1,106 @@
+from typing import Any
+from uuid import UUID
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.models import signed_in
+from apps.agents import services
+from apps.agents.models import Agent, Revision
+from apps.common.rest.parsing import Strict, validated
+from apps.inspector.revisions import comparing
+
+
+class RevisionSerializer(serializers.ModelSerializer[Revision]):
+    author = serializers.EmailField(source="author.email")
+    changed = serializers.SerializerMethodField(help_text="The fields that differ from the revision before.")
+    tools = serializers.ListField(child=serializers.CharField())
+    settings = serializers.DictField()
+
+    class Meta:
+        model = Revision
+        fields = [
+            *("id", "agent", "number", "author", "created_at", "changed", "name", "provider", "model"),
+            *("instructions", "tools", "approval_mode", "max_turns", "settings", "context_window"),
+        ]
+
+    def get_changed(self, revision: Revision) -> list[str]:
+        return list(self.context["changed"][revision.number])
+
+
+class DiffQuery(serializers.Serializer[Any]):
+    against = serializers.IntegerField(
+        required=False, min_value=1, help_text="The revision to start from. The one before, by default."
+    )
+
+
+class RevisionLinesSerializer(serializers.Serializer[Any]):
+    change = serializers.CharField(help_text="same, removed or added.")
+    text = serializers.CharField()
+
+
+class RevisionChangeSerializer(serializers.Serializer[Any]):
+    field = serializers.CharField()
+    lines = RevisionLinesSerializer(many=True)
+
+
+class RevisionDiffSerializer(serializers.Serializer[Any]):
+    before = serializers.IntegerField(allow_null=True)
+    after = serializers.IntegerField()
+    changes = RevisionChangeSerializer(many=True)
+
+
+class RevisionList(generics.GenericAPIView[Revision]):
+    queryset = Revision.objects.none()
+    serializer_class = RevisionSerializer
+
+    @extend_schema(operation_id="agents_revisions_list", responses=RevisionSerializer(many=True))
+    def get(self, request: Request, id: UUID) -> Response:
+        """An agent's revisions, newest first."""
+        agent = comparing.find_agent(signed_in(request), id)
+        page = list(self.paginate_queryset(comparing.revisions_of(agent)) or [])
+        return self.get_paginated_response(_shown(agent, page))
+
+
+class RevisionDetail(APIView):
+    @extend_schema(responses=RevisionSerializer)
+    def get(self, request: Request, id: UUID, number: int) -> Response:
+        """The agent as it was after one change."""
+        revision = _find(request, id, number)
+        return Response(_shown(revision.agent, [revision])[0])
+
+
+class RevisionDiff(APIView):
+    @extend_schema(parameters=[DiffQuery], responses=RevisionDiffSerializer)
+    def get(self, request: Request, id: UUID, number: int) -> Response:
+        """Each field that differs from another revision's, line by line."""
+        after = _find(request, id, number)
+        against = validated(DiffQuery, request.query_params, request).get("against", number - 1)
+        before = comparing.revisions_of(after.agent).filter(number=against).first()
+        if against and not before:
+            raise serializers.ValidationError({"against": ["This agent has no such revision."]})
+        diff = {"before": against or None, "after": number, "changes": comparing.changes(before, after)}
+        return Response(RevisionDiffSerializer(diff).data)
+
+
+class RevisionRestore(APIView):
+    @extend_schema(request=None, responses={201: RevisionSerializer})
+    def post(self, request: Request, id: UUID, number: int) -> Response:
+        """Make the agent what it was then, as a new revision."""
+        revision = _find(request, id, number)
+        validated(Strict, request.data, request)
+        agent = services.restore(revision, by=signed_in(request))
+        return Response(_shown(agent, [agent.revisions.get(number=agent.revision)])[0], status=201)
+
+
+def _find(request: Request, id: UUID, number: int) -> Revision:
+    return get_object_or_404(comparing.revisions_of(comparing.find_agent(signed_in(request), id)), number=number)
+
+
+def _shown(agent: Agent, revisions: list[Revision]) -> Any:
+    context = {"changed": comparing.since_previous(agent, revisions)}
+    return RevisionSerializer(revisions, many=True, context=context).data

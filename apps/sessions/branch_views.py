@@ -1,0 +1,58 @@
+"""The conversation's actions on earlier entries. Those that need a form get it on demand, in a dialog."""
+
+from uuid import UUID
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from apps.accounts.models import signed_in
+from apps.agents.models import Agent
+from apps.common.rest.parsing import from_form
+from apps.sessions import branches, rewinding, services
+from apps.sessions.models import Entry, Session
+from apps.sessions.serializers import ForkSerializer
+from apps.sessions.views import done, find_session, typed
+
+
+@require_POST
+def regenerate(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
+    rewinding.regenerate(find_session(request, pk), entry)
+    return done()
+
+
+@require_POST
+def switch(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
+    rewinding.switch(find_session(request, pk), entry)
+    return done()
+
+
+@require_http_methods(["GET", "POST"])
+def edit(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
+    session, row = _find(request, pk, entry)
+    if request.method == "POST":
+        rewinding.edit(session, row.pk, typed(request, "text"))
+        return done()
+    context = {"is_result": row.type == "call_answered", "text": rewinding.text_to_edit(session, row)}
+    return render(request, "sessions/_edit_form.html", context)
+
+
+@require_http_methods(["GET", "POST"])
+def fork(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
+    session, row = _find(request, pk, entry)
+    if request.method == "GET":
+        agents = Agent.objects.visible_to(signed_in(request)).order_by("name").only("name", "model")
+        return render(request, "sessions/_fork_form.html", {"session": session, "agents": agents})
+    # A run's last turn takes the run's ending along, or the fork would show a finished run as cut short.
+    ending = branches.rows_to(session.tip_id).filter(parent=row, type="run_ended").first()
+    body = {"entry": str((ending or row).pk), "agent": request.POST.get("agent", str(session.agent_id))}
+    forked = services.fork(session, **from_form(ForkSerializer, body, request), by=signed_in(request))
+    return HttpResponseClientRedirect(forked.get_absolute_url())
+
+
+def _find(request: HttpRequest, pk: UUID, entry: UUID) -> tuple[Session, Entry]:
+    session = find_session(request, pk)
+    if not (row := branches.find(session, entry)):
+        raise Http404
+    return session, row
