@@ -298,3 +298,39 @@ def test_a_page_takes_no_more_queries_for_more_attempts(api, pages, session, tal
 
     assert grow() == grow() == grow()
     assert Session.objects.get().length == len(api.entries(session))
+
+
+def test_a_replay_that_is_continued_lies_beside_the_other_attempts(api, pages, server, session, talk, act, work):
+    talk(session, "Hi", BOTH, says("Done"))
+    (message,), (first, second) = ids(api, session, "input_added"), ids(api, session, "call_answered")
+    act(session, "edit", says("Oh"), entry=first, text="Lost")
+    server.respond = lambda request: says("Replayed")
+    turn = ids(api, session, "model_called")[-1]
+    replay = api.make(f"/generations/{turn}/replays", items={message: "Hey", second: None})
+    work()
+
+    api.make(f"/replays/{replay['id']}/branch")
+    work()
+    act(session, "regenerate")
+
+    assert sent(server) == ["Hey", "Hm.", "Lost"]
+    assert [len(point["attempts"]) for point in points(api, session)] == [4]
+    assert re.findall(r"<strong>((?:Edited|Left out) [^<]+)", html(pages, session)) == [
+        "Edited the result of lookup_order",
+        "Edited your message",
+        "Left out the result of lookup_order",
+    ]
+
+
+def test_a_long_session_shows_each_switcher_once_as_earlier_parts_load(api, pages, server, session, talk, act):
+    talk(session, "Hi")
+    server.script(*(calls("lookup_order", order=order) for order in range(40)))
+    act(session, "edit", says("Done"), entry=ids(api, session, "input_added")[0], text="New")
+    talk(session, "More", *(calls("lookup_order", order=order) for order in range(40)), says("Done"))
+    act(session, "regenerate", says("Again"))
+
+    parts = [html(pages, session)]
+    while earlier := re.search(r'class="earlier" hx-get="([^"]+)"', parts[-1]):
+        parts.append(pages.get(earlier[1]).text)
+
+    assert [part.count("Attempt 2 of 2") for part in parts] == [1, 1]
