@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from playhead.models.adapters import ADAPTERS
 from playhead.testing import ScriptedServer
 
 
@@ -14,8 +15,9 @@ def server():
 @pytest.fixture(autouse=True)
 def _no_real_provider(monkeypatch):
     """A developer's own key must never be spent by a test."""
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    for adapter in ADAPTERS.values():
+        for name in (adapter.url_variable, *adapter.key_variables):
+            monkeypatch.delenv(name, raising=False)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,6 +11,7 @@ from functools import cached_property
 import httpx
 
 PATIENCE = 60
+_NOT_INHERITED = ("PLAYHEAD_", "DJANGO_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")
 
 
 def eventually(check, what="the condition"):
@@ -27,7 +28,7 @@ class Workbench:
         self.data_dir = data_dir
         self.flags = flags
         self.command = [str(word) for word in command]
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PLAYHEAD_", "OPENAI_", "DJANGO_"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self.env = {**inherited, **(env or {})}
         self.port = 0
         self.process = None

@@ -12,7 +12,6 @@ from apps.agents.models import Kind, Provider, Revision
 from playhead.errors import ConfigError
 from playhead.models import OpenAI, Retry, Timeouts
 from playhead.models.http import HttpOptions
-from playhead.models.openai import OPENAI_URL
 
 _DEMO_URL = "http://scripted.invalid/v1"  # A name that can never resolve: the transport answers in this process.
 
@@ -21,7 +20,7 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
     if provider.kind == Kind.DEMO:
         return OpenAI(name, base_url=_DEMO_URL, api_key="", transport=ScriptedTransport())
     key = secrets.decrypt(provider.encrypted_key)
-    if not key and provider.base_url in ("", OPENAI_URL):
+    if not key and provider.base_url in ("", OpenAI.default_url):
         raise ConfigError(f"OpenAI needs an API key, and the provider {provider.name!r} has none.")
     options: HttpOptions = {
         "retry": Retry(attempts=settings.MODEL_ATTEMPTS),
@@ -30,7 +29,7 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
         "max_response_bytes": settings.MAX_RESPONSE_BYTES,
         **overrides,
     }
-    return OpenAI(name, base_url=provider.base_url or OPENAI_URL, api_key=key, **options)
+    return OpenAI(name, base_url=provider.base_url or OpenAI.default_url, api_key=key, **options)
 
 
 def build_tools(names: list[str], owner: User, provider: Provider) -> list[playhead.Tool]:

@@ -10,13 +10,13 @@ from django.core.exceptions import ValidationError
 from apps.accounts.models import User
 from apps.agents import probing, validation
 from apps.agents.models import Provider
-from playhead.models.openai import OPENAI_URL
+from playhead.models import OpenAI
 
 
 def environment_key(user: User) -> tuple[str, str]:
     """The server's own key and the address that it is meant for. It is the operator's, so only admins get it."""
     key = os.environ.get("OPENAI_API_KEY", "").strip() if user.is_admin else ""
-    return key, _completed(os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL) if key else ""
+    return key, _completed(os.environ.get("OPENAI_BASE_URL", "").strip() or OpenAI.default_url) if key else ""
 
 
 class ConnectionForm(forms.Form):
@@ -31,7 +31,7 @@ class ConnectionForm(forms.Form):
     def __init__(self, user: User, data: Any = None) -> None:
         self.user = user
         self._environment_key, self.environment_address = environment_key(user)
-        elsewhere = self.environment_address not in ("", OPENAI_URL)
+        elsewhere = self.environment_address not in ("", OpenAI.default_url)
         initial = {
             "service": "compatible" if elsewhere else "openai",
             "base_url": self.environment_address if elsewhere else "",
@@ -43,13 +43,13 @@ class ConnectionForm(forms.Form):
         if self.errors:
             return
         data = self.cleaned_data
-        address = OPENAI_URL if data["service"] == "openai" else _completed(data["base_url"])
+        address = OpenAI.default_url if data["service"] == "openai" else _completed(data["base_url"])
         key = data["api_key"]
         if not key and data["use_environment_key"] and address == self.environment_address:
             key = self._environment_key
         self.provider = Provider(owner=self.user, base_url=address)
         validation.prepare_provider(self.provider, key)
-        self.provider.name = "OpenAI" if address == OPENAI_URL else urlsplit(address).netloc[:100]
+        self.provider.name = "OpenAI" if address == OpenAI.default_url else urlsplit(address).netloc[:100]
 
     def models(self) -> list[str]:
         if not self.is_valid():

@@ -13,8 +13,8 @@ from apps.agents.building import build_model, build_tools
 from apps.agents.models import Agent, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
+from playhead.models import OpenAI
 from playhead.models.connection import clean_key, clean_url
-from playhead.models.openai import OPENAI_URL
 from playhead.prompt import Prompt
 from playhead.redaction import is_secret
 
@@ -34,7 +34,7 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
         provider.base_url = provider.encrypted_key = ""
         return
     with about("base_url"):
-        address = clean_url(provider.base_url.strip() or OPENAI_URL)
+        address = clean_url(provider.base_url.strip() or OpenAI.default_url)
     try:
         urlsplit(address)  # It is stricter than httpx about brackets, as the transport is.
     except ValueError as error:
@@ -45,7 +45,7 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
             provider.encrypted_key = secrets.encrypt(clean_key(api_key))
     elif provider.encrypted_key and Provider.objects.filter(pk=provider.pk).exclude(base_url=provider.base_url):
         raise ValidationError({"api_key": "The address has changed, so enter the key again, or remove it."})
-    if provider.base_url == OPENAI_URL and not provider.encrypted_key:
+    if provider.base_url == OpenAI.default_url and not provider.encrypted_key:
         raise ValidationError({"api_key": "OpenAI needs an API key."})
 
 

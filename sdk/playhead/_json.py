@@ -26,6 +26,10 @@ def to_text(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def to_unescaped(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
 def from_text(text: str) -> Any:
     """Raises ValueError when the text is not JSON."""
     try:

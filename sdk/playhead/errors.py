@@ -97,6 +97,12 @@ class ContextOverflowError(BadRequestError):
     code = "context_overflow"
 
 
+class ReasoningRejectedError(BadRequestError):
+    """Signed or encrypted reasoning was refused, as it is under another account's key."""
+
+    code = "reasoning_rejected"
+
+
 class ProtocolError(ModelError):
     """What came back is not a model's reply: a web page, another API, a broken or oversized stream."""
 

@@ -20,6 +20,14 @@ def assistant_message(text: str) -> Item:
     return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
 
 
+def reasoning(text: str, **sealed: Any) -> Item:
+    return {"type": "reasoning", "summary": [{"type": "summary_text", "text": text}] if text else [], **sealed}
+
+
+def function_call(call_id: str, name: str, arguments: str) -> Item:
+    return {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+
+
 def call_output(call_id: str, output: str) -> Item:
     return {"type": "function_call_output", "call_id": call_id, "output": output}
 
@@ -29,6 +37,11 @@ def kind_of(item: Item) -> str:
     if isinstance(kind, str):
         return kind
     return "message" if "role" in item else "unknown"
+
+
+def is_input(item: Item) -> bool:
+    """Whether a person or a tool wrote it, and not the model."""
+    return item.get("role") == "user" or item.get("type") == "function_call_output"
 
 
 def text_of(item: Item) -> str:

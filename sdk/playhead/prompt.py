@@ -6,7 +6,7 @@ from typing import Any
 
 from playhead.entries import EntryId
 from playhead.items import Item
-from playhead.request import Part, Repair
+from playhead.request import Repair
 from playhead.settings import ModelSettings
 
 
@@ -53,9 +53,7 @@ class ContextItem:
     """The provider family that wrote it; None for what people and tools wrote."""
     generation: EntryId | None = None
     repairs: tuple[Repair, ...] = ()
-    encoded: dict[object, tuple[Part | None, tuple[Repair, ...]]] = field(
-        default_factory=dict, init=False, compare=False, repr=False
-    )
+    encoded: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Adapters keep their encoding here, so that an entry is encoded once and not on every turn."""
 
 

@@ -19,10 +19,14 @@ class ModelSettings(BaseModel):
     top_p: float | None = Field(default=None, ge=0, le=1)
     max_output_tokens: int | None = Field(default=None, gt=0)
     reasoning_effort: str | None = Field(default=None, min_length=1)
+    reasoning_budget: int | None = Field(default=None, ge=0)
+    """Tokens, for providers that take a number in place of an effort."""
     reasoning_summary: Literal["auto", "concise", "detailed"] | None = None
     tool_choice: str | None = Field(default=None, min_length=1)
     """ "auto", "none", "required" or a tool's name. The last two hold for a run's first turn only."""
     parallel_tool_calls: bool | None = None
+    prompt_cache: Literal["5m", "1h"] | None = None
+    """How long the provider is to cache the prompt, where it must be asked to."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     extra_headers: dict[str, str] = Field(default_factory=dict, repr=False)
     extra_query: dict[str, str] = Field(default_factory=dict, repr=False)

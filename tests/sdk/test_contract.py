@@ -22,7 +22,7 @@ from tests.sdk.helpers import add, agent_on, recorder
             "RunResult RunStream SQLiteStore Session Suspend TextDelta Tool ToolContext ToolError Usage "
             "__version__ tool",
         ),
-        (models, "Listener Model OpenAI Retry Timeouts"),
+        (models, "Anthropic Gemini Listener Model Ollama OpenAI Retry Timeouts"),
         (
             testing,
             "Gate ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "

@@ -12,6 +12,7 @@ from playhead import errors as e
 from playhead.entries import AttemptFailed, OutputAdded, ReplyInterrupted
 from playhead.generation import Attempt, Generation
 from playhead.models import OpenAI, Retry
+from playhead.models.failures import Failures
 from playhead.models.retry import advised_delay
 from playhead.models.sse import EventParser
 from playhead.prompt import ContextItem, Prompt, Setup
@@ -80,7 +81,7 @@ EVENTS = st.fixed_dictionaries(
 def test_a_misshapen_reply_is_read_or_refused_but_never_crashes_the_adapter(stream, output, usage):
     model = OpenAI("m", api_key="k")
     generation = Generation("openai", model.family, "m", Setup(), Request("", {}, ()))
-    reader = model.reader(generation)
+    reader = model.reader(Failures(model.api, model.endpoint, model.name), max_event_bytes=model.max_event_bytes)
     try:
         list(reader.feed(sse(*stream, completed(output=output, usage=usage))))
         reader.finish(generation, Attempt())

@@ -113,7 +113,7 @@ def test_bad_edits_name_their_field_and_change_nothing(api, call, parts):
         ("items", {parts["call"]: "{"}),
         ("items", {parts["user"]: 5}),
         ("tools", ["no_such_tool"]),
-        ("tools", [{"name": "a b"}]),
+        ("tools", [{"name": "a\nb", "description": ""}]),
         ("tools", [{"name": "ask", "parameters": []}]),
         ("tools", [7]),
         ("settings", {"warmth": 1}),

@@ -12,7 +12,7 @@ from playhead import items
 from playhead.archive import Archive, ArchiveError, loads
 from playhead.debug import parts
 from playhead.entries import InputAdded
-from playhead.request import Request
+from playhead.request import Origin, Part, Request
 from playhead.sessions.packing import Packer
 
 
@@ -35,10 +35,14 @@ def import_session(data: bytes, agent: Agent, *, by: User) -> Session:
 
 def _check_readable(archive: Archive) -> None:
     """The SDK keeps the bytes of any adapter. The Inspector has to show them."""
-    distinct = {part for generation in archive.generations for part in generation.request.parts}
+    by_protocol: dict[Origin | None, dict[Part, None]] = {}
+    for generation in archive.generations:
+        model = next((part.origin for part in generation.request.parts if part.origin.kind == "model"), None)
+        by_protocol.setdefault(model, {}).update(dict.fromkeys(generation.request.parts))
     try:
-        parts.read(Request("", {}, tuple(distinct)))
-    except (ValueError, AttributeError, RecursionError):
+        for distinct in by_protocol.values():
+            parts.read(Request("", {}, tuple(distinct)))
+    except ValueError:
         raise ArchiveError("The file holds requests in a form that this Playhead cannot read.") from None
 
 

@@ -132,12 +132,13 @@ def as_curl(generation: Generation) -> str:
     """A POSIX shell command that sends the same bytes, with variables in place of credentials."""
     request = generation.request
     key = f"${generation.provider.upper()}_API_KEY"
+    key_header = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}.get(generation.provider)
     lines = [f"curl --no-buffer --globoff {_url(request.url)}"]
     for name, value in request.headers.items():
         if value != MASK:
             lines.append(f"-H {shlex.quote(f'{name}: {value}')}")
         else:
-            secret = f"Bearer {key}" if name == "authorization" else f"${_variable(name)}"
+            secret = {"authorization": f"Bearer {key}", key_header: key}.get(name, f"${_variable(name)}")
             lines.append(f'-H {shlex.quote(f"{name}: ")}"{secret}"')
     # Through printf, a builtin, since the system bounds the arguments of a program and a long session outgrows that.
     return f"printf %s {shlex.quote(request.body.decode())} |\n" + " \\\n  ".join([*lines, "--data-binary @-"])

@@ -3,7 +3,9 @@
 import json
 from dataclasses import dataclass
 
-from playhead import items
+from playhead import _json, items
+from playhead.models.adapters import ADAPTERS
+from playhead.models.encoding import Encoder
 from playhead.request import SYNTAX, Part, Request
 
 
@@ -24,7 +26,21 @@ class ReadPart:
 
 
 def read(request: Request) -> list[ReadPart]:
-    return [_read(part) for part in request.parts if part.origin != SYNTAX and part.origin.kind != "model"]
+    """Raises ValueError if the parts are not those of one of the SDK's adapters."""
+    protocol = next((part.origin.ref for part in request.parts if part.origin.kind == "model"), "") or "openai"
+    found: list[ReadPart] = []
+    item: items.Item = {}
+    try:
+        encoder = ADAPTERS[protocol].encoder
+        for part in request.parts:
+            if part.origin.kind == "entry":
+                item = encoder.read_entry(part.data.decode(), item)
+                found.append(read_item(item, part.origin.ref, len(part.data)))
+            elif part.origin != SYNTAX and part.origin.kind != "model":
+                found.append(_read(part, encoder))
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"These are not the parts of a request to {protocol}.") from error
+    return found
 
 
 def read_item(item: items.Item, entry: str = "", size: int = 0) -> ReadPart:
@@ -44,13 +60,12 @@ def read_item(item: items.Item, entry: str = "", size: int = 0) -> ReadPart:
     return ReadPart("entry", entry, role, label, text, size)
 
 
-def _read(part: Part) -> ReadPart:
+def _read(part: Part, encoder: type[Encoder]) -> ReadPart:
     (kind, ref), size = part.origin, len(part.data)
     data = part.data.decode()
     if kind == "instructions":
         return ReadPart(kind, ref, kind, "Instructions", json.loads(f'"{data}"'), size)
     if kind == "tool":
-        return ReadPart(kind, ref, "tools", f"Tool {ref}", data.removeprefix(","), size)
-    if kind == "entry":
-        return read_item(json.loads(data.removeprefix(",")), ref, size)
+        tool = encoder.read_tool(json.loads(data.removeprefix(",")))
+        return ReadPart(kind, ref, "tools", f"Tool {ref}", _json.to_unescaped(tool), size)
     return ReadPart(kind, ref, kind, kind.capitalize(), "{" + data.removeprefix(","), size)

@@ -1,21 +1,29 @@
 """What every provider's adapter shares: sending a request, retrying it, and recording what happened."""
 
 import asyncio
+import os
+import re
 import ssl
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar, Self, TypedDict, Unpack
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import httpx
 
+from playhead import _json
 from playhead._version import __version__
 from playhead.entries import Failure
-from playhead.errors import ConfigError, ModelError
+from playhead.errors import ConfigError, ModelError, ReasoningRejectedError
 from playhead.generation import Attempt, Generation
 from playhead.model import Listener, Model
 from playhead.models.connection import Connection, Timeouts, clean_key, clean_url
-from playhead.models.exchange import MAX_RESPONSE_BYTES, Reader, exchange
+from playhead.models.encoding import Encoder
+from playhead.models.exchange import MAX_RESPONSE_BYTES, exchange
+from playhead.models.failures import Api, Failures
+from playhead.models.history import distrust
+from playhead.models.names import with_own_names
+from playhead.models.reading import EventReader
 from playhead.models.retry import Retry, advised_delay
 from playhead.models.sse import MAX_EVENT_BYTES
 from playhead.prompt import Prompt
@@ -43,30 +51,60 @@ def _check_options(model: str, options: Mapping[str, object]) -> None:
             raise ConfigError(f"The option {name!r} of {model} takes {kind.__name__}, not {type(value).__name__}.")
 
 
-class ReplyReader(Reader):
-    @abstractmethod
-    def finish(self, generation: Generation, attempt: Attempt) -> None:
-        """The body has ended. Put the reply in the generation, or raise a `ModelError`."""
-
-
 class HttpModel(Model):
-    provider: ClassVar[str]
+    """Without `api_key`, the provider's usual variable is used, but only for the address that it is meant for."""
 
-    def __init__(self, name: str, *, base_url: str, api_key: str, **options: Unpack[HttpOptions]) -> None:
+    provider: ClassVar[str]
+    vendor: ClassVar[str]
+    api: ClassVar[Api]
+    encoder: ClassVar[type[Encoder]]
+    reader: ClassVar[type[EventReader]]
+    default_url: ClassVar[str]
+    url_variable: ClassVar[str]
+    key_variables: ClassVar[tuple[str, ...]]
+    needs_key: ClassVar[bool] = True
+    """At the default address."""
+    pasted_paths: ClassVar[str]
+    """A pattern for what people paste after the base URL."""
+    fixed_headers: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(
+        self, name: str, *, base_url: str | None = None, api_key: str | None = None, **options: Unpack[HttpOptions]
+    ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError("Name the model to use. There is no default.")
         _check_options(type(self).__name__, options)
         self.name = name.strip()
-        self.base_url = clean_url(base_url)
+        if base_url is None or api_key is None:
+            home, home_key = self.from_environment()
+            base_url = home if base_url is None else base_url
+            api_key = (home_key if self.base_of(base_url) == home else "") if api_key is None else api_key
+        self.base_url = self.base_of(base_url)
+        self._api_key = clean_key(api_key)
+        if self.needs_key and self.base_url == self.default_url and not self._api_key:
+            raise ConfigError(f"{self.vendor} needs an API key. Pass api_key=, or set {self.key_variables[0]}.")
         self.family = f"{self.provider}@{httpx.URL(self.base_url).netloc.decode()}"
         self.retry = options.get("retry") or Retry()
         self.timeouts = options.get("timeouts") or Timeouts()
         self.max_event_bytes = options.get("max_event_bytes") or MAX_EVENT_BYTES
         self.max_response_bytes = options.get("max_response_bytes") or MAX_RESPONSE_BYTES
-        self._api_key = clean_key(api_key)
         self._connection = Connection(
             self.base_url, proxy=options.get("proxy"), verify=options.get("verify"), transport=options.get("transport")
         )
+
+    @classmethod
+    def base_of(cls, url: str) -> str:
+        """The base URL in an address as it was pasted."""
+        address = httpx.URL(cleaned := clean_url(url))
+        path = address.raw_path.decode().rstrip("/")
+        return cleaned.removesuffix(found[0]) if (found := re.search(f"({cls.pasted_paths})$", path)) else cleaned
+
+    @classmethod
+    def from_environment(cls) -> tuple[str, str]:
+        """The address that the environment names, or else the default one, and the key that it has for it."""
+        url = os.environ.get(cls.url_variable, "").strip() or cls.default_url
+        keys = (os.environ.get(name, "").strip() for name in cls.key_variables)
+        return cls.base_of(url if "://" in url else f"http://{url}"), next(filter(None, keys), "")
 
     @property
     @abstractmethod
@@ -74,20 +112,23 @@ class HttpModel(Model):
         """The URL that requests go to."""
 
     @abstractmethod
-    def encode(self, prompt: Prompt) -> tuple[Sequence[Part], Sequence[Repair]]:
-        """Raises a `ConfigError` that names any setting which this provider cannot honour."""
-
-    @abstractmethod
-    def reader(self, generation: Generation) -> ReplyReader: ...
-
-    @abstractmethod
-    def refusal(self, attempt: Attempt, address: str) -> ModelError:
-        """The error for an HTTP status other than success."""
-
-    @abstractmethod
     def auth_headers(self, api_key: str) -> dict[str, str]: ...
 
+    @abstractmethod
+    async def list_models(self) -> list[str]:
+        """The names of the models that the provider offers, sorted."""
+
+    def encode(self, prompt: Prompt) -> tuple[Sequence[Part], Sequence[Repair]]:
+        """Raises a `ConfigError` that names any setting which this provider cannot honour."""
+        encoder = self.encoder(prompt, model=self.name, family=self.family)
+        return encoder.parts(), encoder.repairs
+
     async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
+        try:
+            return await self._send(prompt, *self.encode(prompt), listener)
+        except ReasoningRejectedError:
+            if not distrust(prompt.items, self.family):
+                raise
         return await self._send(prompt, *self.encode(prompt), listener)
 
     async def resend(self, generation: Generation, prompt: Prompt, listener: Listener) -> Generation:
@@ -99,8 +140,9 @@ class HttpModel(Model):
         self, prompt: Prompt, parts: Sequence[Part], repairs: Sequence[Repair], listener: Listener
     ) -> Generation:
         settings = prompt.setup.settings
-        url = str(httpx.URL(self.endpoint, params=masked(settings.extra_query))) if settings.extra_query else None
-        request = Request(url or self.endpoint, masked(self._headers(settings)), tuple(parts), tuple(repairs))
+        request = Request(
+            self._url(masked(settings.extra_query)), masked(self._headers(settings)), tuple(parts), tuple(repairs)
+        )
         setup = replace(prompt.setup, settings=settings.redacted())
         generation = Generation(self.provider, self.family, self.name, setup, request)
         await listener.started(generation)
@@ -118,24 +160,31 @@ class HttpModel(Model):
                     generation.status = "completed"
                     return generation
 
-    async def get(self, url: str) -> Attempt:
-        """Fetch something other than a reply from the provider, such as its list of models."""
+    async def _list(self, path: str, key: str, name: Callable[[Any], object]) -> list[str]:
+        """The models in the list under `key` at this path. `name` gives each one's name, or None to leave it out."""
         attempt, headers = Attempt(), {**self._headers(ModelSettings()), "accept": "application/json"}
+        failures = Failures(self.api, self.base_url + path.partition("?")[0], self.name)
         async with self._connection as client:
-            request = httpx.Request("GET", url, headers=headers)
+            request = httpx.Request("GET", self.base_url + path, headers=headers)
             await exchange(client, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
         if not httpx.codes.is_success(attempt.status or 0):
-            raise _scrubbed(self.refusal(attempt, url), attempt, headers)
-        return attempt
+            raise _scrubbed(failures.from_response(attempt), attempt, headers)
+        try:
+            return sorted(
+                {found for found in map(name, _json.from_wire(attempt.body)[key] or []) if isinstance(found, str)}
+            )
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _scrubbed(failures.not_a("a list of models", attempt), attempt, headers) from None
 
     async def _attempt(
         self, client: httpx.AsyncClient, generation: Generation, settings: ModelSettings, listener: Listener
     ) -> None:
-        attempt, reader = Attempt(), self.reader(generation)
+        failures = Failures(self.api, self.endpoint.partition("?")[0], self.name)
+        attempt, reader = Attempt(), self.reader(failures, max_event_bytes=self.max_event_bytes)
         generation.attempts.append(attempt)
         headers = self._headers(settings)
         request = httpx.Request(
-            "POST", self.endpoint, params=settings.extra_query or None, headers=headers, content=generation.request.body
+            "POST", self._url(settings.extra_query), headers=headers, content=generation.request.body
         )
         try:
             await exchange(
@@ -148,8 +197,9 @@ class HttpModel(Model):
                 emit=listener.delta,
             )
             if not httpx.codes.is_success(attempt.status or 0):
-                raise self.refusal(attempt, self.endpoint)
+                raise failures.from_response(attempt)
             reader.finish(generation, attempt)
+            generation.output = with_own_names(generation.output, generation.setup.tools)
         except ModelError as error:
             if error.retry_after is None:
                 error.retry_after = advised_delay(attempt.headers)
@@ -158,12 +208,16 @@ class HttpModel(Model):
             attempt.error = Failure.of(_scrubbed(error, attempt, {**settings.extra_query, **headers}))
             raise
 
+    def _url(self, query: Mapping[str, str]) -> str:
+        return str(httpx.URL(self.endpoint).copy_merge_params(query)) if query else self.endpoint
+
     def _headers(self, settings: ModelSettings) -> dict[str, str]:
         return {
             "content-type": "application/json",
             "accept": "text/event-stream",
             "accept-encoding": "identity",
             "user-agent": f"playhead/{__version__}",
+            **self.fixed_headers,
             **(self.auth_headers(self._api_key) if self._api_key else {}),
             **{name.lower(): value.strip() for name, value in settings.extra_headers.items()},
         }

@@ -51,4 +51,31 @@ class EventParser:
 
     def _check(self, size: int) -> None:
         if size > self._limit:
-            raise ProtocolError(f"One event of the reply is larger than the limit of {self._limit:,} bytes.")
+            raise _too_large(self._limit)
+
+
+class LineParser:
+    """Newline-delimited JSON, with the same interface: each line is an event without a name."""
+
+    def __init__(self, *, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
+        self._limit = max_event_bytes
+        self._line = bytearray()
+
+    @property
+    def rest(self) -> bytes:
+        """What has come since the last newline."""
+        return bytes(self._line)
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        *lines, unfinished = chunk.split(b"\n")
+        if lines:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+        self._line += unfinished
+        if max(map(len, [*lines, self._line])) > self._limit:
+            raise _too_large(self._limit)
+        return [(b"", line) for line in lines]
+
+
+def _too_large(limit: int) -> ProtocolError:
+    return ProtocolError(f"One event of the reply is larger than the limit of {limit:,} bytes.")

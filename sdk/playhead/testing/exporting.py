@@ -14,7 +14,7 @@ from playhead.agent import DEFAULT_MAX_TURNS, Agent
 from playhead.archive import Archive, ArchiveError, dumps, loads
 from playhead.entries import CallAnswered
 from playhead.errors import ConfigError
-from playhead.models import OpenAI
+from playhead.models.adapters import ADAPTERS
 from playhead.prompt import ToolSpec
 from playhead.settings import ModelSettings
 from playhead.testing.literals import literal, text_block
@@ -24,7 +24,7 @@ from playhead.testing.stages import Stage, find_stages
 from playhead.tools import Tool
 
 _OUR_NAMES = re.compile(
-    r"(?i:test).*|agent(_\d+)?|recording|importlib|Path|Agent|ModelSettings|OpenAI|Recording|float|vars"
+    r"(?i:test).*|agent(_\d+)?|recording|importlib|Path|Agent|ModelSettings|OpenAI|Anthropic|Gemini|Ollama|Recording|float|vars"
 )
 _KEY = "unused"
 
@@ -51,7 +51,7 @@ async def export_test(archive: Archive, sources: Mapping[str, ToolSource]) -> di
     name = "_".join(re.findall("[a-z0-9]+", archive.title.lower())[:8])[:60] or "session"
     imports = _Imports(sources)
     agents = [_agent_source(stage, imports) for stage in stages]
-    source = _header(name, imports) + "\n".join(agents) + _test_source(name, stages, varying)
+    source = _header(name, imports, stages) + "\n".join(agents) + _test_source(name, stages, varying)
     return {f"test_{name}.py": source.encode(), f"{name}.playhead.json": data, **imports.copies()}
 
 
@@ -68,10 +68,10 @@ async def _try_out(recording: Recording, stages: Sequence[Stage], varying: Seque
 
 def _agent(stage: Stage, recording: Recording) -> Agent:
     generation = stage.generation
-    if generation.provider != OpenAI.provider:
+    if generation.provider not in ADAPTERS:
         raise ConfigError(f"Model call {stage.call} was made with the adapter {generation.provider!r}.")
     return Agent(
-        model=OpenAI(generation.model, base_url=_base_url(stage), api_key=_KEY),
+        model=ADAPTERS[generation.provider](generation.model, base_url=_base_url(stage), api_key=_KEY),
         instructions=generation.setup.instructions,
         tools=[recording.tool(spec.name, call=stage.call) for spec in generation.setup.tools],
         max_turns=stage.max_turns,
@@ -80,7 +80,7 @@ def _agent(stage: Stage, recording: Recording) -> Agent:
 
 
 def _base_url(stage: Stage) -> str:
-    return stage.generation.request.url.partition("?")[0].removesuffix("/responses")
+    return ADAPTERS[stage.generation.provider].base_of(stage.generation.request.url.partition("?")[0])
 
 
 def _settings(stage: Stage) -> dict[str, Any]:
@@ -126,7 +126,7 @@ def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
 
 
-def _header(name: str, imports: _Imports) -> str:
+def _header(name: str, imports: _Imports, stages: Sequence[Stage]) -> str:
     own = sorted({re.sub(r"[^\w. -]", "?", s.module) for s in imports.used.values() if s.source is None})
     place = f"Keep {' and '.join([f'{name}.playhead.json', *imports.copies()])} beside this file."
     if own:
@@ -149,12 +149,16 @@ that you ship, import that one in place of the one below.
 {"import importlib" + chr(10) if needs_importlib else ""}from pathlib import Path
 
 from playhead import Agent, ModelSettings
-from playhead.models import OpenAI
+from playhead.models import {", ".join(sorted({_adapter(stage) for stage in stages}))}
 from playhead.testing import Recording
 {tools and chr(10) + tools}
 recording = Recording.load(Path(__file__).with_name("{name}.playhead.json"))
 
 '''
+
+
+def _adapter(stage: Stage) -> str:
+    return ADAPTERS[stage.generation.provider].__name__
 
 
 def _variable(stage: Stage) -> str:
@@ -172,7 +176,8 @@ def _agent_source(stage: Stage, imports: _Imports) -> str:
     settings = ", ".join(f"{name}={literal(value)}" for name, value in _settings(stage).items())
     arguments = [
         f"name={literal(stage.name)}",
-        f"model=OpenAI({literal(generation.model)}, base_url={literal(_base_url(stage))}, api_key={literal(_KEY)})",
+        f"model={_adapter(stage)}({literal(generation.model)}, "
+        f"base_url={literal(_base_url(stage))}, api_key={literal(_KEY)})",
         f"instructions={instructions}",
         f"tools=[\n{tools}    ]" if tools else "tools=[]",
         *([f"max_turns={stage.max_turns}"] if stage.max_turns != DEFAULT_MAX_TURNS else []),

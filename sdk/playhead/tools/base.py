@@ -1,4 +1,3 @@
-import re
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -9,16 +8,13 @@ from playhead.prompt import ToolSpec
 
 Risk: TypeAlias = Literal["read", "routine", "sensitive", "destructive"]
 DEFAULT_TIMEOUT = 300.0
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 T = TypeVar("T")
 
 
 def check_name(name: str) -> None:
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
-        raise ConfigError(
-            f"{name!r} cannot name a tool: providers take up to 64 ASCII letters, digits, '_' and '-'. "
-            "Give it another with @tool(name=...)."
-        )
+    """Adapters make any such name valid for their provider, and map it back."""
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ConfigError(f"{name!r} cannot name a tool. Give it one line of text with @tool(name=...).")
 
 
 @dataclass(frozen=True)

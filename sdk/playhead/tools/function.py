@@ -22,6 +22,8 @@ class FunctionTool(Tool, Generic[P, R]):
         if not callable(function):
             raise ConfigError(f"@tool takes a function, not {function!r}. Give options by name: @tool(name=...).")
         name = name or getattr(underlying(function), "__name__", type(function).__name__)
+        if name.startswith("<"):
+            raise ConfigError(f"{name} has no name of its own. Give it one with tool(..., name=...).")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"Tool {name!r} is a generator. Return its result instead of yielding it.")
         self.function = function

@@ -1,3 +1,3 @@
-from playhead.models.openai.adapter import OPENAI_URL, OpenAI
+from playhead.models.openai.adapter import OpenAI
 
-__all__ = ["OPENAI_URL", "OpenAI"]
+__all__ = ["OpenAI"]

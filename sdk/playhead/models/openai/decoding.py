@@ -3,54 +3,34 @@
 from collections.abc import Iterator
 from typing import Any
 
-from playhead import _json, items
-from playhead.errors import NetworkError, ProtocolError
+from playhead import items
 from playhead.events import CallDelta, Delta, ReasoningDelta, TextDelta
-from playhead.generation import Attempt, Generation
+from playhead.generation import Generation
 from playhead.items import Item
-from playhead.models.http import ReplyReader
-from playhead.models.openai import failures
-from playhead.models.sse import EventParser
+from playhead.models.reading import EventReader, as_count, as_object
 from playhead.usage import Usage
 
-_MAX_COUNT = 2**31 - 1
 
-
-class ResponsesReader(ReplyReader):
-    def __init__(self, address: str, model: str, *, max_event_bytes: int) -> None:
-        self._address = address
-        self._model = model
-        self._parser = EventParser(max_event_bytes=max_event_bytes)
-        self._recognised = False
-        self._foreign = False
+class ResponsesReader(EventReader):
+    def begin(self) -> None:
         self._begun: list[tuple[object, Item]] = []
         self._positions: dict[str, int] = {}
         self._finished: list[tuple[object, Item]] = []
         self._text: list[str] = []
         self._response: dict[str, Any] = {}
 
-    def feed(self, chunk: bytes) -> Iterator[Delta]:
-        for name, data in self._parser.feed(chunk):
-            if self.done or data.strip() in (b"", b"[DONE]"):
-                continue
-            try:
-                event = _json.from_wire(data)
-            except ValueError:
-                event = None
-            if isinstance(event, dict):
-                if delta := self._take(event.get("type") or name.decode(errors="replace"), event):
-                    yield delta
-            elif name == b"error":
-                raise failures.from_stream(data.decode(errors="replace"), self._address, self._model)
-            elif name not in (b"ping", b"keepalive"):
-                raise ProtocolError(
-                    f"{self._address} sent an event that is not a JSON object: {failures.excerpt(data)}. "
-                    "The server, or a proxy before it, does not speak the Responses API properly."
-                )
+    def knows(self, event: dict[str, Any]) -> bool:
+        return str(event.get("type")).startswith("response.")
+
+    def take(self, event: dict[str, Any]) -> Iterator[Delta]:
+        if delta := self._take(event["type"], event):
+            yield delta
+
+    def take_whole(self, body: dict[str, Any]) -> None:
+        if body.get("object") == "response" and body.get("status") in ("completed", "incomplete", "failed"):
+            self._close(body)
 
     def _take(self, kind: object, event: dict[str, Any]) -> Delta | None:
-        if isinstance(kind, str) and kind.startswith("response."):
-            self._recognised = True
         text = event.get("delta")
         match kind:
             case "response.output_text.delta" | "response.refusal.delta" if text and isinstance(text, str):
@@ -69,13 +49,7 @@ class ResponsesReader(ReplyReader):
             case "response.output_item.done" if isinstance(item := event.get("item"), dict):
                 _add_once(self._finished, event, item)
             case "response.completed" | "response.incomplete" | "response.failed":
-                self._close(_object(event.get("response")), kind)
-            case _ if kind == "error" or (event.get("error") and not str(kind).startswith("response.")):
-                raise failures.from_stream(event, self._address, self._model)
-            case _ if "choices" in event:
-                raise failures.chat_completions(self._address)
-            case _:
-                self._foreign = True
+                self._close(as_object(event.get("response")), kind)
         return None
 
     def _position(self, event: dict[str, Any]) -> int:
@@ -83,43 +57,21 @@ class ResponsesReader(ReplyReader):
 
     def _close(self, response: dict[str, Any], kind: object = None) -> None:
         if kind == "response.failed" or response.get("status") == "failed":
-            raise failures.from_stream(response, self._address, self._model)
+            raise self.failures.from_stream(response)
         self._response = {**response, "status": "incomplete"} if kind == "response.incomplete" else response
         self.done = True
 
-    def finish(self, generation: Generation, attempt: Attempt) -> None:
-        if not self.done:
-            self._read_unstreamed(attempt)
-        usage, output = _usage(_object(self._response.get("usage"))), self._output()
+    def fill(self, generation: Generation) -> None:
+        usage, output = _usage(as_object(self._response.get("usage"))), self._output()
         cut_off = self._cut_off(output, usage, generation.setup.settings.max_output_tokens)
         if not cut_off and _count_calls([item for _, item in self._begun]) > _count_calls(output):
-            raise NetworkError(f"{self._address} closed the reply before one of its tool calls was complete.")
+            raise self.half_a_call()
         generation.output, generation.usage, generation.cut_off = output, usage, cut_off
-
-    def _read_unstreamed(self, attempt: Attempt) -> None:
-        """There was no closing event. Unless the server ignored `stream` and sent the reply whole, say why."""
-        is_stream = "text/event-stream" in attempt.headers.get("content-type", "")
-        try:
-            body = _json.from_wire(attempt.body)
-        except ValueError:
-            body = None
-        if isinstance(body, dict):
-            if body.get("object") == "response" and body.get("status") in ("completed", "incomplete", "failed"):
-                return self._close(body)
-            if body.get("error"):
-                raise failures.from_stream(body, self._address, self._model)
-            if "choices" in body:
-                raise failures.chat_completions(self._address)
-        elif self._recognised or (is_stream and not self._foreign and not attempt.body.lstrip().startswith(b"<")):
-            raise NetworkError(f"The stream from {self._address} ended before the reply was complete.")
-        raise ProtocolError(
-            f"{self._address} answered with {failures.describe(attempt)}, not a model's reply. {failures.CHECK_ADDRESS}"
-        )
 
     def _output(self) -> list[Item]:
         finished = self._finished
         if all(isinstance(position, int) for position, _ in finished):
-            finished = sorted(finished, key=lambda pair: _count(pair[0]))
+            finished = sorted(finished, key=lambda pair: as_count(pair[0]))
         output = [item for _, item in finished]
         # The item events come first. The closing event's list may be null or empty, and only fills their gaps.
         listed = self._response.get("output")
@@ -135,7 +87,7 @@ class ResponsesReader(ReplyReader):
 
     def _cut_off(self, output: list[Item], usage: Usage, limit: int | None) -> str | None:
         if self._response.get("status") in ("incomplete", "cancelled"):
-            return str(_object(self._response.get("incomplete_details")).get("reason") or "incomplete")
+            return str(as_object(self._response.get("incomplete_details")).get("reason") or "incomplete")
         if limit is not None and usage.output_tokens >= limit:
             return "max_output_tokens"  # Ollama and llama.cpp report "completed" here.
         return "incomplete" if any(item.get("status") == "incomplete" for item in output) else None
@@ -158,16 +110,8 @@ def _count_calls(output: list[Item]) -> int:
 
 def _usage(usage: dict[str, Any]) -> Usage:
     return Usage(
-        input_tokens=_count(usage.get("input_tokens")),
-        output_tokens=_count(usage.get("output_tokens")),
-        cached_tokens=_count(_object(usage.get("input_tokens_details")).get("cached_tokens")),
-        reasoning_tokens=_count(_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
+        input_tokens=as_count(usage.get("input_tokens")),
+        output_tokens=as_count(usage.get("output_tokens")),
+        cached_tokens=as_count(as_object(usage.get("input_tokens_details")).get("cached_tokens")),
+        reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
     )
-
-
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _count(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and 0 <= value <= _MAX_COUNT else 0

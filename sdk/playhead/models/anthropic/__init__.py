@@ -1,0 +1,3 @@
+from playhead.models.anthropic.adapter import Anthropic
+
+__all__ = ["Anthropic"]

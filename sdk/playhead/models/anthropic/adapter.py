@@ -1,0 +1,29 @@
+from playhead.models.anthropic.decoding import MessagesReader
+from playhead.models.anthropic.encoding import MessagesEncoder
+from playhead.models.failures import Api
+from playhead.models.http import HttpModel
+
+
+class Anthropic(HttpModel):
+    """A model behind Anthropic's Messages API."""
+
+    provider = "anthropic"
+    vendor = "Anthropic"
+    api = Api("Messages API", "Check the address: it is what comes before /v1/messages.")
+    encoder = MessagesEncoder
+    reader = MessagesReader
+    default_url = "https://api.anthropic.com"
+    url_variable = "ANTHROPIC_BASE_URL"
+    key_variables = ("ANTHROPIC_API_KEY",)
+    pasted_paths = "/v1(/messages)?"
+    fixed_headers = {"anthropic-version": "2023-06-01"}
+
+    @property
+    def endpoint(self) -> str:
+        return f"{self.base_url}/v1/messages"
+
+    def auth_headers(self, api_key: str) -> dict[str, str]:
+        return {"x-api-key": api_key}
+
+    async def list_models(self) -> list[str]:
+        return await self._list("/v1/models?limit=1000", "data", lambda model: model["id"])

@@ -1,0 +1,140 @@
+"""Reads a Messages stream into Responses items."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead import _json, items
+from playhead.events import CallDelta, Delta, ReasoningDelta, TextDelta
+from playhead.generation import Generation
+from playhead.items import Item
+from playhead.models.reading import EventReader, as_count, as_object, as_objects, as_text
+from playhead.usage import Usage
+
+_EVENTS = (
+    "message_start",
+    "message_delta",
+    "message_stop",
+    "content_block_start",
+    "content_block_delta",
+    "content_block_stop",
+)
+_WHOLE = (None, "end_turn", "tool_use", "stop_sequence")
+_TEXT_FIELDS = ("text", "thinking", "signature", "partial_json")
+
+
+@dataclass
+class _Block:
+    start: dict[str, Any]
+    pieces: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    citations: list[Any] = field(default_factory=list)
+    stopped: bool = False
+
+    def item(self) -> Item:
+        block = self.start | {name: as_text(self.start.get(name)) + "".join(more) for name, more in self.pieces.items()}
+        arguments = block.pop("partial_json", "") or _json.to_unescaped(block.get("input", {}))
+        return to_item({**block, "citations": self.citations} if self.citations else block, arguments)
+
+
+def to_item(block: dict[str, Any], arguments: str) -> Item:
+    match block.get("type"):
+        case "text":
+            item = items.assistant_message(as_text(block.get("text")))
+            return {**item, "citations": block["citations"]} if block.get("citations") else item
+        case "thinking":
+            return items.reasoning(as_text(block.get("thinking")), encrypted_content=as_text(block.get("signature")))
+        case "redacted_thinking":
+            return items.reasoning("", encrypted_content=as_text(block.get("data")), redacted=True)
+        case "tool_use":
+            return items.function_call(as_text(block.get("id")), as_text(block.get("name")), arguments)
+    try:  # A block of a tool that the provider runs. It is kept whole, and goes back as it came.
+        return {**block, "input": _json.from_text(arguments)} if "input" in block else block
+    except ValueError:
+        return block
+
+
+class MessagesReader(EventReader):
+    def begin(self) -> None:
+        self._blocks: list[_Block] = []
+        self._positions: dict[str, int] = {}
+        self._usage: dict[str, Any] = {}
+        self._ending: dict[str, Any] = {}
+
+    def knows(self, event: dict[str, Any]) -> bool:
+        return event.get("type") in _EVENTS
+
+    def take(self, event: dict[str, Any]) -> Iterator[Delta]:
+        index = str(event.get("index"))
+        match event["type"]:
+            case "message_start":
+                self._count(as_object(event.get("message")))
+            case "content_block_start":
+                self._positions[index] = len(self._blocks)
+                self._blocks.append(_Block(as_object(event.get("content_block"))))
+            case "content_block_delta":
+                yield from self._grow(index, as_object(event.get("delta")))
+            case "content_block_stop" if self._blocks:
+                self._blocks[self._positions.get(index, -1)].stopped = True
+            case "message_delta":
+                self._ending |= as_object(event.get("delta"))
+                self._count(event)
+            case "message_stop":
+                self.done = True
+
+    def take_whole(self, body: dict[str, Any]) -> None:
+        if body.get("type") == "message" and body.get("stop_reason"):
+            self._blocks = [_Block(block, stopped=True) for block in as_objects(body.get("content"))]
+            self._ending, self.done = body, True
+            self._count(body)
+
+    def _count(self, holder: dict[str, Any]) -> None:
+        """Each event gives the totals so far, and may leave out or null those that it has no news of."""
+        self._usage |= {name: count for name, count in as_object(holder.get("usage")).items() if count}
+
+    def _grow(self, index: str, delta: dict[str, Any]) -> Iterator[Delta]:
+        if not self._blocks:
+            self._blocks.append(_Block({"type": "text"}))
+        position = self._positions.get(index, len(self._blocks) - 1)
+        block = self._blocks[position]
+        if "citation" in delta:
+            block.citations.append(delta["citation"])
+        for name in _TEXT_FIELDS:
+            if text := as_text(delta.get(name)):
+                block.pieces[name].append(text)
+                if name == "text":
+                    yield TextDelta(text, position)
+                elif name == "thinking":
+                    yield ReasoningDelta(text, position)
+                elif block.start.get("type") == "tool_use":
+                    yield CallDelta(text, position, as_text(block.start.get("name")))
+
+    def fill(self, generation: Generation) -> None:
+        reason, usage = self._ending.get("stop_reason"), self._usage
+        cached = as_count(usage.get("cache_read_input_tokens"))
+        generation.usage = Usage(
+            input_tokens=as_count(usage.get("input_tokens"))
+            + as_count(usage.get("cache_creation_input_tokens"))
+            + cached,
+            output_tokens=as_count(usage.get("output_tokens")),
+            cached_tokens=cached,
+            reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
+        )
+        generation.cut_off = None if reason in _WHOLE else str(reason).replace("max_tokens", "max_output_tokens")
+        if not generation.cut_off and any(b.start.get("type") == "tool_use" and not b.stopped for b in self._blocks):
+            raise self.half_a_call()
+        generation.output = _with_texts_joined([block.item() for block in self._blocks if block.start])
+
+
+def _with_texts_joined(output: list[Item]) -> list[Item]:
+    """A sentence with citations arrives as several blocks. They are one message."""
+    joined: list[Item] = []
+    for item in output:
+        if joined and items.kind_of(item) == items.kind_of(joined[-1]) == "message":
+            last = joined.pop()
+            cited = [*as_objects(last.get("citations")), *as_objects(item.get("citations"))]
+            item = items.assistant_message(items.text_of(last) + items.text_of(item)) | (
+                {"citations": cited} if cited else {}
+            )
+        joined.append(item)
+    return joined

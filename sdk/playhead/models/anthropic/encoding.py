@@ -1,0 +1,157 @@
+"""Writes a prompt as a Messages request."""
+
+from itertools import takewhile
+from typing import Any
+
+from playhead import _json, items
+from playhead.items import Item
+from playhead.models import turns
+from playhead.models.anthropic.decoding import to_item
+from playhead.models.encoding import FROM_TRANSCRIPT, Block, Encoder, Place, own_settings, present
+from playhead.models.names import wire_name
+from playhead.request import Origin, Part, Repair
+
+DEFAULT_MAX_TOKENS = 8192
+"""The API has no default of its own, and refuses a request without a limit."""
+_LEAST_BUDGET = 1024
+
+
+class MessagesEncoder(Encoder):
+    vendor = "Anthropic"
+    takes_surrogates = False
+    reserved = {
+        "model": "name the model in Anthropic(...)",
+        "system": "use the agent's instructions",
+        "tools": "use the agent's tools",
+        "messages": FROM_TRANSCRIPT,
+        "stream": "replies are always streamed",
+        **own_settings("temperature", "top_p", "max_tokens", "tool_choice"),
+    }
+
+    def parts(self) -> list[Part]:
+        blocks = self.blocks()
+        tools = {
+            name: {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+            for name, spec in self.usable_tools()
+        }
+        choice = self._tool_choice() if tools else None
+        if not tools and (tools := self._past_tools(blocks)):
+            choice = {"type": "none"}
+        blank = not "".join(part.text for part in self.prompt.setup.instructions).strip()
+        return [
+            Part(b'{"model":' + self.wire(self.model), Origin("model", "anthropic")),
+            *self.tool_parts(tools, b',"tools":[', b"]"),  # Its cache reads the tools before the instructions.
+            *([] if blank else self.instructions(b',"system":"', b'"')),
+            *self.joined(blocks, b',"messages":['),
+            self.settings_part({**self._settings(blocks), "tool_choice": choice, "stream": True}),
+        ]
+
+    def _past_tools(self, blocks: list[Block]) -> dict[str, Any]:
+        called = (block.source.item for block in blocks if block.source.item.get("type") == "function_call")
+        tools = {
+            name: {"name": wire_name(name), "input_schema": {"type": "object", "properties": {}}}
+            for name in map(items.name_of, called)
+        }
+        if tools:
+            reason = "Past tool calls are refused without tools, so those are declared, and calling them is turned off."
+            self.repairs.append(Repair("added", "", reason))
+        return tools
+
+    def _tool_choice(self) -> dict[str, Any] | None:
+        choice, parallel = self.settings.tool_choice, self.settings.parallel_tool_calls
+        if choice == "none":
+            return {"type": "none"}
+        if choice is None and parallel is None:
+            return None
+        kind = {None: "auto", "auto": "auto", "required": "any"}.get(choice, "tool")
+        name = wire_name(choice or "") if kind == "tool" else None
+        return present(
+            {"type": kind, "name": name, "disable_parallel_tool_use": None if parallel is None else not parallel}
+        )
+
+    def _settings(self, blocks: list[Block]) -> dict[str, Any]:
+        settings, thinking = self.settings, self._thinking()
+        if thinking and thinking["type"] == "enabled" and _in_a_turn_without_thinking(blocks):
+            thinking = None
+            reason = "Thinking is off for this call, since it cannot be turned on between a tool call and its answer."
+            self.repairs.append(Repair("dropped", "", reason))
+        effort = None if settings.reasoning_effort == "none" else settings.reasoning_effort
+        return {
+            "max_tokens": settings.max_output_tokens or DEFAULT_MAX_TOKENS + (settings.reasoning_budget or 0),
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "thinking": thinking,
+            "output_config": {"effort": effort} if effort else None,
+            # At the top level it marks the end of each request, so no earlier block changes from turn to turn.
+            "cache_control": {"type": "ephemeral", "ttl": settings.prompt_cache} if settings.prompt_cache else None,
+        }
+
+    def _thinking(self) -> dict[str, Any] | None:
+        effort, budget, summary = (
+            getattr(self.settings, f"reasoning_{name}") for name in ("effort", "budget", "summary")
+        )
+        if summary not in (None, "auto"):
+            raise self.refuse("reasoning_summary", "it has one kind of summary, which is 'auto'")
+        if effort == "none" or budget == 0:
+            if summary or budget:
+                raise self.refuse("reasoning_summary" if summary else "reasoning_budget", "thinking is turned off")
+            return {"type": "disabled"}
+        if budget and not _LEAST_BUDGET <= budget < (self.settings.max_output_tokens or budget + 1):
+            raise self.refuse(
+                "reasoning_budget", f"it must be at least {_LEAST_BUDGET}, and less than max_output_tokens"
+            )
+        if not (effort or budget or summary):
+            return None
+        display = "summarized" if summary else None
+        return present({"type": "enabled" if budget else "adaptive", "budget_tokens": budget, "display": display})
+
+    def block(self, item: Item, place: Place) -> tuple[str, bytes] | None:
+        role, text = "assistant", items.text_of(item)
+        piece: dict[str, Any] = item
+        match items.kind_of(item):
+            case "message" if not text.strip():
+                self.note("The API refuses a text block that is blank.")
+                return None
+            case "message":
+                role, piece = role if item.get("role") == role else "user", {"type": "text", "text": text}
+            case "function_call":
+                piece = {
+                    "type": "tool_use",
+                    "id": item["call_id"],
+                    "name": item["name"],
+                    "input": items.parse_arguments(item),
+                }
+            case "function_call_output":
+                content = {"content": text} if text.strip() else {}
+                role, piece = "user", {"type": "tool_result", "tool_use_id": item["call_id"], **content}
+            case "reasoning" if not item.get("encrypted_content"):
+                self.note("The API takes thinking back only with its signature, and this came without.")
+                return None
+            case "reasoning" if item.get("redacted"):
+                piece = {"type": "redacted_thinking", "data": item["encrypted_content"]}
+            case "reasoning":
+                piece = {"type": "thinking", "thinking": text, "signature": item["encrypted_content"]}
+        return role, self.wire(piece)
+
+    @staticmethod
+    def glue(before: str, after: str) -> bytes:
+        return turns.glue(before, after, "content")
+
+    @staticmethod
+    def read_entry(data: str, before: Item) -> Item:
+        role, piece = turns.unglued(data)
+        if piece.get("type") == "tool_result":
+            return items.call_output(piece["tool_use_id"], piece.get("content", ""))
+        if piece.get("type") == "text" and (role == "user" or (role is None and items.is_input(before))):
+            return items.user_message(piece["text"])
+        return to_item(piece, _json.to_unescaped(piece.get("input", {})))
+
+    @staticmethod
+    def read_tool(tool: dict[str, Any]) -> dict[str, Any]:
+        return {("parameters" if name == "input_schema" else name): value for name, value in tool.items()}
+
+
+def _in_a_turn_without_thinking(blocks: list[Block]) -> bool:
+    """Whether the request answers tool calls, and the reply that made the first of them has no thinking."""
+    steps = list(takewhile(lambda block: block.source.item.get("role") != "user", reversed(blocks)))
+    return bool(steps) and steps[-1].source.item.get("type") != "reasoning"

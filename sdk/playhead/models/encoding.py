@@ -1,0 +1,225 @@
+"""What writing a prompt as parts has in common. What changes least goes first, so that providers' caches hit."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from playhead import _json, items
+from playhead.errors import ConfigError
+from playhead.items import Item
+from playhead.models import history, schemas
+from playhead.models.names import wire_name
+from playhead.prompt import ContextItem, Prompt, ToolSpec
+from playhead.request import Origin, Part, Repair
+
+FROM_TRANSCRIPT = "the conversation is sent whole with every request"
+_SURROGATES = re.compile("[\ud800-\udfff]")
+_FILLERS = {
+    "start": ContextItem("", items.user_message(".")),
+    "end": ContextItem("", items.user_message("Continue.")),
+}
+
+
+@dataclass(slots=True)
+class Block:
+    """One item as a provider takes it, without the JSON that joins it to its neighbours."""
+
+    slot: str
+    """Where in a request it goes, such as a message of some role. `glue` leads from one slot to the next."""
+    data: bytes
+    source: ContextItem
+    parts: dict[bytes, Part] = field(default_factory=dict)
+
+    def after(self, glue: bytes) -> Part:
+        if (part := self.parts.get(glue)) is None:
+            part = self.parts[glue] = Part(glue + self.data, Origin("entry", self.source.entry))
+        return part
+
+
+@dataclass(slots=True)
+class Place:
+    """What an item's encoding depends on besides the item."""
+
+    call: ContextItem | None = None
+    """For a result, its call."""
+    first_call: bool = False
+    """For a call, whether it is the first since the last message or result that the model did not write."""
+
+
+class Encoder(ABC):
+    """Encodes one prompt. Each entry's encoding is kept on its `ContextItem`, and used again on the next turn."""
+
+    vendor: ClassVar[str]
+    reserved: ClassVar[Mapping[str, str]]
+    """Fields that `extra_body` cannot set, each with the reason."""
+    takes_surrogates: ClassVar[bool] = True
+    user_first_and_last: ClassVar[bool] = True
+
+    def __init__(self, prompt: Prompt, *, model: str, family: str) -> None:
+        self.prompt = prompt
+        self.settings = prompt.setup.settings
+        self.model = model
+        self.family = family
+        self.repairs: list[Repair] = []
+        self._notes: list[str] = []
+
+    @abstractmethod
+    def parts(self) -> list[Part]: ...
+
+    @abstractmethod
+    def block(self, item: Item, place: Place) -> tuple[str, bytes] | None:
+        """An item's slot and bytes, or None to leave it out. Whatever is changed gets a `note`."""
+
+    @staticmethod
+    @abstractmethod
+    def glue(before: str, after: str) -> bytes:
+        """The JSON between blocks in these slots. "" stands for the start or the end of the conversation."""
+
+    @staticmethod
+    @abstractmethod
+    def read_entry(data: str, before: Item) -> Item:
+        """An entry's part as an item again, for whoever inspects the request. `before` is the item before it."""
+
+    @staticmethod
+    def read_tool(tool: dict[str, Any]) -> dict[str, Any]:
+        """A tool's part with `name`, `description` and `parameters` at its top."""
+        return tool
+
+    def note(self, reason: str) -> None:
+        self._notes.append(reason)
+
+    def wire(self, value: object) -> bytes:
+        data = _json.to_wire(value)
+        if self.takes_surrogates or b"\\ud" not in data:
+            return data
+        text = _json.to_unescaped(value)
+        if _SURROGATES.search(text):
+            self.note("It had half of a surrogate pair, which the API refuses. That is sent as U+FFFD.")
+        return _SURROGATES.sub("\ufffd", text).encode()
+
+    def refuse(self, setting: str, why: str) -> ConfigError:
+        return ConfigError(f"{self.vendor} cannot honour the setting {setting}: {why}.")
+
+    def refuse_if_set(self, **reasons: str) -> None:
+        for setting, why in reasons.items():
+            if getattr(self.settings, setting) is not None:
+                raise self.refuse(setting, why)
+
+    def instructions(self, opening: bytes, closing: bytes) -> list[Part]:
+        """The instructions, as the inside of one JSON string."""
+        parts = [
+            Part(self.wire(f"\n\n{part.text}" if n else part.text)[1:-1], Origin("instructions", part.source))
+            for n, part in enumerate(self.prompt.setup.instructions)
+        ]
+        self._keep_notes("rewrote", "")
+        return [Part(opening), *parts, Part(closing)] if parts else []
+
+    def usable_tools(self) -> list[tuple[str, ToolSpec]]:
+        """Each tool's own name, and the tool as it is sent. One whose schema cannot be used is left out alone."""
+        tools = []
+        for spec in self.prompt.setup.tools:
+            try:
+                tools.append(
+                    (spec.name, ToolSpec(wire_name(spec.name), spec.description, schemas.usable(spec.parameters)))
+                )
+            except ValueError as error:
+                self.repairs.append(Repair("dropped", "", f"The tool {spec.name!r} is off, since {error}."))
+        if (choice := self.settings.tool_choice) not in (None, "auto", "none", "required", *dict(tools)):
+            raise self.refuse("tool_choice", f"the schema of {choice!r} cannot be used")
+        return tools
+
+    def tool_parts(self, tools: Mapping[str, object], opening: bytes, closing: bytes) -> list[Part]:
+        parts = [
+            Part((b"," if n else b"") + self.wire(tool), Origin("tool", name))
+            for n, (name, tool) in enumerate(tools.items())
+        ]
+        self._keep_notes("rewrote", "")
+        return [Part(opening), *parts, Part(closing)] if parts else []
+
+    def settings_part(self, body: dict[str, Any]) -> Part:
+        """The request's last fields, with `extra_body` merged in."""
+        for name in self.settings.extra_body.keys() & self.reserved.keys():
+            raise ConfigError(f"extra_body cannot set {name!r}: {self.reserved[name]}.")
+        return Part(b"," + self.wire(_merged(present(body), self.settings.extra_body))[1:], Origin("settings"))
+
+    def blocks(self) -> list[Block]:
+        found: list[tuple[Block | None, tuple[Repair, ...]]] = []
+        calls: dict[str, ContextItem] = {}
+        first_call = True
+        for source in self.prompt.items:
+            kind, place = source.item.get("type"), Place()
+            if kind == "function_call":
+                calls[source.item["call_id"]], place.first_call, first_call = source, first_call, False
+            elif source.family is None:
+                place.call, first_call = calls.get(source.item.get("call_id", "")), True
+            found.append(self._encoded(source, place))
+        blocks = self._without_lone_reasoning(found)
+        if self.user_first_and_last:
+            self._add_fillers(blocks)
+        return blocks
+
+    def joined(self, blocks: list[Block], opening: bytes, before: str = "") -> list[Part]:
+        parts = [Part(opening)] if opening else []
+        for block in blocks:
+            parts.append(block.after(self.glue(before, block.slot)))
+            before = block.slot
+        return [*parts, Part(self.glue(before, "") + b"]")]
+
+    def _encoded(self, source: ContextItem, place: Place) -> tuple[Block | None, tuple[Repair, ...]]:
+        key = (self.family, place.first_call)
+        if (encoded := source.encoded.get(key)) is None:
+            item = history.prepared(source, self.family, self._notes)
+            written = self.block(item, place) if item else None
+            made = [Repair("rewrote" if written else "dropped", source.entry, note) for note in self._notes]
+            self._notes = []
+            encoded = source.encoded[key] = (written and Block(*written, source), (*source.repairs, *made))
+        return encoded
+
+    def _without_lone_reasoning(self, found: list[tuple[Block | None, tuple[Repair, ...]]]) -> list[Block]:
+        blocks: list[Block] = []
+        repairs: list[Repair] = []
+        # Backwards, since whether reasoning is sent depends on what is sent after it.
+        for block, made in reversed(found):
+            is_last = block and (not blocks or blocks[-1].source.generation != block.source.generation)
+            if block and is_last and block.source.item.get("type") == "reasoning":
+                repairs.append(
+                    Repair("dropped", block.source.entry, "Reasoning is refused without the item it led to.")
+                )
+                continue
+            repairs += reversed(made)
+            if block:
+                blocks.append(block)
+        self.repairs += reversed(repairs)
+        return blocks[::-1]
+
+    def _add_fillers(self, blocks: list[Block]) -> None:
+        for end, position in (("start", 0), ("end", -1)):
+            if not blocks or blocks[position].source.family is not None:
+                filler = _FILLERS[end]
+                written = self.block(filler.item, Place())
+                assert written is not None
+                blocks.insert(len(blocks) if position else 0, Block(*written, filler))
+                self.repairs.append(
+                    Repair("added", "", f"A conversation must {end} with a user's message, so it got one.")
+                )
+
+    def _keep_notes(self, action: str, entry: str) -> None:
+        self.repairs += [Repair(action, entry, note) for note in self._notes]
+        self._notes = []
+
+
+def present(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def own_settings(*names: str) -> dict[str, str]:
+    return dict.fromkeys(names, "use the setting for it")
+
+
+def _merged(base: dict[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+    return base | {
+        name: _merged(base[name], value) if isinstance(base.get(name), dict) and isinstance(value, dict) else value
+        for name, value in extra.items()
+    }

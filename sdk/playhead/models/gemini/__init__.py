@@ -1,0 +1,3 @@
+from playhead.models.gemini.adapter import Gemini
+
+__all__ = ["Gemini"]

@@ -1,0 +1,36 @@
+from typing import Any
+from urllib.parse import quote
+
+from playhead.models.failures import Api
+from playhead.models.gemini.decoding import GeminiReader
+from playhead.models.gemini.encoding import GeminiEncoder
+from playhead.models.http import HttpModel
+
+
+class Gemini(HttpModel):
+    """A model behind Google's Gemini API."""
+
+    provider = "gemini"
+    vendor = "Gemini"
+    api = Api("Gemini API", "Check the address: it is what comes before /v1beta.")
+    encoder = GeminiEncoder
+    reader = GeminiReader
+    default_url = "https://generativelanguage.googleapis.com"
+    url_variable = "GOOGLE_GEMINI_BASE_URL"
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    pasted_paths = "/v1beta(/models(/.*)?)?"
+
+    @property
+    def endpoint(self) -> str:
+        model = quote(self.name.removeprefix("models/"), safe="", errors="replace")
+        return f"{self.base_url}/v1beta/models/{model}:streamGenerateContent?alt=sse"
+
+    def auth_headers(self, api_key: str) -> dict[str, str]:
+        return {"x-goog-api-key": api_key}
+
+    async def list_models(self) -> list[str]:
+        def name(model: Any) -> object:
+            chats = "generateContent" in model.get("supportedGenerationMethods", ["generateContent"])
+            return model["name"].removeprefix("models/") if chats else None
+
+        return await self._list("/v1beta/models?pageSize=1000", "models", name)

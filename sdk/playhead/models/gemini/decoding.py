@@ -1,0 +1,105 @@
+"""Reads a generateContent stream into Responses items. A thought signature stays on the item that carried it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from playhead import _json, items
+from playhead.errors import BadRequestError, ServerError
+from playhead.events import CallDelta, Delta, ReasoningDelta, TextDelta
+from playhead.generation import Attempt, Generation
+from playhead.items import Item
+from playhead.models.names import made_up_id
+from playhead.models.reading import EventReader, as_count, as_object, as_objects, as_text
+from playhead.usage import Usage
+
+# The model slipped, and is likely to get it right when asked again.
+_SLIPS = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE")
+
+
+def to_item(piece: dict[str, Any]) -> Item:
+    signature = as_text(piece.get("thoughtSignature"))
+    if "functionCall" in piece:
+        call = as_object(piece["functionCall"])
+        arguments = _json.to_unescaped({} if call.get("args") is None else call["args"])
+        item = items.function_call(as_text(call.get("id")), as_text(call.get("name")), arguments)
+        item |= {"gemini_id": True} if item["call_id"] else {}
+    elif _is_text(piece):
+        text = as_text(piece.get("text"))
+        item = items.reasoning(text) if piece.get("thought") else items.assistant_message(text)
+    else:  # Such as code that the provider ran. It is kept whole, and goes back as it came.
+        item = {name: value for name, value in piece.items() if name != "thoughtSignature"}
+        item["type"] = next(iter(item))
+    return {**item, "signature": signature} if signature else item
+
+
+def _is_text(piece: dict[str, Any]) -> bool:
+    return "text" in piece or not piece.keys() - {"thought", "thoughtSignature"}
+
+
+class GeminiReader(EventReader):
+    def begin(self) -> None:
+        self._pieces: list[tuple[dict[str, Any], list[str]]] = []
+        self._usage: dict[str, Any] = {}
+        self._reason = ""
+        self._response = ""
+
+    def knows(self, event: dict[str, Any]) -> bool:
+        return not event.get("error") and bool(event.keys() & {"candidates", "usageMetadata", "promptFeedback"})
+
+    def take(self, event: dict[str, Any]) -> Iterator[Delta]:
+        self._usage = as_object(event.get("usageMetadata")) or self._usage
+        self._response = as_text(event.get("responseId")) or self._response
+        if reason := as_object(event.get("promptFeedback")).get("blockReason"):
+            raise BadRequestError(f"{self.failures.address} refused to answer this prompt, for the reason {reason}.")
+        for candidate in as_objects(event.get("candidates"))[:1]:
+            for piece in as_objects(as_object(candidate.get("content")).get("parts")):
+                yield from self._add(piece)
+            self._reason = as_text(candidate.get("finishReason")) or self._reason
+        # There is no closing event, and the counts may follow the ending in an event of their own.
+        self.done = bool(self._reason) and "usageMetadata" in event
+
+    def _add(self, piece: dict[str, Any]) -> Iterator[Delta]:
+        if "functionCall" in piece or not _is_text(piece):
+            self._pieces.append((piece, []))
+            if "functionCall" in piece:
+                call = to_item(piece)
+                yield CallDelta(call["arguments"], len(self._pieces) - 1, call["name"])
+            return
+        text, signature, thought = as_text(piece.get("text")), piece.get("thoughtSignature"), bool(piece.get("thought"))
+        if not text and not signature:
+            return
+        last = self._pieces[-1][0] if self._pieces else None
+        if (
+            not last
+            or not _is_text(last)
+            or last.get("thought") != thought
+            or (signature and "thoughtSignature" in last)
+        ):
+            self._pieces.append(({"thought": thought}, []))
+        head, texts = self._pieces[-1]
+        head |= {"thoughtSignature": signature} if signature else {}
+        if text:
+            texts.append(text)
+            yield (ReasoningDelta if thought else TextDelta)(text, len(self._pieces) - 1)
+
+    def finish(self, generation: Generation, attempt: Attempt) -> None:
+        self.done = bool(self._reason)
+        super().finish(generation, attempt)
+
+    def fill(self, generation: Generation) -> None:
+        if self._reason in _SLIPS:
+            raise ServerError(f"The model behind {self.failures.address} wrote a broken reply ({self._reason}).")
+        output = [to_item({**piece, "text": "".join(texts)} if texts else piece) for piece, texts in self._pieces]
+        for position, item in enumerate(output):
+            if item["type"] == "function_call" and not item["call_id"]:
+                item["call_id"] = made_up_id(self._response, position, item)
+        count = {name: as_count(value) for name, value in self._usage.items()}
+        thoughts = count.get("thoughtsTokenCount", 0)
+        generation.output = output
+        generation.usage = Usage(
+            input_tokens=count.get("promptTokenCount", 0),
+            output_tokens=count.get("candidatesTokenCount", 0) + thoughts,
+            cached_tokens=count.get("cachedContentTokenCount", 0),
+            reasoning_tokens=thoughts,
+        )
+        generation.cut_off = {"STOP": None, "MAX_TOKENS": "max_output_tokens"}.get(self._reason, self._reason.lower())

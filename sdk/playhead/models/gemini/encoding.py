@@ -1,0 +1,120 @@
+"""Writes a prompt as a generateContent request."""
+
+from typing import Any
+
+from playhead import items
+from playhead.items import Item
+from playhead.models import turns
+from playhead.models.encoding import FROM_TRANSCRIPT, Encoder, Place, present
+from playhead.models.gemini.decoding import to_item
+from playhead.models.names import wire_id, wire_name
+from playhead.request import Origin, Part
+
+_NO_SIGNATURE = "skip_thought_signature_validator"
+"""Google's documented stand-in, for a call that Gemini did not make."""
+
+
+class GeminiEncoder(Encoder):
+    vendor = "Gemini"
+    takes_surrogates = False
+    reserved = {
+        "systemInstruction": "use the agent's instructions",
+        "tools": "use the agent's tools",
+        "contents": FROM_TRANSCRIPT,
+    }
+
+    def parts(self) -> list[Part]:
+        self.refuse_if_set(prompt_cache="it caches prompts by itself")
+        if self.settings.parallel_tool_calls is False:
+            raise self.refuse("parallel_tool_calls", "parallel calls cannot be turned off")
+        # `parameters` takes only a subset of OpenAPI. This field takes JSON Schema.
+        tools = {
+            name: {"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters}
+            for name, spec in self.usable_tools()
+        }
+        return [
+            Part(b"{", Origin("model", "gemini")),  # The model is named in the URL.
+            *self.instructions(b'"systemInstruction":{"parts":[{"text":"', b'"}]},'),
+            *self.tool_parts(tools, b'"tools":[{"functionDeclarations":[', b"]}],"),
+            *self.joined(self.blocks(), b'"contents":['),
+            self.settings_part(
+                {"toolConfig": self._tool_config() if tools else None, "generationConfig": self._config()}
+            ),
+        ]
+
+    def _tool_config(self) -> dict[str, Any] | None:
+        if (choice := self.settings.tool_choice) is None:
+            return None
+        mode = {"auto": "AUTO", "none": "NONE", "required": "ANY"}.get(choice)
+        config = {"mode": mode} if mode else {"mode": "ANY", "allowedFunctionNames": [wire_name(choice)]}
+        return {"functionCallingConfig": config}
+
+    def _config(self) -> dict[str, Any]:
+        settings = self.settings
+        effort, budget = settings.reasoning_effort, settings.reasoning_budget
+        if settings.reasoning_summary not in (None, "auto"):
+            raise self.refuse("reasoning_summary", "it has one kind of summary, which is 'auto'")
+        if effort and budget is not None:
+            raise self.refuse("reasoning_budget", "it takes either that or reasoning_effort")
+        thinking = {
+            "thinkingLevel": effort.upper() if effort and effort != "none" else None,
+            "thinkingBudget": 0 if effort == "none" else budget,
+            "includeThoughts": True if settings.reasoning_summary else None,
+        }
+        return present(
+            {
+                "temperature": settings.temperature,
+                "topP": settings.top_p,
+                "maxOutputTokens": settings.max_output_tokens,
+                "thinkingConfig": present(thinking) or None,
+            }
+        )
+
+    def block(self, item: Item, place: Place) -> tuple[str, bytes] | None:
+        role, text, signature = "model", items.text_of(item), item.get("signature")
+        piece: dict[str, Any]
+        match items.kind_of(item):
+            case "message" if not text and not signature:
+                self.note("The API refuses a part that is empty.")
+                return None
+            case "message":
+                role, piece = role if item.get("role") == "assistant" else "user", {"text": text}
+            case "function_call":
+                piece = {"functionCall": {**self._id(item), "name": item["name"], "args": items.parse_arguments(item)}}
+                if place.first_call and not signature:
+                    signature = _NO_SIGNATURE
+                    self.note("A reply's first call must have a thought signature, so it got the stand-in for none.")
+            case "function_call_output":
+                call = place.call.item if place.call else {}
+                response = {**self._id(call), "name": wire_name(items.name_of(call)), "response": {"output": text}}
+                role, piece = "user", {"functionResponse": response}
+            case "reasoning" if not signature:
+                self.note("This is a summary of the model's thoughts. The thoughts themselves return in a signature.")
+                return None
+            case "reasoning":
+                piece = {"text": text, "thought": True}
+            case _:
+                piece = {name: value for name, value in item.items() if name not in ("type", "signature")}
+        return role, self.wire(present({**piece, "thoughtSignature": signature}))
+
+    @staticmethod
+    def _id(call: Item) -> dict[str, str]:
+        """Calls and results are paired by their order. An id is sent only if Gemini gave one."""
+        return {"id": wire_id(call["call_id"])} if call.get("gemini_id") else {}
+
+    @staticmethod
+    def glue(before: str, after: str) -> bytes:
+        return turns.glue(before, after, "parts")
+
+    @staticmethod
+    def read_entry(data: str, before: Item) -> Item:
+        role, piece = turns.unglued(data)
+        if "functionResponse" in piece:
+            return items.call_output("", piece["functionResponse"]["response"]["output"])
+        if role == "user" or (role is None and items.is_input(before)):
+            return items.user_message(piece["text"])
+        return to_item(piece)
+
+    @staticmethod
+    def read_tool(tool: dict[str, Any]) -> dict[str, Any]:
+        return {("parameters" if name == "parametersJsonSchema" else name): value for name, value in tool.items()}

@@ -1,0 +1,35 @@
+"""Tool names and call ids that every provider takes, and the way back."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from playhead import items
+from playhead.prompt import ToolSpec
+
+_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+def wire_id(text: str) -> str:
+    return text if _ID.fullmatch(text) else _made_valid(text)
+
+
+def wire_name(text: str) -> str:
+    """It depends on nothing but the name, so adding a tool never renames another."""
+    return text if _NAME.fullmatch(text) else _made_valid(text)
+
+
+def with_own_names(output: list[items.Item], tools: Sequence[ToolSpec]) -> list[items.Item]:
+    own = {wire_name(spec.name): spec.name for spec in tools if not _NAME.fullmatch(spec.name)}
+    return [{**item, "name": own[name]} if (name := items.name_of(item)) in own else item for item in output]
+
+
+def made_up_id(*seed: object) -> str:
+    """For a call that came without one. The same reply always gives the same id, as a recording needs."""
+    return f"call_{hashlib.sha256(ascii(seed).encode()).hexdigest()[:24]}"
+
+
+def _made_valid(text: str) -> str:
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+    return f"{re.sub(r'^(?=[0-9-])|[^A-Za-z0-9_-]', '_', text)[:50]}_{digest}"

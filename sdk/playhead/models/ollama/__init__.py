@@ -1,0 +1,3 @@
+from playhead.models.ollama.adapter import Ollama
+
+__all__ = ["Ollama"]

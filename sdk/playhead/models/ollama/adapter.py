@@ -1,0 +1,41 @@
+import os
+
+import httpx
+
+from playhead.models.failures import Api
+from playhead.models.http import HttpModel
+from playhead.models.ollama.decoding import ChatReader
+from playhead.models.ollama.encoding import ChatEncoder
+
+
+class Ollama(HttpModel):
+    """A model behind Ollama's own chat API. Unlike its Responses endpoint, this can be told not to truncate."""
+
+    provider = "ollama"
+    vendor = "Ollama"
+    api = Api("Ollama chat API", "Check the address: it is what comes before /api/chat.")
+    encoder = ChatEncoder
+    reader = ChatReader
+    default_url = "http://127.0.0.1:11434"
+    url_variable = "OLLAMA_HOST"
+    key_variables = ("OLLAMA_API_KEY",)
+    needs_key = False
+    pasted_paths = "/v1|/api(/chat)?"
+    fixed_headers = {"accept": "application/x-ndjson"}
+
+    @classmethod
+    def from_environment(cls) -> tuple[str, str]:
+        url, key = super().from_environment()
+        # OLLAMA_HOST is often just a host, such as 0.0.0.0. Ollama's own clients then add the port.
+        bare = "://" not in os.environ.get(cls.url_variable, "://") and httpx.URL(url).port is None
+        return (str(httpx.URL(url).copy_with(port=11434)) if bare else url), key
+
+    @property
+    def endpoint(self) -> str:
+        return f"{self.base_url}/api/chat"
+
+    def auth_headers(self, api_key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {api_key}"}
+
+    async def list_models(self) -> list[str]:
+        return await self._list("/api/tags", "models", lambda model: model["name"])

@@ -1,0 +1,143 @@
+"""Writes a prompt as an Ollama chat request, where a reply's thinking, text and calls are fields of one message."""
+
+import json
+import re
+from itertools import groupby
+from typing import Any
+
+from playhead import _json, items
+from playhead.items import Item
+from playhead.models import schemas
+from playhead.models.encoding import FROM_TRANSCRIPT, Block, Encoder, Place, present
+from playhead.models.names import wire_name
+from playhead.request import Origin, Part
+
+# The slots of a reply, in order: what opens each, what stands between two of its blocks, and what closes it.
+_FIELDS = {
+    "thinking": (',"thinking":"', "\\n\\n", '"'),
+    "content": (',"content":"', "\\n\\n", '"'),
+    "calls": (',"tool_calls":[', ",", "]"),
+}
+_ASSISTANT = '{"role":"assistant"'
+_OPENING = re.compile(r'["\]]?(?:\}?,?\{"role":"assistant")?,"(thinking|content|tool_calls)":["\[]')
+
+
+class ChatEncoder(Encoder):
+    vendor = "Ollama"
+    reserved = {
+        "model": "name the model in Ollama(...)",
+        "tools": "use the agent's tools",
+        "messages": FROM_TRANSCRIPT,
+        "stream": "replies are always streamed",
+    }
+
+    def parts(self) -> list[Part]:
+        settings = self.settings
+        self.refuse_if_set(reasoning_budget="use reasoning_effort", prompt_cache="it caches prompts by itself")
+        if settings.tool_choice not in (None, "auto", "none"):
+            raise self.refuse("tool_choice", "it cannot make a model call a tool")
+        if settings.parallel_tool_calls is False:
+            raise self.refuse("parallel_tool_calls", "parallel calls cannot be turned off")
+        # It reads a schema into fixed fields, among which $ref is not, so the model would never see what that names.
+        tools = {
+            name: {
+                "type": "function",
+                "function": {
+                    "name": spec.name,
+                    "description": spec.description,
+                    "parameters": schemas.without_refs(spec.parameters),
+                },
+            }
+            for name, spec in ([] if settings.tool_choice == "none" else self.usable_tools())
+        }
+        system = self.instructions(b',"messages":[{"role":"system","content":"', b'"}')
+        return [
+            Part(b'{"model":' + self.wire(self.model), Origin("model", "ollama")),
+            *self.tool_parts(tools, b',"tools":[', b"]"),
+            *system,
+            *self.joined(
+                _in_field_order(self.blocks()), b"" if system else b',"messages":[', "message" if system else ""
+            ),
+            self.settings_part(self._settings()),
+        ]
+
+    def _settings(self) -> dict[str, Any]:
+        settings = self.settings
+        if settings.reasoning_summary not in (None, "auto"):
+            raise self.refuse("reasoning_summary", "it shows a model's thinking whole, which is 'auto'")
+        think = False if settings.reasoning_effort == "none" else settings.reasoning_effort
+        options = {
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "num_predict": settings.max_output_tokens,
+        }
+        return {
+            "options": present(options) or None,
+            "think": True if think is None and settings.reasoning_summary else think,
+            # Or it would drop what does not fit the context window, and say nothing.
+            "truncate": False,
+            "shift": False,
+            "stream": True,
+        }
+
+    def block(self, item: Item, place: Place) -> tuple[str, bytes] | None:
+        text = items.text_of(item)
+        match items.kind_of(item):
+            case "message" if item.get("role") == "assistant":
+                return "content", self.wire(text)[1:-1]
+            case "message":
+                return "message", self.wire({"role": "user", "content": text})
+            case "reasoning":
+                return "thinking", self.wire(text)[1:-1]
+            case "function_call":
+                function = {"name": item["name"], "arguments": items.parse_arguments(item)}
+                return "calls", self.wire({"id": item["call_id"], "function": function})
+            case "function_call_output":
+                name = wire_name(items.name_of(place.call.item if place.call else {}))
+                result = {"role": "tool", "content": text, "tool_name": name, "tool_call_id": item["call_id"]}
+                return "message", self.wire(result)
+        self.note("The API has no place for this kind of item.")
+        return None
+
+    @staticmethod
+    def glue(before: str, after: str) -> bytes:
+        if before == after and after in _FIELDS:
+            return _FIELDS[after][1].encode()
+        closing, opening = (
+            _FIELDS[before][2] if before in _FIELDS else "",
+            _FIELDS[after][0] if after in _FIELDS else "",
+        )
+        if closing and opening:
+            return (closing + opening).encode()
+        comma = "," if before and after else ""
+        return f"{closing}{'}' if closing else ''}{comma}{_ASSISTANT if opening else ''}{opening}".encode()
+
+    @staticmethod
+    def read_entry(data: str, before: Item) -> Item:
+        if opening := _OPENING.match(data):
+            field, data = opening[1], data[opening.end() :]
+        elif data.startswith("\\n\\n"):
+            field, data = "thinking" if items.kind_of(before) == "reasoning" else "content", data[4:]
+        else:
+            field, data = "", data[data.index("{") :]
+        if field in ("thinking", "content"):
+            return (items.reasoning if field == "thinking" else items.assistant_message)(json.loads(f'"{data}"'))
+        value = json.loads(data)
+        if call := value.get("function"):
+            return items.function_call(value["id"], call["name"], _json.to_unescaped(call["arguments"]))
+        return (
+            items.call_output("", value["content"]) if value["role"] == "tool" else items.user_message(value["content"])
+        )
+
+    @staticmethod
+    def read_tool(tool: dict[str, Any]) -> dict[str, Any]:
+        return dict(tool["function"])
+
+
+def _in_field_order(blocks: list[Block]) -> list[Block]:
+    order = list(_FIELDS)
+    return [
+        block
+        for is_reply, group in groupby(blocks, lambda block: block.slot in _FIELDS)
+        for block in (sorted(group, key=lambda block: order.index(block.slot)) if is_reply else group)
+    ]

@@ -1,0 +1,78 @@
+"""A tool's parameters, in the form that providers take."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+_DEFINITIONS = ("$defs", "definitions")
+_NAMED = ("properties", "patternProperties", *_DEFINITIONS)
+_DATA = ("const", "enum", "default", "examples")
+_MAX_EXPANSIONS = 200
+
+
+def usable(schema: object) -> dict[str, Any]:
+    """With an object at its top, as all providers demand. Raises ValueError, saying why, if it cannot have one."""
+    if not isinstance(schema, dict):
+        raise ValueError("it is not a JSON object")
+    for ref in _refs(schema):
+        _target(schema, ref)
+    top = {name: rule for name, rule in schema.items() if name != "$schema"}
+    if isinstance(ref := top.pop("$ref", None), str):
+        top = {**_target(schema, ref), **top}
+    if top.get("type", "object") != "object" or top.keys() & {"$ref", "anyOf", "oneOf", "allOf", "not", "enum"}:
+        raise ValueError("its top level is not a plain object")
+    if not isinstance(top.get("properties", {}), dict):
+        raise ValueError("its properties are not an object")
+    return {**top, "type": "object", "properties": top.get("properties", {})}
+
+
+def without_refs(schema: dict[str, Any]) -> dict[str, Any]:
+    """Each `$ref` replaced by what it refers to. Where that would go round in a circle, only the type is kept."""
+    expansions = 0
+
+    def inline(node: Any, through: tuple[str, ...]) -> Any:
+        nonlocal expansions
+        if isinstance(node, list):
+            return [inline(member, through) for member in node]
+        if not isinstance(node, dict):
+            return node
+        if isinstance(ref := node.get("$ref"), str):
+            target, rest = _target(schema, ref), {name: rule for name, rule in node.items() if name != "$ref"}
+            expansions += 1
+            if ref in through or expansions > _MAX_EXPANSIONS:
+                return {"type": target.get("type", "object"), **rest}
+            return inline({**target, **rest}, (*through, ref))
+        return {
+            name: {key: inline(inner, through) for key, inner in rule.items()}
+            if name in _NAMED and isinstance(rule, dict)
+            else (rule if name in _DATA else inline(rule, through))
+            for name, rule in node.items()
+            if name not in _DEFINITIONS
+        }
+
+    return dict(inline(schema, ("#",)))
+
+
+def _refs(node: object) -> Iterator[str]:
+    if isinstance(node, list):
+        for member in node:
+            yield from _refs(member)
+    elif isinstance(node, dict):
+        for name, rule in node.items():
+            if name == "$ref" and isinstance(rule, str):
+                yield rule
+            elif name not in _DATA:
+                yield from _refs(list(rule.values()) if name in _NAMED and isinstance(rule, dict) else rule)
+
+
+def _target(schema: dict[str, Any], ref: str) -> dict[str, Any]:
+    start, *path = ref.split("/")
+    node: Any = schema if start == "#" else None
+    try:
+        for step in (unquote(step).replace("~1", "/").replace("~0", "~") for step in path):
+            node = node[int(step) if isinstance(node, list) else step]
+    except (LookupError, TypeError, ValueError):
+        node = None
+    if not isinstance(node, dict):
+        raise ValueError(f"its $ref {ref!r} leads nowhere")
+    return node
