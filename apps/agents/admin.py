@@ -1,21 +1,25 @@
 from typing import Any
 
-from django.contrib import admin
-from django.http import HttpRequest
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_admin import OwnedAdmin
-from apps.agents import services
+from apps.agents import probing, services
 from apps.agents.admin_forms import AgentForm, ProviderForm
 from apps.agents.models import Agent, Provider
+from apps.common.text import one_line
 
 
 @admin.register(Provider)
 class ProviderAdmin(OwnedAdmin[Provider]):
     form = ProviderForm
-    list_display = ["name", "base_url", "key_stored"]
+    list_display = ["name", "kind", "base_url", "key_stored"]
     readonly_fields = ["key_stored"]
 
     def get_fields(self, request: HttpRequest, obj: Provider | None = None) -> Any:
@@ -30,6 +34,27 @@ class ProviderAdmin(OwnedAdmin[Provider]):
         if not change:
             obj.owner = signed_in(request)
         services.save_provider(obj, api_key=form.new_key, by=signed_in(request))
+        if "_test" in request.POST:
+            # Once the change is committed, or the database would stay locked while the provider answers.
+            transaction.on_commit(lambda: self._test(request, obj))
+
+    def _test(self, request: HttpRequest, provider: Provider) -> None:
+        try:
+            models, answered = probing.try_out(provider)
+        except ValidationError as error:
+            self.message_user(request, f"The test failed. {' '.join(error.messages)}", messages.ERROR)
+        else:
+            listed = f" Its models: {one_line(', '.join(models), 600)}" if models else " It lists no models."
+            self.message_user(request, f"The test passed{f', and {answered} answered' if answered else ''}.{listed}")
+
+    def response_post_save_add(self, request: HttpRequest, obj: Provider) -> Any:
+        return self._after_test(request, obj) or super().response_post_save_add(request, obj)
+
+    def response_post_save_change(self, request: HttpRequest, obj: Provider) -> Any:
+        return self._after_test(request, obj) or super().response_post_save_change(request, obj)
+
+    def _after_test(self, request: HttpRequest, provider: Provider) -> HttpResponse | None:
+        return redirect("admin:agents_provider_change", provider.pk) if "_test" in request.POST else None
 
     def delete_model(self, request: HttpRequest, obj: Provider) -> None:
         services.delete(obj, by=signed_in(request))
@@ -48,7 +73,14 @@ class AgentAdmin(OwnedAdmin[Agent]):
             "Model settings",
             {
                 "description": "A setting that is left empty is not sent, so the provider's own default holds.",
-                "fields": ["temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary", "settings"],
+                "fields": [
+                    "temperature",
+                    "max_output_tokens",
+                    "reasoning_effort",
+                    "reasoning_summary",
+                    "prompt_cache",
+                    "settings",
+                ],
             },
         ),
     ]
@@ -65,7 +97,12 @@ class AgentAdmin(OwnedAdmin[Agent]):
     @admin.display(description="revision", ordering="revision")
     def history(self, agent: Agent) -> str:
         url = reverse("inspector:revisions", args=[agent.pk])
-        return format_html('{} · <a href="{}">Compare or restore</a>', agent.revision, url)
+        return format_html(
+            '{} · <a href="{}">Compare or restore</a> · <a href="{}">Cases</a>',
+            agent.revision,
+            url,
+            reverse("inspector:cases", args=[agent.pk]),
+        )
 
     @admin.display(description="")
     def chat(self, agent: Agent) -> str:

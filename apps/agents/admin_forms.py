@@ -11,7 +11,7 @@ from apps.agents.models import Agent, Provider
 from apps.common import bounded_json
 from apps.common.text import one_line, printable
 
-_OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary")
+_OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary", "prompt_cache")
 """Settings that are common enough to get a field each."""
 
 
@@ -69,14 +69,19 @@ class AgentForm(forms.ModelForm[Agent]):
     reasoning_summary = forms.ChoiceField(
         required=False,
         choices=[("", "Not asked for"), ("auto", "Auto"), ("concise", "Concise"), ("detailed", "Detailed")],
-        help_text="OpenAI shows a model's reasoning only when a summary is asked for.",
+        help_text="Most providers show a model's reasoning only when asked. Only OpenAI has more than Auto.",
+    )
+    prompt_cache = forms.ChoiceField(
+        required=False,
+        choices=[("", "Not asked for"), ("5m", "For five minutes"), ("1h", "For an hour")],
+        help_text="For Anthropic. The others cache by themselves.",
     )
     settings = JSONObjectField(
         label="Other settings",
         required=False,
         widget=forms.Textarea(attrs={"rows": 3, "class": "vLargeTextField code"}),
-        help_text="A JSON object with any of: top_p, tool_choice, parallel_tool_calls, extra_body, extra_headers, "
-        "extra_query.",
+        help_text="A JSON object with any of: top_p, reasoning_budget, tool_choice, parallel_tool_calls, extra_body, "
+        "extra_headers, extra_query.",
     )
 
     class Meta:

@@ -1,12 +1,16 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, changed
-from apps.agents import services
+from apps.agents import probing, services
 from apps.agents.models import Agent, Provider
-from apps.common.rest.parsing import Reference, Strict
+from apps.common.rest.parsing import Reference, Strict, validated
 
 
 class ProviderSerializer(Strict, serializers.ModelSerializer[Provider]):
@@ -38,6 +42,15 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
         extra_kwargs = {"instructions": {"trim_whitespace": False}}
 
 
+class TestInput(Strict):
+    model = serializers.CharField(required=False, max_length=200, help_text="By default one that an agent uses.")
+
+
+class TestResult(serializers.Serializer[Any]):
+    models = serializers.ListField(child=serializers.CharField())
+    answered = serializers.CharField(allow_null=True)
+
+
 class ProviderViewSet(OwnedViewSet[Provider]):
     """Where models are served, and the key for it."""
 
@@ -47,6 +60,13 @@ class ProviderViewSet(OwnedViewSet[Provider]):
     def save(self, obj: Provider, values: dict[str, Any]) -> Provider:
         key = values.pop("api_key", None)
         return services.save_provider(changed(obj, values), api_key=key, by=signed_in(self.request))
+
+    @extend_schema(request=TestInput, responses=TestResult)
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, pk: str) -> Response:
+        """List its models, and send one tiny request. A 400 names the field at fault."""
+        models, answered = probing.try_out(self.get_object(), **validated(TestInput, request.data, request))
+        return Response(TestResult({"models": models, "answered": answered or None}).data)
 
     def perform_destroy(self, instance: Provider) -> None:
         services.delete(instance, by=signed_in(self.request))

@@ -11,17 +11,19 @@ from apps.agents.demo.model import ScriptedTransport
 from apps.agents.models import Kind, Provider, Revision
 from playhead.errors import ConfigError
 from playhead.models import OpenAI, Retry, Timeouts
-from playhead.models.http import HttpOptions
+from playhead.models.adapters import ADAPTERS
+from playhead.models.http import HttpModel, HttpOptions
 
 _DEMO_URL = "http://scripted.invalid/v1"  # A name that can never resolve: the transport answers in this process.
 
 
-def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions]) -> OpenAI:
+def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions]) -> HttpModel:
     if provider.kind == Kind.DEMO:
         return OpenAI(name, base_url=_DEMO_URL, api_key="", transport=ScriptedTransport())
     key = secrets.decrypt(provider.encrypted_key)
-    if not key and provider.base_url in ("", OpenAI.default_url):
-        raise ConfigError(f"OpenAI needs an API key, and the provider {provider.name!r} has none.")
+    adapter = ADAPTERS[provider.kind]
+    if not key and adapter.needs_key and provider.base_url in ("", adapter.default_url):
+        raise ConfigError(f"{adapter.vendor} needs an API key, and the provider {provider.name!r} has none.")
     options: HttpOptions = {
         "retry": Retry(attempts=settings.MODEL_ATTEMPTS),
         "timeouts": Timeouts(first_byte=settings.MODEL_TIMEOUT, idle=settings.MODEL_TIMEOUT),
@@ -29,7 +31,13 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
         "max_response_bytes": settings.MAX_RESPONSE_BYTES,
         **overrides,
     }
-    return OpenAI(name, base_url=provider.base_url or OpenAI.default_url, api_key=key, **options)
+    return adapter(name, base_url=provider.base_url or adapter.default_url, api_key=key, **options)
+
+
+def family_of(provider: Provider) -> str:
+    if provider.kind == Kind.DEMO:
+        return OpenAI.family_at(_DEMO_URL)
+    return ADAPTERS[provider.kind].family_at(provider.base_url)
 
 
 def build_tools(names: list[str], owner: User, provider: Provider) -> list[playhead.Tool]:

@@ -1,6 +1,7 @@
 """The one form between a new install and its first conversation."""
 
 import os
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,47 +10,76 @@ from django.core.exceptions import ValidationError
 
 from apps.accounts.models import User
 from apps.agents import probing, validation
-from apps.agents.models import Provider
-from playhead.models import OpenAI
+from apps.agents.models import Kind, Provider
+from playhead.errors import ConfigError
+from playhead.models.adapters import ADAPTERS
+
+SERVICES = {
+    "openai": ("OpenAI", "With your API key"),
+    "anthropic": ("Anthropic", "With your API key"),
+    "gemini": ("Gemini", "With your API key"),
+    "ollama": ("Ollama", "On this machine or another"),
+    "compatible": ("Compatible endpoint", "llama.cpp, a gateway: any server with the Responses API"),
+}
 
 
-def environment_key(user: User) -> tuple[str, str]:
-    """The server's own key and the address that it is meant for. It is the operator's, so only admins get it."""
-    key = os.environ.get("OPENAI_API_KEY", "").strip() if user.is_admin else ""
-    return key, _completed(os.environ.get("OPENAI_BASE_URL", "").strip() or OpenAI.default_url) if key else ""
+@dataclass(frozen=True)
+class Offer:
+    """A key in the server's environment, and the one address that it is meant for."""
+
+    variable: str
+    address: str
+    key: str = field(repr=False)
+
+
+def offers(user: User) -> dict[str, Offer]:
+    """By service. The keys are the operator's, so only admins get them."""
+    found = {}
+    for kind in (Kind.OPENAI, Kind.ANTHROPIC, Kind.GEMINI) if user.is_admin else ():
+        adapter = ADAPTERS[kind]
+        try:
+            address, key = adapter.from_environment()
+        except ConfigError:
+            continue  # With no usable address, there is nowhere that the key may go.
+        service = "compatible" if kind == Kind.OPENAI and address != adapter.default_url else kind.value
+        if key:
+            variable = next(name for name in adapter.key_variables if os.environ.get(name, "").strip())
+            found[service] = Offer(variable, _completed(address, kind), key)
+    return found
 
 
 class ConnectionForm(forms.Form):
     """Where the provider is. Valid when it can be described; `models` then asks it what it offers."""
 
-    service = forms.ChoiceField(choices=[("openai", "OpenAI"), ("compatible", "A compatible endpoint")])
+    service = forms.ChoiceField(choices=[(name, title) for name, (title, _) in SERVICES.items()])
     base_url = forms.CharField(required=False, max_length=500)
     api_key = forms.CharField(required=False, max_length=4000)
-    use_environment_key = forms.BooleanField(required=False)
+    use_environment_key = forms.MultipleChoiceField(required=False, choices=[(name, name) for name in SERVICES])
     provider: Provider
+    services = SERVICES
 
     def __init__(self, user: User, data: Any = None) -> None:
         self.user = user
-        self._environment_key, self.environment_address = environment_key(user)
-        elsewhere = self.environment_address not in ("", OpenAI.default_url)
-        initial = {
-            "service": "compatible" if elsewhere else "openai",
-            "base_url": self.environment_address if elsewhere else "",
-            "use_environment_key": bool(self._environment_key),
-        }
-        super().__init__(data, initial=initial)
+        self.offers = offers(user)
+        address = self.offers["compatible"].address if "compatible" in self.offers else ""
+        super().__init__(data, initial={"service": next(iter(self.offers), "openai"), "base_url": address})
 
     def clean(self) -> None:
         if self.errors:
             return
-        data = self.cleaned_data
-        address = OpenAI.default_url if data["service"] == "openai" else _completed(data["base_url"])
-        key = data["api_key"]
-        if not key and data["use_environment_key"] and address == self.environment_address:
-            key = self._environment_key
-        self.provider = Provider(owner=self.user, base_url=address)
-        validation.prepare_provider(self.provider, key)
-        self.provider.name = "OpenAI" if address == OpenAI.default_url else urlsplit(address).netloc[:100]
+        service, key = self.cleaned_data["service"], self.cleaned_data["api_key"]
+        kind = Kind.OPENAI if service == "compatible" else Kind(service)
+        adapter = ADAPTERS[kind]
+        offer = self.offers.get(service) if service in self.cleaned_data["use_environment_key"] and not key else None
+        if service in ("compatible", "ollama"):
+            address = _completed(
+                self.cleaned_data["base_url"] or (adapter.default_url if service == kind else ""), kind
+            )
+        else:
+            address = offer.address if offer else adapter.default_url
+        self.provider = Provider(owner=self.user, kind=kind, base_url=address)
+        validation.prepare_provider(self.provider, offer.key if offer and offer.address == address else key)
+        self.provider.name = adapter.vendor if address == adapter.default_url else urlsplit(address).netloc[:100]
 
     def models(self) -> list[str]:
         if not self.is_valid():
@@ -72,13 +102,13 @@ class FirstRunForm(ConnectionForm):
             probing.check_model(self.provider, self.cleaned_data["model"])
 
 
-def _completed(address: str) -> str:
-    """People type "localhost:11434" for http://localhost:11434/v1."""
+def _completed(address: str, kind: Kind) -> str:
+    """People type "localhost:8080" for http://localhost:8080/v1."""
     if not address:
-        raise ValidationError({"base_url": "Enter the server's address, such as http://127.0.0.1:11434/v1."})
+        raise ValidationError({"base_url": "Enter the server's address, such as http://127.0.0.1:8080/v1."})
     if "://" not in address:
         # A key must not cross the internet in the clear because a scheme was left out.
         host = address.partition("/")[0]
         address = f"{'http' if ':' in host or '.' not in host else 'https'}://{address}"
     address = address.rstrip("/")
-    return address if "/" in address.partition("://")[2] else f"{address}/v1"
+    return f"{address}/v1" if kind == Kind.OPENAI and "/" not in address.partition("://")[2] else address

@@ -11,6 +11,9 @@ from playhead.agent import DEFAULT_MAX_TURNS
 
 class Kind(models.TextChoices):
     OPENAI = "openai", "OpenAI, or a server compatible with its Responses API"
+    ANTHROPIC = "anthropic", "Anthropic"
+    GEMINI = "gemini", "Gemini"
+    OLLAMA = "ollama", "Ollama"
     DEMO = "demo", "Scripted demo (rules, not a language model)"
 
 
@@ -25,7 +28,7 @@ class Provider(Owned):
         "base URL",
         max_length=500,
         blank=True,
-        help_text="Empty for OpenAI itself. For Ollama on this machine: http://127.0.0.1:11434/v1",
+        help_text="Empty for the vendor's own address, or for Ollama on this machine.",
     )
     encrypted_key = models.TextField(blank=True, editable=False)
 

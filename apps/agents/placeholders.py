@@ -16,8 +16,13 @@ def fill(template: str) -> str:
 
 def restore(template: str, sent: str, edited: str) -> str | None:
     """An edit of the text that was sent, as an edit of its template. None if it came from another template."""
-    shape = _FILLED.join(map(re.escape, _PLACEHOLDER.split(template)[::2]))
-    if not re.fullmatch(shape, sent):
+    pieces = _PLACEHOLDER.split(template)
+    if not (filled := re.fullmatch(f"({_FILLED})".join(map(re.escape, pieces[::2])), sent)):
         return None
-    unfilled = dict(zip(sent.split("\n"), template.split("\n"), strict=True))
-    return "\n".join(unfilled.get(line, line) for line in edited.split("\n"))
+    names = dict(zip(filled.groups(), pieces[1::2], strict=True))
+
+    def unfill(line: str) -> str:
+        return re.sub(_FILLED, lambda found: f"{{{{{names[found[0]]}}}}}" if found[0] in names else found[0], line)
+
+    untouched = dict(zip(sent.split("\n"), template.split("\n"), strict=True))
+    return "\n".join(untouched[line] if line in untouched else unfill(line) for line in edited.split("\n"))

@@ -13,8 +13,8 @@ from apps.agents.building import build_model, build_tools
 from apps.agents.models import Agent, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
-from playhead.models import OpenAI
-from playhead.models.connection import clean_key, clean_url
+from playhead.models.adapters import ADAPTERS
+from playhead.models.connection import clean_key
 from playhead.prompt import Prompt
 from playhead.redaction import is_secret
 
@@ -33,20 +33,25 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
     if provider.kind == Kind.DEMO:
         provider.base_url = provider.encrypted_key = ""
         return
+    adapter = ADAPTERS[provider.kind]
     with about("base_url"):
-        address = clean_url(provider.base_url.strip() or OpenAI.default_url)
+        address = adapter.base_of(provider.base_url.strip() or adapter.default_url)
     try:
         urlsplit(address)  # It is stricter than httpx about brackets, as the transport is.
     except ValueError as error:
         raise ValidationError({"base_url": f"The address is not a URL: {error}."}) from None
-    provider.base_url = address.removesuffix("/responses").removesuffix("/chat/completions")
+    provider.base_url = address
     if api_key is not None:
         with about("api_key"):
             provider.encrypted_key = secrets.encrypt(clean_key(api_key))
     elif provider.encrypted_key and Provider.objects.filter(pk=provider.pk).exclude(base_url=provider.base_url):
         raise ValidationError({"api_key": "The address has changed, so enter the key again, or remove it."})
-    if provider.base_url == OpenAI.default_url and not provider.encrypted_key:
-        raise ValidationError({"api_key": "OpenAI needs an API key."})
+    if adapter.needs_key and address == adapter.default_url and not provider.encrypted_key:
+        raise ValidationError({"api_key": f"{adapter.vendor} needs an API key."})
+    for other in ADAPTERS.values():
+        # As when only the kind was changed, which would send the key to the wrong vendor.
+        if other is not adapter and other.needs_key and urlsplit(other.default_url).netloc == urlsplit(address).netloc:
+            raise ValidationError({"base_url": f"That is {other.vendor}'s address. Empty it for {adapter.vendor}'s."})
 
 
 def check_agent(agent: Agent) -> None:

@@ -1,6 +1,7 @@
 """A stored model call, with all that is needed to look into it or make it again."""
 
 from functools import cached_property
+from itertools import chain
 from uuid import UUID
 
 from django.http import HttpRequest
@@ -8,6 +9,7 @@ from django.shortcuts import get_object_or_404
 
 import playhead
 from apps.accounts.models import signed_in
+from apps.agents.building import family_of
 from apps.agents.models import Agent, Provider, Revision
 from apps.sessions import branches, generations
 from apps.sessions.models import Generation
@@ -41,9 +43,21 @@ class Subject:
     def agent(self) -> Agent:
         return self.revision.agent if self.revision else self.row.entry.session.agent
 
+    @cached_property
+    def home(self) -> Provider | None:
+        """The provider that the call went to, or another of the owner's at its address. It may be gone."""
+        likely = [self.revision.provider if self.revision else None, self.agent.provider]
+        candidates = chain(filter(None, likely), Provider.objects.visible_to(self.agent.owner))
+        return next((provider for provider in candidates if family_of(provider) == self.generation.family), None)
+
     @property
     def provider(self) -> Provider:
-        return (self.revision and self.revision.provider) or self.agent.provider
+        """With `model`, where the call is made again unless someone says otherwise."""
+        return self.home or self.agent.provider
+
+    @property
+    def model(self) -> str:
+        return self.generation.model if self.home else self.agent.model
 
     @property
     def instructions(self) -> str:

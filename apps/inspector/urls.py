@@ -25,6 +25,7 @@ urlpatterns = [
     path("generations/<uuid:pk>/blame", blames.start, name="blame"),
     path("generations/<uuid:pk>/case", cases.create, name="save_case"),
     path("jobs/<uuid:pk>/stop", jobs.stop, name="stop_job"),
+    path("jobs/<uuid:pk>/resume", jobs.resume, name="resume_job"),
     path("jobs/<uuid:pk>/delete", jobs.delete, name="delete_job"),
     path("replays/<uuid:pk>/samples/<uuid:sample>/branch", replays.branch, name="branch"),
     path("replays/<uuid:pk>/apply", replays.apply, name="apply"),

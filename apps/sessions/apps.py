@@ -1,7 +1,13 @@
 from django.apps import AppConfig
+from django.contrib.auth.signals import user_logged_out
 
 
 class SessionsConfig(AppConfig):
     name = "apps.sessions"
     label = "transcripts"  # Django's own sessions app has the obvious label.
     verbose_name = "Sessions"
+
+    def ready(self) -> None:
+        from apps.sessions import live
+
+        user_logged_out.connect(live.announce_sign_out)

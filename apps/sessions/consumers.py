@@ -34,6 +34,7 @@ class PageConsumer(AsyncWebsocketConsumer):
         self._has: UUID | None = None
         self._shape: str | None = None
         self._signals = {live.sessions_of(self._user.pk): "list-changed", live.jobs_of(self._user.pk): "jobs-changed"}
+        self._sign_out = live.sign_out_of(scope["session"].session_key)
         self._asked = asyncio.Event()
         if not self._user.is_authenticated or not await database_sync_to_async(self._may_watch)():
             await self.close()
@@ -66,7 +67,7 @@ class PageConsumer(AsyncWebsocketConsumer):
         if self._session:
             topics += [live.entries_of(self._session), live.preview_of(self._session)]
         try:
-            with live.hub.watch(*topics) as watcher:
+            with live.hub.watch(self._sign_out, *topics) as watcher:
                 for topic in topics:  # Anything may have changed since the page was made.
                     watcher.wake(topic)
                 await self._send_frames(watcher)
@@ -81,6 +82,9 @@ class PageConsumer(AsyncWebsocketConsumer):
         while True:
             await self._asked.wait()
             changed = await watcher.changes()
+            if self._sign_out in changed:
+                await self.close(_GONE)
+                return
             began = time.perf_counter()
             if frame := await self._frame(changed, writer):
                 self._asked.clear()

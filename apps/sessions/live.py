@@ -13,11 +13,12 @@ from typing import TypeAlias
 from uuid import UUID
 
 from django.db import transaction
+from django.http import HttpRequest
 
 from playhead import CallDelta, Event, ReasoningDelta, TextDelta
 from playhead.events import Delta
 
-Topic: TypeAlias = tuple[str, UUID | None]
+Topic: TypeAlias = tuple[str, UUID | str | None]
 WORK: Topic = ("work", None)
 
 
@@ -31,6 +32,10 @@ def preview_of(session: UUID) -> Topic:
 
 def sessions_of(owner: UUID) -> Topic:
     return ("sessions", owner)
+
+
+def sign_out_of(session_key: str | None) -> Topic:
+    return ("sign-out", session_key)
 
 
 def jobs_of(owner: UUID) -> Topic:
@@ -140,3 +145,7 @@ hub = Hub()
 def changed(*topics: Topic) -> None:
     """Announce a change once its transaction has committed."""
     transaction.on_commit(lambda: hub.notify(*topics))
+
+
+def announce_sign_out(request: HttpRequest, **signal: object) -> None:
+    hub.notify(sign_out_of(request.session.session_key))

@@ -29,6 +29,9 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("openai", "OpenAI, or a server compatible with its Responses API"),
+                            ("anthropic", "Anthropic"),
+                            ("gemini", "Gemini"),
+                            ("ollama", "Ollama"),
                             ("demo", "Scripted demo (rules, not a language model)"),
                         ],
                         default="openai",
@@ -39,7 +42,7 @@ class Migration(migrations.Migration):
                     "base_url",
                     models.CharField(
                         blank=True,
-                        help_text="Empty for OpenAI itself. For Ollama on this machine: http://127.0.0.1:11434/v1",
+                        help_text="Empty for the vendor's own address, or for Ollama on this machine.",
                         max_length=500,
                         verbose_name="base URL",
                     ),

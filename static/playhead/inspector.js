@@ -57,6 +57,21 @@ inspector.addEventListener("htmx:afterSwap", ({ target }) => {
   if (target === inspector && body && kept?.view === shown()) body.scrollTop = kept.top;
 });
 
+// Edits in a form of the Inspector are lost with the panel, so leaving it asks first.
+inspector.addEventListener("input", ({ target }) => target.matches("textarea") && (target.form.dataset.edited = ""));
+document.addEventListener("htmx:confirm", (event) => {
+  const { elt, target } = event.detail;
+  const form = inspector.querySelector("form[data-edited]");
+  if (form && target === inspector && elt !== form && !confirm("Leave without replaying your edits?")) event.preventDefault();
+});
+
+// A box that still holds the call's own text is not sent: a long conversation would not fit in a request.
+inspector.addEventListener("htmx:configRequest", ({ detail }) => {
+  for (const box of detail.elt.querySelectorAll("textarea[data-original]")) {
+    if (box.value === box.defaultValue) detail.formData.delete(box.name);
+  }
+});
+
 // A list of expectations always ends in an empty row.
 document.addEventListener("change", ({ target }) => {
   const row = target.closest(".expectation");

@@ -47,7 +47,7 @@ document.addEventListener("htmx:beforeSwap", () => (openMenu = document.querySel
 document.addEventListener("htmx:afterSwap", () => openMenu && document.getElementById(openMenu)?.setAttribute("open", ""));
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.closest("input, textarea");
+  const typing = event.target.closest("input, textarea, select");
   if (event.key === "/" && !typing) {
     event.preventDefault();
     workspace.classList.add("toggled-sidebar");

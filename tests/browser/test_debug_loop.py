@@ -47,6 +47,8 @@ def test_the_demo_leads_from_its_wrong_answer_to_a_passing_case(page, workbench)
 
     page.get_by_role("link", name="Fail").click()
     expect(page.get_by_text("Expected: does not call refund").first).to_be_visible()
+    page.go_back()
+    expect(page.get_by_role("button", name="Run the cases")).to_be_visible()
 
 
 def test_the_lens_points_at_a_clock_as_the_cache_break(page, server, workbench):
@@ -71,7 +73,9 @@ def test_the_lens_points_at_a_clock_as_the_cache_break(page, server, workbench):
 def test_an_untouched_editor_sends_the_same_bytes_and_the_replay_streams_and_stops(page, server, workbench):
     session = workbench.new_session(server, instructions="\nOdd\r\nends \r here ", tools=["add"], settings={"top_p": 1})
     server.script(calls("add", a=1, b=2), says("Three."), says("Half a", Gate(), " reply"))
-    workbench.settled(workbench.post(f"/sessions/{session}/runs", input="\nSum \x00 </textarea> &amp; 🌱\r\n"))
+    workbench.settled(
+        workbench.post(f"/sessions/{session}/runs", input="\nSum \x00 </textarea> &amp; 🌱\r\n" + "語" * 250_000)
+    )
     page.goto(f"{workbench.url}/sessions/{session}?tab=replay")
 
     page.get_by_role("button", name="Replay", exact=True).click()
@@ -92,6 +96,8 @@ def test_a_tool_result_is_edited_from_the_lens_and_the_replay_continues_as_a_bra
     chat.locator(".part[data-role=result]").get_by_role("button", name="Edit and replay").click()
 
     chat.get_by_label("Text of Result").fill("5")
+    chat.once("dialog", lambda dialog: dialog.dismiss())
+    chat.get_by_role("link", name="Context").click()  # It asks first, since the edit would be lost.
     chat.get_by_label("Settings, as JSON").fill('{"temperature": "hot"}')
     chat.get_by_role("button", name="Replay", exact=True).click()
     expect(chat.locator("#toast")).to_contain_text("temperature")

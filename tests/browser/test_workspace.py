@@ -123,3 +123,15 @@ def test_an_edit_in_the_admin_reaches_the_next_request(chat, server):
 
     assert server.requests[0].json["instructions"] == "Line one.\nLine two."
     assert server.requests[0].json["temperature"] == 0
+
+
+def test_signing_out_ends_the_other_tabs(context, session, workbench):
+    first, second = context.new_page(), context.new_page()
+    first.goto(workbench.run("link").stdout.strip())
+    second.goto(f"{workbench.url}/sessions/{session}")
+    workbench.api.patch(f"/sessions/{session}", json={"title": "Live"})
+    expect(second.locator("#heading h1")).to_have_text("Live")
+
+    first.get_by_role("button", name="Sign out").click()
+
+    expect(second.get_by_role("heading", name="Sign in")).to_be_visible()

@@ -4,12 +4,12 @@ import pytest
 
 from playhead import Agent, items, tool
 from playhead.debug import Blame, Expectation, prompt_of
-from playhead.errors import AuthError, ConfigError
+from playhead.errors import AuthError, ConfigError, IncompleteReplyError
 from playhead.generation import Generation
 from playhead.models import Model
 from playhead.prompt import ContextItem, Instruction, Prompt, Setup, ToolSpec
 from playhead.request import Request
-from playhead.testing import calls, fails, says
+from playhead.testing import calls, fails, says, uses
 
 REFUND = Expectation("calls", tool="refund")
 
@@ -132,6 +132,16 @@ async def test_a_real_call_is_narrowed_to_its_line_and_runs_no_tool(server):
     (cause,) = report.causes
     assert server.requests[0].json["instructions"].split("\n")[int(cause.suspect.ref) - 1] == "Always refund."
     assert refunds == [7]
+
+
+async def test_replies_that_are_cut_off_are_no_evidence(server):
+    server.respond = lambda request: uses(cut_off="max_output_tokens")
+    search = Blame(sixty_four_parts(), Expectation("does_not_call", tool="refund"))
+
+    with pytest.raises(IncompleteReplyError):
+        await search.run(server.model())
+
+    assert search.report.baseline.samples == 0
 
 
 async def test_a_failing_model_fails_the_search(server):

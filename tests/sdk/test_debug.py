@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playhead import Agent, ModelSettings, Session, SQLiteStore, items, tool
-from playhead.debug import Edits, Expectation, Lens, as_curl, diff_calls, diff_words, prompt_of, replay, tally
+from playhead.debug import Blame, Edits, Expectation, Lens, as_curl, diff_calls, diff_words, prompt_of, replay, tally
 from playhead.errors import ConfigError
 from playhead.request import Part
 from playhead.testing import calls, says, thinks, uses
@@ -179,6 +179,8 @@ async def test_a_replay_asks_for_a_secret_that_was_not_recorded(server):
 
     with pytest.raises(ConfigError, match="x-token"):
         await replay(generation, prompt, server.model())
+    with pytest.raises(ConfigError, match="x-token"):
+        await Blame(prompt, Expectation("matches", pattern="One")).run(server.model())
     await replay(generation, prompt, server.model(), Edits(settings=settings))
 
     assert server.requests[1].body == server.requests[0].body
@@ -216,6 +218,14 @@ def test_a_word_diff_marks_only_the_words_that_changed():
     assert [s.text.strip() for s in changed] == ["very", "quite", "now", "today"]
 
 
+def test_a_long_text_is_still_compared_word_by_word():
+    middle = "".join(f"This is sentence {n}. " for n in range(1000))
+
+    changed = [s.text.strip() for s in diff_words(f"Old {middle}end", f"New {middle}stop") if s.change != "same"]
+
+    assert changed == ["Old", "New", "end", "stop"]
+
+
 def call(name, **arguments):
     return {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
 
@@ -251,6 +261,7 @@ NAMED = {"type": "object", "properties": {"name": {"type": "string", "pattern": 
         ({"kind": "fits_schema", "schema": NAMED}, '{"name": "aa"}', True),
         ({"kind": "fits_schema", "schema": NAMED}, '{"name": "%s!"}' % ("a" * 5000), False),
         ({"kind": "fits_schema", "schema": NAMED}, "Not JSON", False),
+        ({"kind": "fits_schema", "schema": {"$ref": "#"}}, "{}", False),
     ],
     ids=lambda value: ascii(value)[:40],
 )
@@ -271,6 +282,7 @@ def test_expectations(expectation, reply, holds):
         ({"kind": "matches", "pattern": "("}, "unclosed group"),
         ({"kind": "fits_schema", "schema": {"type": "thing"}}, "not a JSON Schema"),
         ({"kind": "fits_schema", "schema": {"$ref": "other.json"}}, "only to its own parts"),
+        ({"kind": "fits_schema", "schema": {"$ref": "#/$defs/nothing"}}, "only to its own parts"),
         ("calls", "an object"),
     ],
 )

@@ -69,6 +69,26 @@ def test_one_sample_that_goes_wrong_fails_the_case(server, case, check, reply):
     assert (result["passed"], result["passes"]) == (False, 1)
 
 
+def test_an_outage_fails_the_check_and_not_the_case(api, agent, server, case, check, settings):
+    settings.MODEL_ATTEMPTS = 1
+    server.script(says("Done."), fails(503))
+    check(samples=1)
+
+    assert check(samples=1)["error"]["code"] == "server_error"
+    assert api.read(f"/agents/{agent['id']}/matrix")["cells"][0]["score"]["passed"]
+
+
+def test_a_case_from_a_replay_expects_the_arguments_that_the_fix_changed(api, pages, server, session, call, work):
+    first = next(entry["id"] for entry in api.entries(session) if entry["type"] == "model_called")
+    server.script(calls("lookup_order", order=1017))
+    job = api.make(f"/generations/{first}/replays", instructions="Fixed.")["id"]
+    work()
+
+    form = pages.get(f"/sessions/{session['id']}/inspector?call={first}&tab=case&job={job}")
+
+    assert form.context["rows"][0] == {"kind": "calls", "value": "lookup_order", "arguments": '{"order": 1017}'}
+
+
 def test_new_expectations_clear_the_old_results(api, agent, server, case, check):
     server.script(says("Done."))
     check(samples=1)
@@ -85,6 +105,9 @@ def test_bad_cases_and_checks_name_their_field_and_change_nothing(api, agent, me
 
     assert refusal(api.post("/cases", generation=call, expectations=[])) == (400, "expectations")
     assert refusal(api.post("/cases", generation=call, expectations=[{"kind": "calls"}])) == (400, "expectations")
+    misspelt = [{"kind": "does_not_call", "tool": "aks"}]
+    assert refusal(api.post("/cases", generation=call, expectations=misspelt)) == (400, "expectations")
+    assert refusal(api.patch(f"/cases/{case['id']}", expectations=misspelt)) == (400, "expectations")
     assert refusal(api.post("/checks", agent=agent["id"], revision=9)) == (400, "revision")
     assert refusal(api.post("/checks", agent=agent["id"], samples=51)) == (400, "samples")
     assert refusal(api.post("/checks", agent=agent["id"], cases=[1])) == (400, "cases")
@@ -106,14 +129,14 @@ def test_a_case_is_edited_and_deleted_in_its_page(api, pages, case):
     form = {
         "name": "Stricter",
         "kind": ["calls", "", "matches"],
-        "value": [" refund ", "dropped", "(?i)sorry"],
+        "value": [" lookup_order ", "dropped", "(?i)sorry"],
         "arguments": ['{"order": 7}', "", "ignored"],
     }
 
     assert b"not valid JSON" in pages.post(f"/cases/{case['id']}", {**form, "arguments": ["{", "", ""]}).content
     pages.post(f"/cases/{case['id']}", form)
     assert api.read(f"/cases/{case['id']}")["expectations"] == [
-        {"kind": "calls", "tool": "refund", "arguments": {"order": 7}},
+        {"kind": "calls", "tool": "lookup_order", "arguments": {"order": 7}},
         {"kind": "matches", "pattern": "(?i)sorry"},
     ]
     pages.post(f"/cases/{case['id']}/delete")
@@ -123,11 +146,17 @@ def test_a_case_is_edited_and_deleted_in_its_page(api, pages, case):
 def test_the_check_command_has_exit_codes_and_writes_junit(server, tmp_path):
     report = tmp_path / "reports" / "cases.xml"
     with Workbench(tmp_path / "data") as workbench:
-        server.respond = asks_when_told
-        run = workbench.settled(workbench.post(f"/sessions/{workbench.new_session(server)}/runs", input="Hi"))
+        server.respond = lambda request: calls("refund") if "Always" in request.text else says("No.")
+        session = workbench.new_session(server, tools=["refund"])
+        run = workbench.settled(workbench.post(f"/sessions/{session}/runs", input="Hi"))
         call = workbench.get(f"/runs/{run['id']}/generations")["results"][0]["id"]
-        workbench.post("/cases", generation=call, expectations=NO_ASKING, name="No <questions> \x1b")
-        workbench.api.patch(f"/agents/{run['agent']}", json={"instructions": "Always ask."})
+        workbench.post(
+            "/cases",
+            generation=call,
+            expectations=[{"kind": "does_not_call", "tool": "refund"}],
+            name="No <questions> \x1b",
+        )
+        workbench.api.patch(f"/agents/{run['agent']}", json={"instructions": "Always refund."})
 
         passing = workbench.run("check", "--agent", "Helper", "--revision", "1", "--samples", "2")
         assert (passing.returncode, passing.stdout.splitlines()[-1]) == (0, "1 passed, 0 failed")
@@ -135,10 +164,10 @@ def test_the_check_command_has_exit_codes_and_writes_junit(server, tmp_path):
 
     failing = workbench.run("check", "--junit", report)  # With no server.
     assert (failing.returncode, len(server.requests)) == (1, 6)
-    assert "Expected: does not call ask" in failing.stdout
+    assert "Expected: does not call refund" in failing.stdout
     assert (
         ElementTree.parse(report).find("testsuite[@failures='1']/testcase/failure").text
-        == "Expected: does not call ask"
+        == "Expected: does not call refund"
     )
 
     server.respond = lambda request: fails(401)

@@ -79,9 +79,9 @@ def test_the_environments_key_is_for_admins_and_for_its_own_address(
     assert b"OPENAI_API_KEY" not in client_for(member).get("/setup").content
 
     with ScriptedServer(respond=lambda request: says("Hi")) as other:
-        connect(pages, other.url, use_environment_key="on")
-    connect(client_for(member), address, use_environment_key="on")
-    connect(pages, address, use_environment_key="on")
+        connect(pages, other.url, use_environment_key="compatible")
+    connect(client_for(member), address, use_environment_key="compatible")
+    connect(pages, address, use_environment_key="compatible")
 
     keys = [request.headers.get("authorization") for request in other.requests + server.requests]
     assert keys == [None, None, f"Bearer {KEY}"]

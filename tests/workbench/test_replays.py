@@ -189,7 +189,7 @@ def test_a_replay_continues_as_a_branch_with_its_edits_and_its_calls_are_then_ru
 
 
 def test_applying_a_replay_makes_a_revision_and_keeps_a_placeholder(api, agent, server, session, talk, work):
-    api.patch(f"/agents/{agent['id']}", instructions="It is {{now}}.\nBe brief.", settings={"top_p": 0.5})
+    api.patch(f"/agents/{agent['id']}", instructions="It is {{now}}.\nOn {{today}}, be brief.", settings={"top_p": 0.5})
     call = api.generations(talk(session, "Hi"))[0]["id"]
     api.patch(f"/agents/{agent['id']}", settings={"top_p": 0.5, "max_output_tokens": 99})
     edited = server.requests[0].json["instructions"].replace("brief", "kind")
@@ -201,7 +201,7 @@ def test_applying_a_replay_makes_a_revision_and_keeps_a_placeholder(api, agent, 
 
     applied = api.make(f"/replays/{done['id']}/apply")
 
-    assert (applied["instructions"], applied["tools"]) == ("It is {{now}}.\nBe kind.", ["ask", "refund"])
+    assert (applied["instructions"], applied["tools"]) == ("It is {{now}}.\nOn {{today}}, be kind.", ["ask", "refund"])
     assert (applied["settings"], applied["revision"]) == ({"max_output_tokens": 99, "temperature": 0}, 4)
     assert api.make(f"/replays/{done['id']}/apply") == applied
 
@@ -232,6 +232,41 @@ def test_blame_finds_the_line_within_its_stated_calls(api, agent, server, sessio
     (cause,) = report["causes"]
     assert (cause["suspect"]["ref"], cause["suspect"]["text"], cause["without"]["hits"]) == ("2", "Always ask.", 0)
     assert report["calls"] == len(server.requests) - 1 <= 40
+
+
+def test_a_blame_that_met_a_rate_limit_resumes_without_repeating_a_call(api, server, call, work, settings):
+    settings.MODEL_ATTEMPTS = 1
+    server.script(*[says("It has shipped.")] * 4, fails(429), fails(429), fails(429))
+    blame = f"/blames/{api.make(f'{call}/blames', outcome={'kind': 'matches', 'pattern': 'shipped'})['id']}"
+    work()
+    assert api.read(blame)["error"]["code"] == "rate_limited"
+
+    server.script(*[says("It has shipped.")] * 3)
+    api.make(f"{blame}/resume")
+    work()
+
+    assert api.read(blame)["report"]["verdict"] == "no_single_part"
+    assert refusal(api.post(f"{blame}/resume")) == (409, "conflict")
+
+
+def test_a_replay_whose_provider_is_gone_says_that_it_went_elsewhere(api, agent, provider, replay):
+    with ScriptedServer(respond=lambda request: says("Elsewhere.")) as other:
+        moved = api.make("/providers", name="Other", base_url=other.url)["id"]
+        api.patch(f"/agents/{agent['id']}", provider=moved, model="larger")
+        api.delete(f"/providers/{provider['id']}")
+
+        done = replay(samples=2)
+
+    assert done["edits"] == {"provider": moved, "model": "larger"}
+    assert [sample["side"] for sample in done["samples"]] == ["after", "after"]
+
+
+def test_a_replayed_model_is_not_applied_once_the_agent_has_another_provider(api, agent, server, replay):
+    server.script(says("Yes."))
+    done = replay(model="larger")
+    api.patch(f"/agents/{agent['id']}", provider=api.make("/providers", name="Other", base_url=server.url)["id"])
+
+    assert refusal(api.post(f"/replays/{done['id']}/apply")) == (409, "conflict")
 
 
 def test_a_blame_that_cannot_work_is_refused(api, call):

@@ -32,7 +32,7 @@ def start(
     spec = {"outcome": outcome, "within": list(within), "max_calls": max_calls}
     with about("within"):
         report = _stored(_search(subject, spec).report)
-    provider, model = subject.provider, subject.generation.model
+    provider, model = subject.provider, subject.model
     with about("provider"):
         build_model(provider, model)
     job = Job(

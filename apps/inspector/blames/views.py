@@ -26,6 +26,7 @@ def tab(request: HttpRequest, subject: Subject, chosen: dict[str, Any]) -> dict[
     called = dict.fromkeys(name for name, _ in calls_in(subject.generation.output) if name)
     return {
         "earlier": earlier,
+        "subject": subject,
         "called": list(called),
         "not_called": [spec.name for spec in subject.generation.setup.tools if spec.name not in called],
         "areas": [(area, counts[area]) for area in get_args(Area) if counts[area]],

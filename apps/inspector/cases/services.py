@@ -22,6 +22,7 @@ DEFAULT_SAMPLES = 3
 def create(
     subject: Subject, *, by: User, expectations: list[dict[str, Any]], name: str = "", agent: Agent | None = None
 ) -> Case:
+    _check_tools(expectations, agent or subject.agent, [spec.name for spec in subject.generation.setup.tools])
     history = [
         {"entry": source.entry, "item": source.item, "family": source.family, "generation": source.generation}
         for source in subject.prompt.items
@@ -38,6 +39,14 @@ def create(
     return case
 
 
+def _check_tools(expectations: list[dict[str, Any]], agent: Agent, also: list[str]) -> None:
+    """A misspelt tool is never called, so "does not call" would pass for ever."""
+    known = sorted({*also, *(name for names in agent.revisions.values_list("tools", flat=True) for name in names)})
+    for name in (each["tool"] for each in expectations if "tool" in each and each["tool"] not in known):
+        choices = ", ".join(known) or "none"
+        raise ValidationError({"expectations": f"{agent} has never had a tool called {name!r}. Its tools: {choices}."})
+
+
 def suggested_name(subject: Subject) -> str:
     asked = [items.text_of(source.item) for source in subject.prompt.items if source.item.get("role") == "user"]
     return one_line(asked[-1] if asked else "", 80) or "Untitled case"
@@ -52,7 +61,8 @@ def change(
     expectations: list[dict[str, Any]] | None = None,
     agent: Agent | None = None,
 ) -> Case:
-    if expectations not in (None, case.expectations):
+    if expectations is not None and expectations != case.expectations:
+        _check_tools(expectations, agent or case.agent, [each["tool"] for each in case.expectations if "tool" in each])
         case.expectations = expectations
         case.samples.all().delete()  # They were judged by other rules.
     case.name, case.agent = name or case.name, agent or case.agent

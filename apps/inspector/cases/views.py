@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django.views.decorators.vary import vary_on_headers
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.accounts.models import signed_in
@@ -17,8 +18,9 @@ from apps.inspector.models import Case, JobKind
 from apps.inspector.replays.results import Results
 from apps.inspector.subjects import Subject
 from apps.sessions.views import sidebar
-from playhead.debug.diffs import calls_in
+from playhead.debug.diffs import CallChange, calls_in
 from playhead.debug.parts import read_item
+from playhead.items import Item
 
 
 def tab(request: HttpRequest, subject: Subject, chosen: dict[str, Any]) -> dict[str, Any]:
@@ -26,16 +28,29 @@ def tab(request: HttpRequest, subject: Subject, chosen: dict[str, Any]) -> dict[
     _, replay = jobs_of(request, subject, JobKind.REPLAY, chosen)
     samples = Results(replay).samples if replay else []
     if sample := next((each for each in samples if chosen.get("sample") in (each.id, None)), None):
-        called = {name for name, _ in calls_in(sample.call.output)}
-        tools = {change.tool: "calls" if change.tool in called else "does_not_call" for change in sample.calls}
+        expectations = [_expected(change, sample.call.output) for change in sample.calls]
     else:
-        tools = {name: "calls" for name, _ in calls_in(subject.generation.output)}
+        expectations = [{"kind": "calls", "tool": name} for name in dict(calls_in(subject.generation.output))]
     return {
         "name": services.suggested_name(subject),
-        "rows": form.rows([{"kind": kind, "tool": name} for name, kind in tools.items()]),
+        "rows": form.rows(expectations),
         "kinds": form.KINDS.items(),
         "agent": subject.agent,
     }
+
+
+def _expected(change: CallChange, output: list[Item]) -> dict[str, Any]:
+    """What tells the replay's call from the original's."""
+    expectation: dict[str, Any] = {
+        "kind": "does_not_call" if change.change == "removed" else "calls",
+        "tool": change.tool,
+    }
+    if change.change == "removed" and change.tool in dict(calls_in(output)):
+        expectation["arguments"] = change.before
+    elif change.change == "changed" and isinstance(change.after, dict):
+        before = change.before if isinstance(change.before, dict) else {}
+        expectation["arguments"] = {name: value for name, value in change.after.items() if before.get(name) != value}
+    return expectation
 
 
 @require_POST
@@ -47,6 +62,7 @@ def create(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 @require_GET
+@vary_on_headers("HX-Request")  # Or the Back button would show the fragment as the page.
 def of_agent(request: HttpRequest, pk: UUID) -> HttpResponse:
     agent = _find_agent(request, pk)
     found = matrix.of(agent)

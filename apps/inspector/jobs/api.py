@@ -50,5 +50,11 @@ class JobViewSet(mixins.DestroyModelMixin, ReadViewSet[Job]):
         """Stop it. The samples that it has made are kept."""
         return Response(self.get_serializer(services.cancel(self.get_object())).data)
 
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, pk: str) -> Response:
+        """Go on after a failure or a stop, making only the samples that it lacks."""
+        return Response(self.get_serializer(services.resume(self.get_object())).data)
+
     def perform_destroy(self, instance: Job) -> None:
         services.delete(instance)

@@ -17,8 +17,6 @@ T = TypeVar("T")
 Call: TypeAlias = Callable[[Listener], Awaitable[Generation]]
 _AT_ONCE = 4
 _PREVIEW_GAP = 0.12
-# After these the next call may well succeed. Any other error is about the provider, and ends the job.
-_ABOUT_ONE_CALL = (errors.BadRequestError, errors.RateLimitError, errors.ServerError)
 
 previews: dict[UUID, dict[tuple[str, int], list[str]]] = {}
 """The text of each job's calls that are under way."""
@@ -58,7 +56,7 @@ class Sampler:
 async def _attempt(call: Call, listener: "_Preview") -> Generation:
     try:
         return await call(listener)
-    except _ABOUT_ONE_CALL:
+    except errors.BadRequestError:  # It is about this one request. Any other error is the provider's, and ends the job.
         if listener.generation is None:
             raise
         return listener.generation

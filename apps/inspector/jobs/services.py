@@ -33,6 +33,17 @@ def cancel(job: Job) -> Job:
 
 
 @transaction.atomic
+def resume(job: Job) -> Job:
+    """Go on with a job that failed or was stopped. Only the samples that it lacks, or that failed, are made."""
+    ended = Job.objects.filter(pk=job.pk, status__in=[JobStatus.FAILED, JobStatus.CANCELLED])
+    if not ended.update(status=JobStatus.QUEUED, error=None, ended_at=None):
+        raise Conflict(f"Only a {job.kind} that failed or was stopped can be resumed.")
+    job.samples.filter(pk__in=[sample.pk for sample in job.samples.all() if sample.call.error]).delete()
+    _announce(job)
+    return Job.objects.get(pk=job.pk)
+
+
+@transaction.atomic
 def delete(job: Job) -> None:
     _announce(job)
     job.delete()

@@ -49,6 +49,12 @@ def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 @require_POST
+def resume(request: HttpRequest, pk: UUID) -> HttpResponse:
+    job = services.resume(find_job(request, pk))
+    return show(request, job) if job.generation else HttpResponse(status=204)
+
+
+@require_POST
 def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
     services.delete(find_job(request, pk))
     return HttpResponse()

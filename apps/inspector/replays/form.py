@@ -31,6 +31,7 @@ def fields(subject: Subject, user: User, *, start_from: Job | None, focus: str) 
     loaded = {name: asdict(tool.spec) for name, tool in toolbox.available_to(user).items()}
     known = {**{spec["name"]: spec for spec in was["tools"]}, **sent}
     return {
+        "changed": changed,
         "instructions": values["instructions"],
         "items": [
             {
@@ -48,7 +49,7 @@ def fields(subject: Subject, user: User, *, start_from: Job | None, focus: str) 
             for name, spec in {**known, **{name: spec for name, spec in loaded.items() if name not in known}}.items()
         ],
         "settings": indented(values["settings"]),
-        "model": start_from.model if start_from else subject.generation.model,
+        "model": start_from.model if start_from else subject.model,
         "provider": start_from.provider if start_from else subject.provider,
         "providers": Provider.objects.visible_to(user),
         "samples": start_from.spec["samples"] if start_from else 1,

@@ -12,10 +12,12 @@ from playhead.errors import ModelError
 
 
 def sides(job: Job) -> list[str]:
-    """Unedited, there is only the one side. For one sample, the original call stands for the side before."""
+    """Unedited, there is only the one side. The original call stands for the side before if there is to be
+    one sample, or if its provider is gone.
+    """
     if not job.spec["edits"]:
         return ["before"]
-    return ["after"] if job.spec["samples"] == 1 else ["after", "before"]
+    return ["after"] if job.spec["samples"] == 1 or not job.spec["has_home"] else ["after", "before"]
 
 
 def prepare(job: Job) -> Plan:
@@ -23,7 +25,7 @@ def prepare(job: Job) -> Plan:
     subject = Subject(job.generation)
     original, prompt = subject.generation, subject.prompt
     models = {
-        side: model_of(job.provider, job.model) if side == "after" else model_of(subject.provider, original.model)
+        side: model_of(job.provider, job.model) if side == "after" else model_of(subject.home, original.model)
         for side in sides(job)
     }
     changes = {"after": edits.to_edits(job.spec["edits"]), "before": None}

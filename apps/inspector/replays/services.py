@@ -39,16 +39,16 @@ def start(
     **changes: Any,
 ) -> Job:
     changed = edits.clean(subject, changes, by)
-    provider, model = provider or subject.provider, model or subject.generation.model
+    provider, model = provider or subject.provider, model or subject.model
     with about("provider"):
         adapter = build_model(provider, model)
     with about("settings"):
         adapter.encode(edits.to_edits(changed).apply(subject.prompt))
-    if provider != subject.provider:
+    if provider != subject.home:
         changed["provider"] = str(provider.pk)
     if model != subject.generation.model:
         changed["model"] = model
-    spec = {"edits": changed, "samples": samples, "watch": list(watch)}
+    spec = {"edits": changed, "samples": samples, "watch": list(watch), "has_home": subject.home is not None}
     job = Job(owner=by, kind=JobKind.REPLAY, generation=subject.row, provider=provider, model=model, spec=spec)
     return jobs.queue(job)
 
@@ -107,6 +107,9 @@ def apply_to_agent(job: Job, *, by: User) -> Agent:
     if "model" in changed or "provider" in changed:
         if job.provider is None:
             raise Conflict("The replay's provider has been deleted.")
+        for name, replayed in (("model", job.model), ("provider", job.provider)):
+            if name not in changed and getattr(agent, name) != replayed:
+                raise Conflict(f"The agent's {name} has changed since this call, so this replay says nothing of it.")
         agent.model, agent.provider = job.model, job.provider
     return agents.save_agent(agent, by=by)
 

@@ -50,7 +50,7 @@ def _changes(subject: Subject, job: Job) -> list[tuple[str, Any]]:
         if name in changed:
             found.append((name.capitalize(), diff_lines(form.indented(was[name]), form.indented(changed[name]))))
     if "model" in changed or "provider" in changed:
-        before = f"{subject.generation.model} on {subject.provider}"
+        before = f"{subject.generation.model} on {subject.home or subject.generation.family}"
         found.append(("Model", diff_lines(before, f"{job.model} on {job.provider or 'a deleted provider'}")))
     return found
 

@@ -13,9 +13,9 @@ from math import comb
 from typing import Literal, TypeAlias, get_args
 
 from playhead.debug.expectations import Expectation
-from playhead.debug.replaying import Edits
+from playhead.debug.replaying import Edits, require_secrets
 from playhead.debug.suspects import Area, Suspect, leaving_out, suspects_in
-from playhead.errors import ConfigError
+from playhead.errors import ConfigError, IncompleteReplyError
 from playhead.generation import Generation
 from playhead.model import Listener, Model
 from playhead.prompt import Prompt
@@ -38,6 +38,8 @@ _MAX_REFUTED = 3
 class Count:
     hits: int = 0
     samples: int = 0
+    cut_off: int = 0
+    """Replies that ended too early to tell. They are not among the samples."""
 
     @property
     def lead(self) -> int:
@@ -116,6 +118,7 @@ class Blame:
         self._counts: dict[tuple[Suspect, ...], Count] = {(): self.report.baseline}
 
     async def run(self, model: Model) -> BlameReport:
+        require_secrets(self._prompt)
         async with model:
             return await self.run_with(
                 lambda trial, number, edits: model.generate(edits.apply(self._prompt), Listener())
@@ -182,13 +185,20 @@ class Blame:
             raise _OutOfCalls
         count, edits = self._counts[left_out], leaving_out(self._prompt, left_out)
         group = hashlib.sha256(repr([(s.area, s.ref) for s in left_out]).encode()).hexdigest()[:16]
-        asked = [self._ask(group, count.samples + n + 1, edits) for n in range(times)]
+        asked = [self._ask(group, count.samples + count.cut_off + n + 1, edits) for n in range(times)]
         self.report.calls += times
         for sample in await asyncio.gather(*asked, return_exceptions=True):
             if isinstance(sample, BaseException):
                 raise sample
-            count.samples += 1
-            count.hits += self._outcome.holds(sample.output)
+            if (verdict := self._outcome.verdict(sample)) is None:
+                count.cut_off += 1
+            else:
+                count.samples += 1
+                count.hits += verdict
+        if count.cut_off > _MAX_SAMPLES // 2 > count.samples:
+            raise IncompleteReplyError(
+                "Most replies are cut off before they show the outcome. Raise max_output_tokens."
+            )
 
 
 def _chance_of_luck(present: Count, absent: Count) -> float:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from playhead import items
 
 _WORDS = re.compile(r"\w+\s*|\s+|[^\w\s]\s*")
+_SENTENCES = re.compile(r"[^.!?\n]*[.!?\n]+\s*|[^.!?\n]+")
 _MAX_COMPARISONS = 4_000_000
 """Matching takes time with the product of the lengths. Past this, what differs is shown as replaced whole."""
 
@@ -21,7 +22,17 @@ class Stretch(NamedTuple):
 
 def diff_words(before: str, after: str) -> list[Stretch]:
     """Without what was added, the stretches spell `before`; without what was removed, `after`."""
-    return _diff(_WORDS.findall(before), _WORDS.findall(after))
+    old, new = _WORDS.findall(before), _WORDS.findall(after)
+    if len(old) * len(new) <= _MAX_COMPARISONS:
+        return _diff(old, new)
+    # Long texts are matched by sentence first, and only the sentences that differ by word.
+    stretches: list[Stretch] = []
+    for stretch in _diff(_SENTENCES.findall(before), _SENTENCES.findall(after)):
+        if stretch.change == "added" and stretches and stretches[-1].change == "removed":
+            stretches += _diff(_WORDS.findall(stretches.pop().text), _WORDS.findall(stretch.text))
+        else:
+            stretches.append(stretch)
+    return stretches
 
 
 def diff_lines(before: str, after: str) -> list[Stretch]:

@@ -9,6 +9,7 @@ from playhead import _json, items
 from playhead.debug import matching
 from playhead.debug.diffs import calls_in, same_value
 from playhead.errors import ConfigError
+from playhead.generation import Generation
 
 Kind: TypeAlias = Literal["calls", "does_not_call", "matches", "does_not_match", "fits_schema"]
 _FIELDS: dict[str, tuple[str, ...]] = {
@@ -68,6 +69,11 @@ class Expectation:
         else:
             found = self._fits(items.answer_of(output))
         return found != self.kind.startswith("does_not")
+
+    def verdict(self, generation: Generation) -> bool | None:
+        """Like `holds`, but None if the reply was cut off before it could show anything."""
+        holds = self.holds(generation.output)
+        return None if generation.cut_off and holds == self.kind.startswith("does_not") else holds
 
     def _has_arguments(self, given: object) -> bool:
         wanted = (self.arguments or {}).items()

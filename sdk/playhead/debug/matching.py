@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from playhead.errors import ConfigError
+from playhead.models.schemas import target_of
 
 _SCHEMA_MAPS = ("properties", "$defs", "definitions", "dependentSchemas")
 _DATA = ("const", "enum", "default", "examples")
@@ -39,8 +40,11 @@ def check_schema(schema: Mapping[str, Any]) -> None:
             raise ConfigError("A schema here cannot use patternProperties. Use propertyNames with a pattern.")
         if node is not schema and "$schema" in node:
             raise ConfigError("A schema here can name its $schema only at the top.")
-        if any(not str(node.get(name, "#")).startswith("#") for name in ("$ref", "$dynamicRef")):
-            raise ConfigError("A schema here can refer only to its own parts, with a $ref that starts with '#'.")
+        for ref in (str(node[name]) for name in ("$ref", "$dynamicRef") if name in node):
+            try:
+                target_of(dict(schema), ref)
+            except ValueError:
+                raise ConfigError(f"A schema here can refer only to its own parts, and {ref!r} is none.") from None
         if isinstance(node.get("pattern"), str):
             search(node["pattern"], "")
 
@@ -55,7 +59,7 @@ def fits(schema: Mapping[str, Any], value: object) -> bool:
     try:
         return bool(validator(plain, registry=Registry()).is_valid(value))
     except (Unresolvable, RecursionError):
-        raise ConfigError("The schema has a $ref that leads nowhere, or round in a circle.") from None
+        return False  # Its references go round in a circle, so nothing can be shown to fit.
 
 
 def _subschemas(node: object) -> Iterator[Mapping[str, Any]]:

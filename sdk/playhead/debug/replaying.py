@@ -69,12 +69,17 @@ async def replay(
     `prompt` is the call's own, from `prompt_of`. Raises a `ModelError` when the call fails.
     """
     sent = edits.apply(prompt) if edits else prompt
-    settings = sent.setup.settings
-    if masked := [name for name, value in {**settings.extra_headers, **settings.extra_query}.items() if value == MASK]:
-        raise ConfigError(f"The value of {masked[0]!r} was not recorded. Pass Edits(settings=...) with the real one.")
+    require_secrets(sent)
     if sent.setup == prompt.setup and list(sent.items) == list(prompt.items):
         return await model.resend(generation, sent, listener or Listener())
     return await model.generate(sent, listener or Listener())
+
+
+def require_secrets(prompt: Prompt) -> None:
+    """A recorded prompt has its credentials masked, and the mask must not be sent in their place."""
+    settings = prompt.setup.settings
+    if masked := [name for name, value in {**settings.extra_headers, **settings.extra_query}.items() if value == MASK]:
+        raise ConfigError(f"The value of {masked[0]!r} was not recorded. Put it back with Edits(settings=...).")
 
 
 @dataclass(frozen=True)
@@ -108,12 +113,12 @@ def tally(
 
 
 def _outcomes(sample: Generation, original: Generation | None, watched: list[Expectation]) -> list[str]:
-    found = [f"called {name}" for name, _ in calls_in(sample.output)] or ["called no tool"]
-    if sample.cut_off:
-        found.append("was cut off")
+    found = [f"called {name}" for name, _ in calls_in(sample.output)]
+    if sample.cut_off or not found:
+        found.append("was cut off" if sample.cut_off else "called no tool")
     if original and _same_reply(original.output, sample.output):
         found.append("gave the original reply")
-    return found + [str(expectation) for expectation in watched if expectation.holds(sample.output)]
+    return found + [str(expectation) for expectation in watched if expectation.verdict(sample)]
 
 
 def _same_reply(one: list[items.Item], other: list[items.Item]) -> bool:

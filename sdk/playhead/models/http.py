@@ -83,7 +83,7 @@ class HttpModel(Model):
         self._api_key = clean_key(api_key)
         if self.needs_key and self.base_url == self.default_url and not self._api_key:
             raise ConfigError(f"{self.vendor} needs an API key. Pass api_key=, or set {self.key_variables[0]}.")
-        self.family = f"{self.provider}@{httpx.URL(self.base_url).netloc.decode()}"
+        self.family = self.family_at(self.base_url)
         self.retry = options.get("retry") or Retry()
         self.timeouts = options.get("timeouts") or Timeouts()
         self.max_event_bytes = options.get("max_event_bytes") or MAX_EVENT_BYTES
@@ -98,6 +98,11 @@ class HttpModel(Model):
         address = httpx.URL(cleaned := clean_url(url))
         path = address.raw_path.decode().rstrip("/")
         return cleaned.removesuffix(found[0]) if (found := re.search(f"({cls.pasted_paths})$", path)) else cleaned
+
+    @classmethod
+    def family_at(cls, base_url: str) -> str:
+        """Signed reasoning goes back only to the API and the host that made it."""
+        return f"{cls.provider}@{httpx.URL(base_url).netloc.decode()}"
 
     @classmethod
     def from_environment(cls) -> tuple[str, str]:

@@ -15,10 +15,10 @@ def usable(schema: object) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise ValueError("it is not a JSON object")
     for ref in _refs(schema):
-        _target(schema, ref)
+        target_of(schema, ref)
     top = {name: rule for name, rule in schema.items() if name != "$schema"}
     if isinstance(ref := top.pop("$ref", None), str):
-        top = {**_target(schema, ref), **top}
+        top = {**target_of(schema, ref), **top}
     if top.get("type", "object") != "object" or top.keys() & {"$ref", "anyOf", "oneOf", "allOf", "not", "enum"}:
         raise ValueError("its top level is not a plain object")
     if not isinstance(top.get("properties", {}), dict):
@@ -37,7 +37,7 @@ def without_refs(schema: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(node, dict):
             return node
         if isinstance(ref := node.get("$ref"), str):
-            target, rest = _target(schema, ref), {name: rule for name, rule in node.items() if name != "$ref"}
+            target, rest = target_of(schema, ref), {name: rule for name, rule in node.items() if name != "$ref"}
             expansions += 1
             if ref in through or expansions > _MAX_EXPANSIONS:
                 return {"type": target.get("type", "object"), **rest}
@@ -65,7 +65,7 @@ def _refs(node: object) -> Iterator[str]:
                 yield from _refs(list(rule.values()) if name in _NAMED and isinstance(rule, dict) else rule)
 
 
-def _target(schema: dict[str, Any], ref: str) -> dict[str, Any]:
+def target_of(schema: dict[str, Any], ref: str) -> dict[str, Any]:
     start, *path = ref.split("/")
     node: Any = schema if start == "#" else None
     try:

@@ -1,7 +1,7 @@
 """Works out from a session's model calls which agents made them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from playhead.agent import DEFAULT_MAX_TURNS
 from playhead.archive import Archive
@@ -42,13 +42,9 @@ def find_stages(archive: Archive) -> tuple[list[Stage], tuple[str, ...]]:
 
 
 def _would_make(first: Generation, later: Generation, state: RunState, varying: tuple[str, ...]) -> bool:
-    choice = first.setup.settings.tool_choice
-    if state.closing:  # The loop sets the choice aside in these two cases.
-        choice = "none"
-    elif state.turns and choice not in (None, "none"):
-        choice = "auto"
-    expected = replace(first.setup, settings=first.setup.settings.model_copy(update={"tool_choice": choice}))
-    return first.model == later.model and _sent(expected, varying) == _sent(later.setup, varying)
+    expected = first.setup.with_tool_choice("none") if state.closing else first.setup.for_turn(first=not state.turns)
+    same_model = (first.family, first.model) == (later.family, later.model)
+    return same_model and _sent(expected, varying) == _sent(later.setup, varying)
 
 
 def _sent(setup: Setup, varying: tuple[str, ...]) -> str:
