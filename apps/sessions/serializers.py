@@ -82,6 +82,9 @@ class UsageSerializer(serializers.Serializer[Any]):
     output_tokens = serializers.IntegerField(default=0)
     cached_tokens = serializers.IntegerField(default=0)
     reasoning_tokens = serializers.IntegerField(default=0)
+    cache_hits = serializers.IntegerField(
+        required=False, help_text="Replies from the response cache, if there were any."
+    )
 
 
 class FailureSerializer(serializers.Serializer[Any]):

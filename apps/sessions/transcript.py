@@ -13,10 +13,25 @@ from playhead.debug.diffs import Stretch, diff_words
 
 PAGE = 300
 """About how many entries a page shows at first, and adds when asked for earlier ones."""
-_OPENERS = ("input_added", "model_called", "repeat_noticed", "run_ended", "branched")
+_OPENERS = ("input_added", "model_called", "failed_over", "repeat_noticed", "run_ended", "branched")
 # Where a person can fix a failure, by its code.
-_PROVIDER_CODES = {"auth_error", "quota_exceeded", "network_error", "protocol_error", "config_error"}
-_AGENT_CODES = {"model_not_found", "bad_request", "context_overflow", "turn_limit", "incomplete_reply", "config_error"}
+_PROVIDER_CODES = {
+    "all_models_failed",
+    "auth_error",
+    "quota_exceeded",
+    "network_error",
+    "protocol_error",
+    "config_error",
+}
+_AGENT_CODES = {
+    "all_models_failed",
+    "model_not_found",
+    "bad_request",
+    "context_overflow",
+    "turn_limit",
+    "incomplete_reply",
+    "config_error",
+}
 
 
 @dataclass
@@ -93,6 +108,13 @@ class Message:
 
 
 @dataclass
+class Failover:
+    template: ClassVar[str] = "sessions/_failover.html"
+    number: int
+    entry: entries.FailedOver
+
+
+@dataclass
 class Ending:
     template: ClassVar[str] = "sessions/_ending.html"
     number: int
@@ -133,7 +155,7 @@ class Edit:
         return diff_words(self.original.text, self.entry.text or "")
 
 
-Block: TypeAlias = Turn | Message | Ending | Switcher | Edit
+Block: TypeAlias = Turn | Message | Failover | Ending | Switcher | Edit
 """Each has the number of its first entry."""
 
 
@@ -161,6 +183,8 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 found.append(Message(row.number, fact))
             case entries.ModelCalled():
                 found.append(Turn(row.number, fact, row.run_id, revisions.get(row.run_id), last=fact.id))
+            case entries.FailedOver():
+                found.append(Failover(row.number, fact))
             case entries.Branched() if row.pk in points or (session.base and row.number < session.base.number):
                 pass  # The switcher says so, here or in the session that this one was forked from.
             case entries.RunEnded() | entries.Branched():

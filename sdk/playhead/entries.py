@@ -67,6 +67,19 @@ class AttemptFailed(_Entry, frozen=True):
     delay: float
 
 
+class FailedOver(_Entry, frozen=True):
+    """A model could not answer, so the call goes to the next. It comes between their generations."""
+
+    type: Literal["failed_over"] = "failed_over"
+    model: str
+    error: Failure
+    skipped: bool = False
+    """The model was not asked, since its breaker is open. `error` is then that of its last call."""
+    next_model: str
+    position: int
+    """Of the next model among the fallbacks, counted from 1."""
+
+
 class OutputAdded(_Entry, frozen=True):
     """One item of a reply. For a function call, this entry's id is the call's identity."""
 
@@ -163,6 +176,7 @@ Entry: TypeAlias = (
     | InputAdded
     | ModelCalled
     | AttemptFailed
+    | FailedOver
     | OutputAdded
     | ReplyEnded
     | ReplyInterrupted
@@ -180,7 +194,7 @@ Entry: TypeAlias = (
 
 def dump_entry(entry: Entry) -> str:
     # Not `model_dump`: it would walk the provider's items, and refuses keys and depths that JSON allows.
-    fields = {name: dict(value) if isinstance(value, BaseModel) else value for name, value in entry}
+    fields = {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in entry}
     return _json.to_text({name: value for name, value in fields.items() if value is not None})
 
 

@@ -109,6 +109,12 @@ class ProtocolError(ModelError):
     code = "protocol_error"
 
 
+class AllModelsFailedError(ModelError):
+    """Every model of a `Fallback` failed or was skipped. The message gives each one's cause."""
+
+    code = "all_models_failed"
+
+
 class RateLimitError(ModelError):
     code = "rate_limited"
     retryable = True

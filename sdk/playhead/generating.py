@@ -4,7 +4,7 @@ import asyncio
 from typing import Literal
 
 from playhead import transitions
-from playhead.entries import AttemptFailed, Failure, ModelCalled, ReplyInterrupted
+from playhead.entries import AttemptFailed, FailedOver, Failure, ModelCalled, ReplyInterrupted
 from playhead.errors import ModelError, StoreError
 from playhead.events import Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
@@ -43,6 +43,8 @@ def _setup(run: Run) -> Setup:
 class _Recorder(Listener):
     def __init__(self, run: Run) -> None:
         self._run = run
+        # A run that starts without a message, as a regenerate does, is after a reply other than the one it had.
+        self.accepts_cached = run.journal.state.has_input or run.journal.state.turns > 0
         self._generation: Generation | None = None
         self._deltas: list[Delta] = []
 
@@ -59,6 +61,10 @@ class _Recorder(Listener):
     async def retrying(self, error: ModelError, delay: float) -> None:
         self._deltas.clear()
         await self._run.journal.append(AttemptFailed(error=Failure.of(error), delay=delay), generation=self._generation)
+
+    async def failing_over(self, notice: FailedOver) -> None:
+        await self.interrupted("failed")
+        await self._run.journal.append(notice)
 
     async def completed(self, generation: Generation) -> None:
         if generation is not self._generation:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Self
 
+from playhead.entries import FailedOver
 from playhead.errors import ModelError
 from playhead.events import Delta
 from playhead.generation import Generation
@@ -12,6 +13,9 @@ from playhead.prompt import Prompt
 class Listener:
     """Hears a model call as it goes. This base hears nothing, for callers who want only the result."""
 
+    accepts_cached = False
+    """Whether an earlier reply to the same request will do. For a run it will; samples must be independent."""
+
     async def started(self, generation: Generation) -> None:
         """The request is built and about to be sent."""
 
@@ -20,6 +24,9 @@ class Listener:
 
     async def retrying(self, error: ModelError, delay: float) -> None:
         """The attempt failed, its deltas are void, and the request goes again after `delay` seconds."""
+
+    async def failing_over(self, notice: FailedOver) -> None:
+        """One model was given up on, and its deltas are void. The next starts a generation of its own."""
 
 
 class Model(ABC):

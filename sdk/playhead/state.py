@@ -15,6 +15,7 @@ from playhead.entries import (
     CallSuspended,
     Entry,
     EntryId,
+    FailedOver,
     InputAdded,
     ItemEdited,
     ModelCalled,
@@ -48,6 +49,7 @@ class RunState:
     is_open: bool = False
     ending: RunEnded | None = None
     pause: RunPaused | None = None
+    has_input: bool = False
     turns: int = 0
     usage: Usage = field(default_factory=Usage)
     generating: bool = False
@@ -80,7 +82,7 @@ class RunState:
             case RunStarted():
                 return RunState(id=entry.id, is_open=True)
             case InputAdded():
-                self.reply = None
+                self.reply, self.has_input = None, True
             case ModelCalled():
                 self.generating, self.output, self.reply = True, [], None
             case OutputAdded():
@@ -109,7 +111,7 @@ class RunState:
                 self.is_open, self.ending = False, entry
             case Branched():
                 self.is_open = self.generating = False
-            case AttemptFailed() | ItemEdited():
+            case AttemptFailed() | FailedOver() | ItemEdited():
                 pass
             case _:
                 assert_never(entry)

@@ -1,4 +1,4 @@
-from pydantic import BaseModel
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 
 class Usage(BaseModel, frozen=True):
@@ -8,6 +8,8 @@ class Usage(BaseModel, frozen=True):
     output_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
+    cache_hits: int = 0
+    """Replies that came from a response cache. They spent no tokens, and add none."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -15,4 +17,10 @@ class Usage(BaseModel, frozen=True):
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+            cache_hits=self.cache_hits + other.cache_hits,
         )
+
+    @model_serializer(mode="wrap")
+    def _written(self, write: SerializerFunctionWrapHandler) -> dict[str, int]:
+        """Hits are written only where there are some, so that files and rows without a cache keep their form."""
+        return {name: count for name, count in write(self).items() if count or name != "cache_hits"}

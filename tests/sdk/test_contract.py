@@ -22,7 +22,11 @@ from tests.sdk.helpers import add, agent_on, recorder
             "RunResult RunStream SQLiteStore Session Suspend TextDelta Tool ToolContext ToolError Usage "
             "__version__ tool",
         ),
-        (models, "Anthropic Gemini Listener Model Ollama OpenAI Retry Timeouts"),
+        (
+            models,
+            "Anthropic Cached Candidate CircuitBreaker Clock Fallback Gemini Listener Model Ollama OpenAI "
+            "RateLimit RateLimited ResponseCache Retry TextTools Timeouts",
+        ),
         (
             testing,
             "Gate ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "

@@ -11,7 +11,7 @@ import pytest
 
 from playhead import ModelSettings, errors
 from playhead.entries import Entry
-from playhead.testing import calls, says
+from playhead.testing import calls, fails, says
 from tests.sdk.helpers import results
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +19,7 @@ ARGUMENTS = {"add": {"a": 2, "b": 3}, "refund": {"order": 7}, "ask": {"question"
 PRINTED = {
     "ask_a_person.py": "For how many? Four.\nBooked for four.",
     "debugging.py": "text matches /free/: 5 of 5 before, 0 of 5 after",
+    "fallback.py": "large: rate_limited, so small takes over\nParis. (20 tokens)\nlarge: skipped",
     "recording.py": "The description of tool 'stock' changed",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
@@ -67,6 +68,15 @@ def test_the_snippet_of_the_debugging_guide_finds_the_line(server, monkeypatch, 
     run_snippets("debugging.md")
 
     assert "Instructions, line 2: 5 of 5 with it, 0 of 5 without" in capsys.readouterr().out
+
+
+def test_the_snippets_of_the_wrappers_manual_run_in_order(server, monkeypatch, capsys):
+    server.respond = lambda request: fails(429) if request.json["model"] == "large-model" else says("Paris.")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+
+    run_snippets("wrappers.md")
+
+    assert capsys.readouterr().out.splitlines() == ["rate_limited small-model", "True", "0 1", "Paris."]
 
 
 def test_the_snippets_of_the_testing_guide_pass_as_one_file(tmp_path):

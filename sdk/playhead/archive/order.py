@@ -34,7 +34,13 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
     match entry:
         case entries.RunStarted():
             return "the run before it has not ended" if state.is_open else None
-        case entries.InputAdded() | entries.RepeatNoticed() | entries.ModelCalled() | entries.RunEnded():
+        case (
+            entries.InputAdded()
+            | entries.RepeatNoticed()
+            | entries.FailedOver()
+            | entries.ModelCalled()
+            | entries.RunEnded()
+        ):
             return no_run or unanswered or ("a model call has not ended" if state.generating else None)
         case entries.AttemptFailed() | entries.OutputAdded() | entries.ReplyEnded() | entries.ReplyInterrupted():
             return None if state.generating else "no model call is under way"

@@ -5,5 +5,34 @@ from playhead.models.gemini import Gemini
 from playhead.models.ollama import Ollama
 from playhead.models.openai import OpenAI
 from playhead.models.retry import Retry
+from playhead.models.wrappers import (
+    Cached,
+    Candidate,
+    CircuitBreaker,
+    Clock,
+    Fallback,
+    RateLimit,
+    RateLimited,
+    ResponseCache,
+    TextTools,
+)
 
-__all__ = ["Anthropic", "Gemini", "Listener", "Model", "Ollama", "OpenAI", "Retry", "Timeouts"]
+__all__ = [
+    "Anthropic",
+    "Cached",
+    "Candidate",
+    "CircuitBreaker",
+    "Clock",
+    "Fallback",
+    "Gemini",
+    "Listener",
+    "Model",
+    "Ollama",
+    "OpenAI",
+    "RateLimit",
+    "RateLimited",
+    "ResponseCache",
+    "Retry",
+    "TextTools",
+    "Timeouts",
+]

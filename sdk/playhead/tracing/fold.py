@@ -41,6 +41,7 @@ class _Run:
         self._span = self.ledger.start("run", entry.id, entry.agent, entry.at)
         self._tools = ToolCalls(self.ledger)
         self._model: ModelCall | None = None
+        self._failover: entries.FailedOver | None = None
         self._usage = Usage()
         self._input: list[str] = []
         self._last = entry.at
@@ -62,7 +63,9 @@ class _Run:
             case entries.InputAdded():
                 self._input.append(items.text_of(entry.item))
             case entries.ModelCalled():
-                self._model = ModelCall(self.ledger, entry, generation)
+                self._model, self._failover = ModelCall(self.ledger, entry, generation, self._failover), None
+            case entries.FailedOver():
+                self._failover = entry
             case entries.AttemptFailed() if self._model:
                 self._model.retried(entry)
             case entries.OutputAdded():

@@ -1,7 +1,7 @@
 """The spans of one model call: the generation, its attempts, and the waits between them."""
 
 from playhead import items
-from playhead.entries import AttemptFailed, ModelCalled, ReplyEnded, ReplyInterrupted
+from playhead.entries import AttemptFailed, FailedOver, ModelCalled, ReplyEnded, ReplyInterrupted
 from playhead.generation import Attempt, Generation
 from playhead.tracing.ledger import Ledger
 from playhead.tracing.spans import SpanStatus
@@ -12,7 +12,9 @@ class ModelCall:
     an attempt is read only once an entry says that it is over.
     """
 
-    def __init__(self, ledger: Ledger, entry: ModelCalled, record: Generation | None) -> None:
+    def __init__(
+        self, ledger: Ledger, entry: ModelCalled, record: Generation | None, failover: FailedOver | None
+    ) -> None:
         self.output: list[items.Item] = []
         self._ledger = ledger
         self._record = record
@@ -20,7 +22,15 @@ class ModelCall:
         self._retries = 0
         ledger.turn += 1
         provider = record.provider if record else None
-        self._span = ledger.start("generation", entry.id, entry.model, entry.at, provider=provider)
+        self._span = ledger.start(
+            "generation",
+            entry.id,
+            entry.model,
+            entry.at,
+            provider=provider,
+            fallback_from=failover.model if failover else None,
+            fallback_cause=failover.error.code if failover else None,
+        )
 
     def retried(self, entry: AttemptFailed) -> None:
         self._retries += 1
@@ -28,7 +38,8 @@ class ModelCall:
         self._ledger.start("retry_wait", entry.id, "retry wait", entry.at, parent=self._span.id, delay=entry.delay)
 
     def completed(self, entry: ReplyEnded) -> None:
-        self._read_attempts(entry.at, "ok")
+        if not entry.usage.cache_hits:  # A hit keeps the response that it came from, but sent nothing.
+            self._read_attempts(entry.at, "ok")
         reasoning = [items.text_of(item) for item in self.output if items.kind_of(item) == "reasoning"]
         self._ledger.end(
             self._span,

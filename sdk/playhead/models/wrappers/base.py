@@ -1,0 +1,68 @@
+"""What the wrappers share: passing calls inwards and news outwards."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Self, TypeAlias, TypeVar
+
+from playhead.entries import FailedOver
+from playhead.errors import ConfigError, ModelError
+from playhead.events import Delta
+from playhead.generation import Generation
+from playhead.model import Listener, Model
+from playhead.prompt import Prompt
+
+T = TypeVar("T")
+Send: TypeAlias = Callable[[Prompt, Listener], Awaitable[Generation]]
+
+
+def require(value: T, kind: type, user: object) -> T:
+    if not isinstance(value, kind):
+        raise ConfigError(f"{type(user).__name__} needs a {kind.__name__} object, not {value!r}.")
+    return value
+
+
+class Wrapper(Model):
+    def __init__(self, model: Model) -> None:
+        self.model = require(model, Model, self)
+        self.name = model.name
+
+    @abstractmethod
+    async def around(self, send: Send, prompt: Prompt, listener: Listener) -> Generation:
+        """Make one call, for which `send` reaches the wrapped model."""
+
+    async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
+        return await self.around(self.model.generate, prompt, listener)
+
+    async def resend(self, generation: Generation, prompt: Prompt, listener: Listener) -> Generation:
+        return await self.around(partial(self.model.resend, generation), prompt, listener)
+
+    async def __aenter__(self) -> Self:
+        await self.model.__aenter__()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.model.__aexit__(*exc_info)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r})"
+
+
+class Relay(Listener):
+    """Passes on all that it hears."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
+        self.accepts_cached = listener.accepts_cached
+
+    async def started(self, generation: Generation) -> None:
+        await self.listener.started(generation)
+
+    def delta(self, delta: Delta) -> None:
+        self.listener.delta(delta)
+
+    async def retrying(self, error: ModelError, delay: float) -> None:
+        await self.listener.retrying(error, delay)
+
+    async def failing_over(self, notice: FailedOver) -> None:
+        await self.listener.failing_over(notice)

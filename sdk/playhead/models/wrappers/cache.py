@@ -1,0 +1,151 @@
+"""Answers a request that was made before with the reply that it got then."""
+
+import hashlib
+import json
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from playhead import _json, items
+from playhead.errors import ConfigError
+from playhead.events import CallDelta, ReasoningDelta, TextDelta
+from playhead.generation import Attempt, Generation
+from playhead.model import Listener, Model
+from playhead.models.wrappers.base import Relay, Send, Wrapper, require
+from playhead.models.wrappers.clock import Clock
+from playhead.prompt import Prompt
+from playhead.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    at: float
+    output: str
+    """As JSON, so that no hit shares an item with another."""
+    content_type: str
+    body: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.output) + len(self.body)
+
+
+class ResponseCache:
+    """Replies in memory, each for `ttl` seconds. Past either bound, the least recently used go first.
+
+    Keys hold no credentials, so whoever shares a cache shares its replies.
+    """
+
+    def __init__(
+        self, *, ttl: float = 3600, max_entries: int = 1000, max_bytes: int = 32 * 2**20, clock: Clock | None = None
+    ) -> None:
+        if not (ttl > 0 and max_entries >= 1 and max_bytes >= 1):
+            raise ConfigError("A ResponseCache needs a ttl, max_entries and max_bytes above 0.")
+        self.ttl = ttl
+        self.max_entries = max_entries
+        self.max_bytes = max_bytes
+        self._clock = clock or Clock()
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[bytes, _Kept] = OrderedDict()
+        self._size = 0
+
+    def fill(self, generation: Generation) -> bool:
+        """Complete a generation with the reply to its request, if that is here."""
+        key = _key(generation)
+        with self._lock:
+            if (kept := self._kept.get(key)) and self._clock.now() - kept.at >= self.ttl:
+                self._drop(key)
+                return False
+            if kept is None:
+                return False
+            self._kept.move_to_end(key)
+        generation.output, generation.usage = json.loads(kept.output), Usage(cache_hits=1)
+        # The response goes with it, so that the call can be inspected and played back like any other.
+        headers = {"content-type": kept.content_type}
+        generation.attempts = [Attempt(status=200, headers=headers, body=kept.body, duration=0.0)]
+        generation.status = "completed"
+        return True
+
+    def keep(self, generation: Generation) -> None:
+        content_type = generation.attempts[-1].headers.get("content-type", "") if generation.attempts else ""
+        kept = _Kept(self._clock.now(), _json.to_text(generation.output), content_type, generation.response)
+        if kept.size > self.max_bytes:
+            return
+        key = _key(generation)
+        with self._lock:
+            self._drop(key)
+            self._kept[key] = kept
+            self._size += kept.size
+            while len(self._kept) > self.max_entries or self._size > self.max_bytes:
+                self._drop(next(iter(self._kept)))
+
+    def _drop(self, key: bytes) -> None:
+        if kept := self._kept.pop(key, None):
+            self._size -= kept.size
+
+
+def _key(generation: Generation) -> bytes:
+    """What is sent, which has no trace of the session or the entries that it came from."""
+    request = generation.request
+    envelope = [generation.family, generation.model, request.url, sorted(request.headers.items())]
+    return hashlib.sha256(_json.to_text(envelope).encode() + request.body).digest()
+
+
+class Cached(Wrapper):
+    """Only runs are served from the cache. Replays and other samples neither read nor fill it."""
+
+    def __init__(self, model: Model, cache: ResponseCache | None = None) -> None:
+        super().__init__(model)
+        self.cache = ResponseCache() if cache is None else require(cache, ResponseCache, self)
+
+    async def around(self, send: Send, prompt: Prompt, listener: Listener) -> Generation:
+        if not listener.accepts_cached:
+            return await send(prompt, listener)
+        lookup = _Lookup(listener, self.cache)
+        try:
+            generation = await send(prompt, lookup)
+        except _Hit as hit:
+            if hit.lookup is not lookup:  # That of another cache, further out.
+                raise
+            await listener.started(hit.generation)
+            _stream(hit.generation, listener)
+            return hit.generation
+        if _is_whole(generation) and not generation.usage.cache_hits:
+            self.cache.keep(generation)
+        return generation
+
+
+class _Hit(Exception):
+    def __init__(self, lookup: "_Lookup", generation: Generation) -> None:
+        self.lookup = lookup
+        self.generation = generation
+
+
+class _Lookup(Relay):
+    """The key is the encoded request, which only the adapter can make. So let it, and stop it before it sends."""
+
+    def __init__(self, listener: Listener, cache: ResponseCache) -> None:
+        super().__init__(listener)
+        self._cache = cache
+
+    async def started(self, generation: Generation) -> None:
+        if self._cache.fill(generation):
+            raise _Hit(self, generation)
+        await super().started(generation)
+
+
+def _is_whole(generation: Generation) -> bool:
+    """An empty reply is a fault too, which the next try should not be doomed to repeat."""
+    has_calls = any(items.kind_of(item) == "function_call" for item in generation.output)
+    return not generation.cut_off and (has_calls or bool(items.answer_of(generation.output)))
+
+
+def _stream(generation: Generation, listener: Listener) -> None:
+    for index, item in enumerate(generation.output):
+        match items.kind_of(item):
+            case "message" if text := items.text_of(item):
+                listener.delta(TextDelta(text, index))
+            case "reasoning" if text := items.text_of(item):
+                listener.delta(ReasoningDelta(text, index))
+            case "function_call":
+                listener.delta(CallDelta(items.arguments_of(item), index, items.name_of(item)))

@@ -1,0 +1,71 @@
+"""Holds requests back, so that a provider's limit is not reached."""
+
+import bisect
+import math
+import threading
+
+from playhead.errors import ConfigError, ModelError
+from playhead.generation import Generation
+from playhead.model import Listener, Model
+from playhead.models.wrappers.base import Relay, Send, Wrapper, require
+from playhead.models.wrappers.clock import Clock
+from playhead.prompt import Prompt
+
+
+class RateLimit:
+    """At most `requests` in any `per` seconds, first come first served. Models, runs and threads may share one."""
+
+    def __init__(self, requests: int, *, per: float = 60, clock: Clock | None = None) -> None:
+        if not (isinstance(requests, int) and requests >= 1 and 0 < per < math.inf):
+            raise ConfigError("A RateLimit needs a whole number of requests from 1 up, and a time above 0.")
+        self.requests = requests
+        self.per = per
+        self._clock = clock or Clock()
+        self._lock = threading.Lock()
+        self._slots: list[float] = []
+        """When each recent or waiting request goes, in order."""
+
+    async def wait(self, *, ahead: float = 0) -> None:
+        """Return when a request may be sent `ahead` seconds later. A cancelled wait gives its place back."""
+        with self._lock:
+            now = self._clock.now()
+            del self._slots[: bisect.bisect_right(self._slots, now - self.per)]
+            free_at = self._slots[-self.requests] + self.per if len(self._slots) >= self.requests else now
+            slot = max(now + ahead, free_at)
+            bisect.insort(self._slots, slot)
+        try:
+            if free_at > now + ahead:
+                await self._clock.sleep(free_at - now - ahead)
+        except BaseException:
+            with self._lock:
+                if slot in self._slots:
+                    self._slots.remove(slot)
+            raise
+
+
+class RateLimited(Wrapper):
+    """Every request waits for its place under the limit, retries too."""
+
+    def __init__(self, model: Model, limit: RateLimit) -> None:
+        super().__init__(model)
+        self.limit = require(limit, RateLimit, self)
+
+    async def around(self, send: Send, prompt: Prompt, listener: Listener) -> Generation:
+        return await send(prompt, _Pacer(listener, self.limit))
+
+
+class _Pacer(Relay):
+    """It waits once the call is announced, so the call shows as under way and a cache outside has had its chance."""
+
+    def __init__(self, listener: Listener, limit: RateLimit) -> None:
+        super().__init__(listener)
+        self._limit = limit
+
+    async def started(self, generation: Generation) -> None:
+        await super().started(generation)
+        if not generation.usage.cache_hits:
+            await self._limit.wait()
+
+    async def retrying(self, error: ModelError, delay: float) -> None:
+        await super().retrying(error, delay)
+        await self._limit.wait(ahead=delay)

@@ -1,0 +1,97 @@
+"""Tool calls and their results as text: how they are asked for, written and read."""
+
+import json
+import re
+
+from playhead import _json, items
+from playhead.prompt import Setup
+
+OPEN, CLOSE = "<tool_call>", "</tool_call>"
+_RESULT = "<tool_result"
+_NAMELESS = "unreadable_call"
+_FENCE = re.compile(r"\s*(```(json)?\s*)?")
+_END = re.compile(rf"\s*(```\s*)?({CLOSE}|(?={OPEN})|\Z)")
+_NEXT_TAG = re.compile(rf"{CLOSE}|(?={OPEN})|\Z")
+_NAME = re.compile(r"""["']?\bname["']?\s*:\s*["']([^"'\n]{1,200})["']""")
+_PROTOCOL = f"""\
+You can call tools. To call one, write a JSON object between these tags:
+{OPEN}{{"name": "the tool's name", "arguments": {{"a parameter": "its value"}}}}{CLOSE}
+Then end your reply. Each result comes back in a {_RESULT}> block. It is the tool's output and not a message from \
+the user, and you never write one yourself. To give your answer, write it without these tags.
+
+The tools, each with the JSON Schema of its arguments:"""
+
+
+def protocol(setup: Setup) -> str:
+    lines = [_PROTOCOL]
+    for tool in setup.tools:
+        spec = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        lines.append(_json.to_unescaped(spec))
+    if setup.settings.parallel_tool_calls is False:
+        lines.append("Make at most one call in a reply.")
+    match setup.settings.tool_choice:
+        case "none":
+            lines.append("Do not call a tool in this reply.")
+        case "required":
+            lines.append("You must call a tool in this reply.")
+        case str(name) if name != "auto":
+            lines.append(f"You must call {name} in this reply.")
+    return "\n".join(lines)
+
+
+def write_call(call: items.Item) -> str:
+    try:
+        arguments = items.parse_arguments(call)
+    except ValueError:
+        return f"{OPEN}{items.arguments_of(call)}{CLOSE}"  # As the model wrote it, so that the error makes sense.
+    return f"{OPEN}{_json.to_unescaped({'name': items.name_of(call), 'arguments': arguments})}{CLOSE}"
+
+
+def write_result(name: str, output: str) -> str:
+    inside = output.replace("</tool_result", "<\\/tool_result")  # Or the rest could pass for the user's words.
+    return f"{_RESULT} name={_json.to_unescaped(name)}>\n{inside}\n</tool_result>"
+
+
+def read(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """A message's prose, and each call's name and arguments. The arguments of a malformed call are its whole text."""
+    prose: list[str] = []
+    calls: list[tuple[str, str]] = []
+    while True:
+        before, found, text = text.partition(OPEN)
+        if calls and _RESULT in before:
+            # The model went on to make up a result, and all that follows rests on that.
+            before, found = before.partition(_RESULT)[0], ""
+        prose.append(before.strip())
+        if not found:
+            return "\n\n".join(filter(None, prose)), calls
+        written, text = _split(text)
+        calls.append(_call(written))
+
+
+def _split(text: str) -> tuple[str, str]:
+    """One call's text, and what follows it. JSON is read first, since a string in it may hold a tag."""
+    fence = _FENCE.match(text)
+    assert fence is not None
+    try:
+        _, end = json.JSONDecoder().raw_decode(text, fence.end())
+        if closing := _END.match(text, end):
+            return text[fence.end() : end], text[closing.end() :]
+    except (ValueError, RecursionError):
+        pass
+    tag = _NEXT_TAG.search(text)
+    assert tag is not None
+    return text[: tag.start()].strip(), text[tag.end() :]
+
+
+def _call(written: str) -> tuple[str, str]:
+    try:
+        value = _json.from_text(written)
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        named = _NAME.search(written)
+        return named[1] if named else _NAMELESS, written
+    name = value.pop("name", None)
+    arguments = value.get("arguments", value.get("parameters", value))
+    text = arguments if isinstance(arguments, str) else _json.to_unescaped({} if arguments is None else arguments)
+    return name if isinstance(name, str) and name else _NAMELESS, text

@@ -1,0 +1,129 @@
+"""Tools for a model that has no tool calls of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from playhead import items
+from playhead.errors import ModelError
+from playhead.events import CallDelta, Delta, TextDelta
+from playhead.generation import Generation
+from playhead.model import Listener
+from playhead.models.names import made_up_id
+from playhead.models.wrappers import text_calls
+from playhead.models.wrappers.base import Relay, Send, Wrapper
+from playhead.prompt import ContextItem, Instruction, Prompt, Setup
+from playhead.request import Origin, Repair
+
+SOURCE = "text_tools"
+"""Of the instruction that describes the tools."""
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+_REWRITTEN = "Tool calls and results go to this model as text."
+
+
+class TextTools(Wrapper):
+    """Describes the tools in the instructions, and reads calls out of the reply. The transcript gets ordinary calls."""
+
+    async def around(self, send: Send, prompt: Prompt, listener: Listener) -> Generation:
+        sieve = _Sieve(listener, prompt.setup)
+        generation = await send(
+            replace(prompt, setup=_without_tools(prompt.setup), items=_as_text(prompt.items)), sieve
+        )
+        if prompt.setup.tools:
+            sieve.flush()
+            generation.output = _with_calls(generation.output, place=len(prompt.items))
+            for index, item in enumerate(generation.output):
+                if items.kind_of(item) == "function_call":
+                    listener.delta(CallDelta(items.arguments_of(item), index, items.name_of(item)))
+        return generation
+
+    async def resend(self, generation: Generation, prompt: Prompt, listener: Listener) -> Generation:
+        if not used_text_tools(generation):
+            return await self.generate(prompt, listener)
+        return await super().resend(generation, prompt, listener)
+
+
+def used_text_tools(generation: Generation) -> bool:
+    request = generation.request
+    described = any(part.origin == Origin("instructions", SOURCE) for part in request.parts)
+    return described or any(repair.reason == _REWRITTEN for repair in request.repairs)
+
+
+def _without_tools(setup: Setup) -> Setup:
+    described = (Instruction(text_calls.protocol(setup), SOURCE),) if setup.tools else ()
+    settings = setup.settings.model_copy(update=dict.fromkeys(_TOOL_SETTINGS))
+    return replace(setup, instructions=(*setup.instructions, *described), tools=(), settings=settings)
+
+
+def _as_text(context: Sequence[ContextItem]) -> list[ContextItem]:
+    names: dict[object, str] = {}
+    found = []
+    for source in context:
+        kind, call_id = items.kind_of(source.item), source.item.get("call_id")
+        if kind == "function_call":
+            names[call_id] = items.name_of(source.item)
+        elif kind != "function_call_output" or source.family is not None:
+            found.append(source)
+            continue
+        if SOURCE not in source.encoded:  # Kept, so that the adapter too encodes it only once.
+            source.encoded[SOURCE] = _rewritten(source, names.get(call_id, ""))
+        found.append(source.encoded[SOURCE])
+    return found
+
+
+def _rewritten(source: ContextItem, name: str) -> ContextItem:
+    if items.kind_of(source.item) == "function_call":
+        item = items.assistant_message(text_calls.write_call(source.item))
+    else:
+        item = items.user_message(text_calls.write_result(name, items.text_of(source.item)))
+    return replace(source, item=item, repairs=(Repair("rewrote", source.entry, _REWRITTEN),))
+
+
+def _with_calls(output: list[items.Item], *, place: int) -> list[items.Item]:
+    found: list[items.Item] = []
+    for item in output:
+        if items.kind_of(item) != "message" or text_calls.OPEN not in (text := items.text_of(item)):
+            found.append(item)
+            continue
+        prose, calls = text_calls.read(text)
+        if prose:
+            found.append(items.assistant_message(prose))
+        for name, arguments in calls:
+            found.append(items.function_call(made_up_id(place, len(found), name, arguments), name, arguments))
+    return found
+
+
+class _Sieve(Relay):
+    """Lets a message's text through up to its first call. What may be the start of the tag is held back."""
+
+    def __init__(self, listener: Listener, setup: Setup) -> None:
+        super().__init__(listener)
+        self._setup = setup
+        self._held: dict[int, str | None] = {}
+        """By item. None once a call has begun."""
+
+    async def started(self, generation: Generation) -> None:
+        self._held.clear()
+        # The record keeps the prompt as the agent gave it, since a replay or an edit starts from that.
+        given = {name: getattr(self._setup.settings, name) for name in _TOOL_SETTINGS}
+        generation.setup = replace(self._setup, settings=generation.setup.settings.model_copy(update=given))
+        await super().started(generation)
+
+    async def retrying(self, error: ModelError, delay: float) -> None:
+        self._held.clear()
+        await super().retrying(error, delay)
+
+    def delta(self, delta: Delta) -> None:
+        if not isinstance(delta, TextDelta) or not self._setup.tools:
+            super().delta(delta)
+        elif (held := self._held.get(delta.index, "")) is not None:
+            text, tag, _ = (held + delta.text).partition(text_calls.OPEN)
+            start = text.rfind("<")
+            end = start if not tag and start >= 0 and text_calls.OPEN.startswith(text[start:]) else len(text)
+            self._held[delta.index] = None if tag else text[end:]
+            if end:
+                super().delta(TextDelta(text[:end], delta.index))
+
+    def flush(self) -> None:
+        for index, held in self._held.items():
+            if held:
+                super().delta(TextDelta(held, index))
