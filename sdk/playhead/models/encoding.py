@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, ClassVar
 
 from playhead import _json, items
@@ -15,11 +16,9 @@ from playhead.prompt import ContextItem, Prompt, ToolSpec
 from playhead.request import Origin, Part, Repair
 
 FROM_TRANSCRIPT = "the conversation is sent whole with every request"
-_SURROGATES = re.compile("[\ud800-\udfff]")
-_FILLERS = {
-    "start": ContextItem("", items.user_message(".")),
-    "end": ContextItem("", items.user_message("Continue.")),
-}
+SURROGATES = re.compile("[\ud800-\udfff]")
+_OPENER = ContextItem("", items.user_message("."))
+_GO_ON = ContextItem("", items.user_message("Continue."))
 
 
 @dataclass(slots=True)
@@ -87,6 +86,10 @@ class Encoder(ABC):
         """A tool's part with `name`, `description` and `parameters` at its top."""
         return tool
 
+    def schema(self, parameters: object) -> dict[str, Any]:
+        """A tool's parameters as this provider takes them. Raises ValueError, saying why, if it cannot."""
+        return schemas.usable(parameters)
+
     def note(self, reason: str) -> None:
         self._notes.append(reason)
 
@@ -95,9 +98,9 @@ class Encoder(ABC):
         if self.takes_surrogates or b"\\ud" not in data:
             return data
         text = _json.to_unescaped(value)
-        if _SURROGATES.search(text):
+        if SURROGATES.search(text):
             self.note("It had half of a surrogate pair, which the API refuses. That is sent as U+FFFD.")
-        return _SURROGATES.sub("\ufffd", text).encode()
+        return SURROGATES.sub("\ufffd", text).encode()
 
     def refuse(self, setting: str, why: str) -> ConfigError:
         return ConfigError(f"{self.vendor} cannot honour the setting {setting}: {why}.")
@@ -122,7 +125,7 @@ class Encoder(ABC):
         for spec in self.prompt.setup.tools:
             try:
                 tools.append(
-                    (spec.name, ToolSpec(wire_name(spec.name), spec.description, schemas.usable(spec.parameters)))
+                    (spec.name, ToolSpec(wire_name(spec.name), spec.description, self.schema(spec.parameters)))
                 )
             except ValueError as error:
                 self.repairs.append(Repair("dropped", "", f"The tool {spec.name!r} is off, since {error}."))
@@ -156,9 +159,7 @@ class Encoder(ABC):
                 place.call, first_call = calls.get(source.item.get("call_id", "")), True
             found.append(self._encoded(source, place))
         blocks = self._without_lone_reasoning(found)
-        if self.user_first_and_last:
-            self._add_fillers(blocks)
-        return blocks
+        return self._with_fillers(blocks) if self.user_first_and_last else blocks
 
     def joined(self, blocks: list[Block], opening: bytes, before: str = "") -> list[Part]:
         parts = [Part(opening)] if opening else []
@@ -194,16 +195,26 @@ class Encoder(ABC):
         self.repairs += reversed(repairs)
         return blocks[::-1]
 
-    def _add_fillers(self, blocks: list[Block]) -> None:
-        for end, position in (("start", 0), ("end", -1)):
-            if not blocks or blocks[position].source.family is not None:
-                filler = _FILLERS[end]
-                written = self.block(filler.item, Place())
-                assert written is not None
-                blocks.insert(len(blocks) if position else 0, Block(*written, filler))
-                self.repairs.append(
-                    Repair("added", "", f"A conversation must {end} with a user's message, so it got one.")
-                )
+    def _with_fillers(self, blocks: list[Block]) -> list[Block]:
+        filled: list[Block] = []
+        if not blocks or blocks[0].source.family is not None:
+            filled.append(self._filler(_OPENER, "A conversation must start with a user's message, so it got one."))
+        for block, following in zip_longest(blocks, blocks[1:]):
+            filled.append(block)
+            if block.source.family is None:
+                continue
+            if following is None:
+                filled.append(self._filler(_GO_ON, "A conversation must end with a user's message, so it got one."))
+            elif following.source.family is not None and following.source.generation != block.source.generation:
+                # The second reply answered this very filler. Without it the two would be sent as one.
+                filled.append(self._filler(_GO_ON, "Two replies need a user's message between them, so they got one."))
+        return filled
+
+    def _filler(self, source: ContextItem, reason: str) -> Block:
+        written = self.block(source.item, Place())
+        assert written is not None
+        self.repairs.append(Repair("added", "", reason))
+        return Block(*written, source)
 
     def _keep_notes(self, action: str, entry: str) -> None:
         self.repairs += [Repair(action, entry, note) for note in self._notes]

@@ -8,10 +8,14 @@ _OPENING = re.compile(r'(?:\]\},)?\{"role":"(\w+)","\w+":\[|,')
 
 
 def glue(before: str, after: str, pieces: str) -> bytes:
-    """Slots are roles. All that a role says in a row goes into one turn, so results stay together and come first."""
+    """All of a slot in a row goes into one turn, so results stay together and come first.
+
+    A slot is a role, with a word after it if some of that role's pieces need a turn to themselves.
+    """
     if before == after:
         return b"," if after else b""
-    opening = f'{"," if before else ""}{{"role":"{after}","{pieces}":[' if after else ""
+    role = after.partition(" ")[0]
+    opening = f'{"," if before else ""}{{"role":"{role}","{pieces}":[' if after else ""
     return (("]}" if before else "") + opening).encode()
 
 

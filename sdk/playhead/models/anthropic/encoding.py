@@ -1,19 +1,21 @@
 """Writes a prompt as a Messages request."""
 
-from itertools import takewhile
+import re
+from itertools import groupby, takewhile
 from typing import Any
 
 from playhead import _json, items
 from playhead.items import Item
 from playhead.models import turns
 from playhead.models.anthropic.decoding import to_item
-from playhead.models.encoding import FROM_TRANSCRIPT, Block, Encoder, Place, own_settings, present
+from playhead.models.encoding import FROM_TRANSCRIPT, SURROGATES, Block, Encoder, Place, own_settings, present
 from playhead.models.names import wire_name
 from playhead.request import Origin, Part, Repair
 
 DEFAULT_MAX_TOKENS = 8192
 """The API has no default of its own, and refuses a request without a limit."""
 _LEAST_BUDGET = 1024
+_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 class MessagesEncoder(Encoder):
@@ -29,7 +31,7 @@ class MessagesEncoder(Encoder):
     }
 
     def parts(self) -> list[Part]:
-        blocks = self.blocks()
+        blocks = self._without_late_thinking(self.blocks())
         tools = {
             name: {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
             for name, spec in self.usable_tools()
@@ -45,6 +47,25 @@ class MessagesEncoder(Encoder):
             *self.joined(blocks, b',"messages":['),
             self.settings_part({**self._settings(blocks), "tool_choice": choice, "stream": True}),
         ]
+
+    def schema(self, parameters: object) -> dict[str, Any]:
+        schema = super().schema(parameters)
+        if odd := [name for name in schema["properties"] if not _PROPERTY.fullmatch(name)]:
+            raise ValueError(f"the API refuses a parameter called {odd[0]!r}")
+        return schema
+
+    def _without_late_thinking(self, blocks: list[Block]) -> list[Block]:
+        kept: list[Block] = []
+        for _, turn in groupby(blocks, lambda block: block.slot):
+            first, *rest = turn
+            kept.append(first)
+            for block in rest:
+                if _is_thinking(block) and not _is_thinking(first):
+                    reason = "The API refuses thinking in a reply that does not start with thinking."
+                    self.repairs.append(Repair("dropped", block.source.entry, reason))
+                else:
+                    kept.append(block)
+        return kept
 
     def _past_tools(self, blocks: list[Block]) -> dict[str, Any]:
         called = (block.source.item for block in blocks if block.source.item.get("type") == "function_call")
@@ -127,6 +148,9 @@ class MessagesEncoder(Encoder):
             case "reasoning" if not item.get("encrypted_content"):
                 self.note("The API takes thinking back only with its signature, and this came without.")
                 return None
+            case "reasoning" if SURROGATES.search(text):
+                self.note("It has half of a surrogate pair, which the API refuses, and signed text cannot be changed.")
+                return None
             case "reasoning" if item.get("redacted"):
                 piece = {"type": "redacted_thinking", "data": item["encrypted_content"]}
             case "reasoning":
@@ -151,7 +175,11 @@ class MessagesEncoder(Encoder):
         return {("parameters" if name == "input_schema" else name): value for name, value in tool.items()}
 
 
+def _is_thinking(block: Block) -> bool:
+    return block.source.item.get("type") == "reasoning"
+
+
 def _in_a_turn_without_thinking(blocks: list[Block]) -> bool:
     """Whether the request answers tool calls, and the reply that made the first of them has no thinking."""
     steps = list(takewhile(lambda block: block.source.item.get("role") != "user", reversed(blocks)))
-    return bool(steps) and steps[-1].source.item.get("type") != "reasoning"
+    return bool(steps) and not _is_thinking(steps[-1])

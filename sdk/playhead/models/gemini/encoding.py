@@ -87,7 +87,8 @@ class GeminiEncoder(Encoder):
             case "function_call_output":
                 call = place.call.item if place.call else {}
                 response = {**self._id(call), "name": wire_name(items.name_of(call)), "response": {"output": text}}
-                role, piece = "user", {"functionResponse": response}
+                # A turn that holds both results and text is refused, as if the model had spoken last.
+                role, piece = "user results", {"functionResponse": response}
             case "reasoning" if not signature:
                 self.note("This is a summary of the model's thoughts. The thoughts themselves return in a signature.")
                 return None

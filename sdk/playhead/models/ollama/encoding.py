@@ -38,14 +38,13 @@ class ChatEncoder(Encoder):
             raise self.refuse("tool_choice", "it cannot make a model call a tool")
         if settings.parallel_tool_calls is False:
             raise self.refuse("parallel_tool_calls", "parallel calls cannot be turned off")
-        # It reads a schema into fixed fields, among which $ref is not, so the model would never see what that names.
         tools = {
             name: {
                 "type": "function",
                 "function": {
                     "name": spec.name,
                     "description": spec.description,
-                    "parameters": schemas.without_refs(spec.parameters),
+                    "parameters": spec.parameters,
                 },
             }
             for name, spec in ([] if settings.tool_choice == "none" else self.usable_tools())
@@ -60,6 +59,10 @@ class ChatEncoder(Encoder):
             ),
             self.settings_part(self._settings()),
         ]
+
+    def schema(self, parameters: object) -> dict[str, Any]:
+        # It reads a schema into fixed fields, among which $ref is not, so the model would never see what that names.
+        return _with_objects_only(schemas.without_refs(super().schema(parameters)))
 
     def _settings(self) -> dict[str, Any]:
         settings = self.settings
@@ -132,6 +135,20 @@ class ChatEncoder(Encoder):
     @staticmethod
     def read_tool(tool: dict[str, Any]) -> dict[str, Any]:
         return dict(tool["function"])
+
+
+def _with_objects_only(schema: object) -> dict[str, Any]:
+    """JSON Schema allows `true` for "anything", where Ollama refuses the whole request."""
+    if not isinstance(schema, dict):
+        return {}
+    written = dict(schema)
+    if isinstance(properties := schema.get("properties"), dict):
+        written["properties"] = {
+            name: _with_objects_only(rule) for name, rule in properties.items() if rule is not False
+        }
+    if isinstance(choices := schema.get("anyOf"), list):
+        written["anyOf"] = [_with_objects_only(rule) for rule in choices if rule is not False]
+    return written
 
 
 def _in_field_order(blocks: list[Block]) -> list[Block]:
