@@ -110,7 +110,7 @@ def says(*pieces: str | Gate) -> Reply:
 
 
 def thinks(*pieces: str | Gate) -> Reply:
-    """Reasoning, with encrypted content that the server checks when it comes back."""
+    """Reasoning, signed or encrypted as the protocol has it. The server checks that when it comes back."""
     return Reply((Thought(_words(pieces)),))
 
 
@@ -143,7 +143,11 @@ def fails(
     code: str | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Reply:
-    """An HTTP error in the provider's format, in place of a reply."""
+    """An HTTP error in the provider's format, in place of a reply.
+
+    `code` is OpenAI's. For a fault that another provider reports in words of its own, such as
+    "context_length_exceeded", that protocol sends its own status and message.
+    """
     return Reply((Refusal(status, message, code, headers or {}),))
 
 

@@ -1,23 +1,17 @@
 """Writes a scripted reply in the wire format of the Responses API."""
 
-import hashlib
 import itertools
 import json
 import time
-import uuid
 from collections.abc import Generator, Iterator
 from typing import Any, TypeAlias
 
 from playhead.items import Item
 from playhead.testing.replies import Call, Counts, Drop, Gate, Refusal, Reply, StreamError, Text, Thought
-from playhead.usage import Usage
+from playhead.testing.signatures import seal as seal
+from playhead.testing.writing import counts_of, joined, named_event, new_id
 
 _Events: TypeAlias = Generator[dict[str, Any] | Gate, None, Item]
-
-
-def seal(summary: str) -> str:
-    """Stands in for encryption: altered reasoning no longer matches it."""
-    return "sealed-" + hashlib.sha256(summary.encode(errors="surrogatepass")).hexdigest()
 
 
 def error_body(refusal: Refusal) -> bytes:
@@ -31,17 +25,15 @@ def stream(reply: Reply, *, model: str, request_size: int) -> Iterator[bytes | G
     numbers = itertools.count()
     for event in _events(reply, model, request_size):
         if isinstance(event, dict):
-            data = json.dumps({**event, "sequence_number": next(numbers)}, separators=(",", ":"))
-            yield f"event: {event['type']}\ndata: {data}\n\n".encode()
+            yield named_event({**event, "sequence_number": next(numbers)})
         else:
             yield event
 
 
 def _events(reply: Reply, model: str, request_size: int) -> Iterator[dict[str, Any] | Gate | Drop]:
-    response = {"id": _id("resp"), "object": "response", "created_at": int(time.time()), "model": model}
+    response = {"id": new_id("resp"), "object": "response", "created_at": int(time.time()), "model": model}
     yield {"type": "response.created", "response": {**response, "status": "in_progress", "output": []}}
     output: list[Item] = []
-    counts = None
     for step in reply.steps:
         match step:
             case Text():
@@ -51,7 +43,7 @@ def _events(reply: Reply, model: str, request_size: int) -> Iterator[dict[str, A
             case Call():
                 output.append((yield from _call(step, len(output))))
             case Counts():
-                counts = step
+                pass
             case StreamError():
                 yield {"type": "error", "code": step.code, "message": step.message, "param": None}
                 return
@@ -60,15 +52,7 @@ def _events(reply: Reply, model: str, request_size: int) -> Iterator[dict[str, A
                 return
             case _:
                 raise ValueError("fails() and raw() are whole responses, and cannot be joined to other steps.")
-    # Unless the script gives counts, they are a rough four bytes to the token.
-    estimate = Usage(input_tokens=request_size // 4, output_tokens=sum(map(_size, reply.steps)) // 4 + 1)
-    yield _closing({**response, "output": output}, counts or Counts(estimate, None))
-
-
-def _size(step: object) -> int:
-    if isinstance(step, Text | Thought):
-        return len(_joined(step))
-    return len(step.name + step.arguments) if isinstance(step, Call) else 0
+    yield _closing({**response, "output": output}, counts_of(reply, request_size))
 
 
 def _closing(response: dict[str, Any], counts: Counts) -> dict[str, Any]:
@@ -91,9 +75,9 @@ def _closing(response: dict[str, Any], counts: Counts) -> dict[str, Any]:
 
 
 def _message(step: Text, index: int) -> _Events:
-    item = {"id": _id("msg"), "type": "message", "role": "assistant", "status": "in_progress", "content": []}
+    item = {"id": new_id("msg"), "type": "message", "role": "assistant", "status": "in_progress", "content": []}
     where = {"item_id": item["id"], "output_index": index, "content_index": 0}
-    part = {"type": "output_text", "text": _joined(step), "annotations": []}
+    part = {"type": "output_text", "text": joined(step), "annotations": []}
     yield {"type": "response.output_item.added", "output_index": index, "item": item}
     yield {"type": "response.content_part.added", **where, "part": {**part, "text": ""}}
     yield from _deltas(step, {"type": "response.output_text.delta", **where})
@@ -103,9 +87,9 @@ def _message(step: Text, index: int) -> _Events:
 
 
 def _reasoning(step: Thought, index: int) -> _Events:
-    item = {"id": _id("rs"), "type": "reasoning", "summary": []}
+    item = {"id": new_id("rs"), "type": "reasoning", "summary": []}
     where = {"item_id": item["id"], "output_index": index, "summary_index": 0}
-    part = {"type": "summary_text", "text": _joined(step)}
+    part = {"type": "summary_text", "text": joined(step)}
     yield {"type": "response.output_item.added", "output_index": index, "item": item}
     yield {"type": "response.reasoning_summary_part.added", **where, "part": {**part, "text": ""}}
     yield from _deltas(step, {"type": "response.reasoning_summary_text.delta", **where})
@@ -114,8 +98,8 @@ def _reasoning(step: Thought, index: int) -> _Events:
 
 
 def _call(step: Call, index: int) -> _Events:
-    call_id = _id("call") if step.call_id is None else step.call_id
-    item = {"id": _id("fc"), "type": "function_call", "call_id": call_id, "name": step.name}
+    call_id = new_id("call") if step.call_id is None else step.call_id
+    item = {"id": new_id("fc"), "type": "function_call", "call_id": call_id, "name": step.name}
     where = {"item_id": item["id"], "output_index": index}
     yield {"type": "response.output_item.added", "output_index": index, "item": {**item, "arguments": ""}}
     yield {"type": "response.function_call_arguments.delta", **where, "delta": step.arguments}
@@ -131,11 +115,3 @@ def _done(item: Item, index: int) -> _Events:
 def _deltas(step: Text | Thought, event: dict[str, Any]) -> Iterator[dict[str, Any] | Gate]:
     for piece in step.pieces:
         yield piece if isinstance(piece, Gate) else {**event, "delta": piece}
-
-
-def _joined(step: Text | Thought) -> str:
-    return "".join(piece for piece in step.pieces if isinstance(piece, str))
-
-
-def _id(prefix: str) -> str:
-    return f"{prefix}_{uuid.uuid4().hex[:24]}"

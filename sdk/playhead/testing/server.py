@@ -1,44 +1,21 @@
 import contextlib
-import json
 import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self, Unpack
 
-from playhead import items
-from playhead.models import OpenAI, Retry
-from playhead.models.http import HttpOptions
-from playhead.testing import responses, strict
+from playhead.models import Retry
+from playhead.models.http import HttpModel, HttpOptions
+from playhead.testing.dialects import DIALECTS, Provider, dialect_of
+from playhead.testing.received import ReceivedRequest as ReceivedRequest
 from playhead.testing.replies import Drop, Gate, Raw, Refusal, Reply, fails
-
-
-@dataclass(frozen=True)
-class ReceivedRequest:
-    path: str
-    headers: dict[str, str]
-    body: bytes
-
-    @cached_property
-    def json(self) -> Any:
-        return json.loads(self.body)
-
-    @property
-    def items(self) -> list[items.Item]:
-        history = self.json["input"]
-        return [items.user_message(history)] if isinstance(history, str) else list(history)
-
-    @property
-    def text(self) -> str:
-        """The instructions, messages and tool results, for `"..." in request.text`."""
-        return "\n".join([self.json.get("instructions") or "", *map(items.text_of, self.items)])
+from playhead.testing.writing import encoded
 
 
 class ScriptedServer:
-    """Speaks the Responses API on loopback, and answers each request with the next reply of its script.
+    """Speaks every provider's protocol on loopback, and answers each request with the next reply of its script.
 
     Leaving the `with` block fails if a request was invalid or had no reply, or a reply was never asked for.
 
@@ -66,16 +43,25 @@ class ScriptedServer:
         self._http: _HttpServer | None = None
 
     @property
-    def url(self) -> str:
-        """The base URL to give a client."""
+    def origin(self) -> str:
+        """The base URL for a client of Anthropic, Gemini or Ollama."""
         if self._http is None:
             raise RuntimeError("The server is not running. Use `with ScriptedServer() as server:`.")
-        return f"http://127.0.0.1:{self._http.server_port}/v1"
+        return f"http://127.0.0.1:{self._http.server_port}"
 
-    def model(self, name: str = "scripted", **options: Unpack[HttpOptions]) -> OpenAI:
-        """The real adapter, pointed here. It retries as usual, but without the waits."""
+    @property
+    def url(self) -> str:
+        """The base URL for a client of OpenAI."""
+        return f"{self.origin}/v1"
+
+    def model(
+        self, name: str = "scripted", *, provider: Provider = "openai", **options: Unpack[HttpOptions]
+    ) -> HttpModel:
+        """That provider's real adapter, pointed here. It retries as usual, but without the waits."""
+        if provider not in DIALECTS:
+            raise ValueError(f"There is no provider called {provider!r}. Use one of: {', '.join(DIALECTS)}.")
         options.setdefault("retry", Retry(first_delay=0))
-        return OpenAI(name, base_url=self.url, api_key=self.api_key or "", **options)
+        return DIALECTS[provider].adapter(name, self.origin, self.api_key or "", options)
 
     def script(self, *replies: Reply) -> None:
         """Add replies, one for each request to come."""
@@ -105,23 +91,25 @@ class ScriptedServer:
         if kind is None:
             self.verify()
 
-    def _refuse_key(self, headers: Mapping[str, str]) -> Reply | None:
-        if self.api_key is None or headers.get("authorization") == f"Bearer {self.api_key}":
+    def _refuse_key(self, request: ReceivedRequest) -> Reply | None:
+        given = DIALECTS[request.provider].key_in(request.path, request.headers)
+        if self.api_key is None or given == self.api_key:
             return None
-        given = headers.get("authorization", "").removeprefix("Bearer ")
         return fails(401, f"Incorrect API key provided: {given}.", code="invalid_api_key")
 
     def _reply_to(self, request: ReceivedRequest) -> Reply:
         with self._lock:
             self.requests.append(request)
             number = len(self.requests)
-        if refusal := self._refuse_key(request.headers):
+        if refusal := self._refuse_key(request):
             return refusal
+        dialect = DIALECTS[request.provider]
         try:
-            if problem := next(strict.problems(request.json), None):
+            if problem := next(dialect.problems(request.path, request.headers, request.json), None):
                 return self._complain(f"Request {number} is invalid. {problem}")
-            if self.models is not None and request.json["model"] not in self.models:
-                return fails(404, f"The model `{request.json['model']}` does not exist.", code="model_not_found")
+            if self.models is not None and request.model not in self.models:
+                return fails(404, dialect.no_model.format(request.model), code="model_not_found")
+            self._problems += [f"Request {number} is unsafe. {hazard}" for hazard in dialect.hazards(request.json)]
             with self._lock:
                 reply = self._script.popleft() if self._script else None
             if reply is None and self.respond:
@@ -168,36 +156,38 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         scripted, request = self.server.scripted, self._read()
-        if request.path.partition("?")[0] != "/v1/models":
+        dialect = DIALECTS[request.provider]
+        if not dialect.models_path.fullmatch(request.path.partition("?")[0]):
             self._answer(fails(404, f"Invalid URL (GET {request.path})"), request)
-        elif refusal := scripted._refuse_key(request.headers):
+        elif refusal := scripted._refuse_key(request):
             self._answer(refusal, request)
         else:
-            listed = [{"id": name, "object": "model"} for name in scripted.models or ["scripted"]]
-            body = json.dumps({"object": "list", "data": listed}).encode()
-            self._send(200, {"content-type": "application/json"}, [body])
+            listing = dialect.listing(scripted.models or ["scripted"])
+            self._send(200, {"content-type": "application/json"}, [encoded(listing)])
 
     def do_POST(self) -> None:
         request = self._read()
-        if request.path.partition("?")[0] != "/v1/responses":
+        if not DIALECTS[request.provider].reply_path.fullmatch(request.path.partition("?")[0]):
             self._answer(fails(404, f"Invalid URL (POST {request.path})"), request)
         else:
             self._answer(self.server.scripted._reply_to(request), request)
 
     def _read(self) -> ReceivedRequest:
         headers = {name.lower(): value for name, value in self.headers.items()}
-        return ReceivedRequest(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+        body = self.rfile.read(int(headers.get("content-length", 0)))
+        return ReceivedRequest(self.path, headers, body, dialect_of(self.path, headers))
 
     def _answer(self, reply: Reply, request: ReceivedRequest) -> None:
+        dialect = DIALECTS[request.provider]
         match reply.steps:
             case (Refusal() as refusal,):
-                headers = {"content-type": "application/json", **refusal.headers}
-                self._send(refusal.status, headers, [responses.error_body(refusal)])
+                status, body = dialect.refusal(refusal)
+                self._send(status, {"content-type": "application/json", **refusal.headers}, [body])
             case (Raw() as whole,):
                 self._send(whole.status, whole.headers, whole.pieces)
             case _:
-                pieces = responses.stream(reply, model=request.json["model"], request_size=len(request.body))
-                self._send(200, {"content-type": "text/event-stream; charset=utf-8"}, pieces)
+                pieces = dialect.stream(reply, model=request.model, request_size=len(request.body))
+                self._send(200, {"content-type": dialect.content_type}, pieces)
 
     def _send(self, status: int, headers: Mapping[str, str], pieces: Iterable[bytes | Gate | Drop]) -> None:
         self.send_response(status)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from playhead import items
-from playhead.testing.responses import seal
+from playhead.testing.signatures import is_scripted, seal
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ROLES = ("user", "assistant", "system", "developer")
@@ -33,13 +33,14 @@ def problems(body: Any) -> Iterator[str]:
 
 
 def _tool_problems(tools: list[dict[str, Any]], choice: object) -> Iterator[str]:
-    names = [str(tool.get("name", "")) for tool in tools]
-    for name, tool in zip(names, tools, strict=True):
+    functions = [tool for tool in tools if tool.get("type", "function") == "function"]
+    names = [str(tool.get("name", "")) for tool in functions]
+    for name, tool in zip(names, functions, strict=True):
         if not _NAME.fullmatch(name) or names.count(name) > 1:
             yield f"Invalid or repeated tool name {name!r}."
         if (tool.get("parameters") or {}).get("type") != "object":
             yield f"The parameters of tool {name!r} must be a schema of type 'object'."
-    if (isinstance(choice, dict) and choice.get("name") not in names) or (choice == "required" and not names):
+    if (isinstance(choice, dict) and choice.get("name") not in names) or (choice == "required" and not tools):
         yield "'tool_choice' asks for a tool that is not in 'tools'."
 
 
@@ -79,7 +80,7 @@ def _item_problems(item: items.Item, following: items.Item) -> Iterator[str]:
             sealed = item.get("encrypted_content")
             if not isinstance(item.get("summary"), list) or not (sealed or item.get("content")):
                 yield "Reasoning needs its 'summary' and its content. Items are not kept when 'store' is false."
-            if str(sealed).startswith("sealed-") and sealed != seal(items.text_of(item)):
+            if is_scripted(str(sealed)) and sealed != seal(items.text_of(item)):
                 yield "The encrypted content could not be verified."
             if not following or following.get("role") == "user" or following.get("type") == "function_call_output":
                 yield "Reasoning was provided without its required following item."

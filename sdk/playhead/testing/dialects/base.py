@@ -1,0 +1,113 @@
+import json
+import re
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from playhead.items import Item
+from playhead.models.http import HttpModel, HttpOptions
+from playhead.prompt import ToolSpec
+from playhead.testing.replies import Drop, Gate, Refusal, Reply, StreamError
+
+Json: TypeAlias = dict[str, Any]
+Pieces: TypeAlias = Iterator[bytes | Gate | Drop]
+
+_STATUS_OF_CODE = {
+    "rate_limit_exceeded": 429,
+    "insufficient_quota": 429,
+    "invalid_api_key": 401,
+    "model_not_found": 404,
+    "context_length_exceeded": 400,
+    "invalid_encrypted_content": 400,
+    "invalid_prompt": 400,
+    "invalid_request_error": 400,
+}
+
+
+class Dialect(ABC):
+    """One protocol: how to read its requests, what it refuses, and how it answers."""
+
+    reply_path: re.Pattern[str]
+    models_path: re.Pattern[str]
+    no_model: str
+    """The message for an unknown model, with a place for its name."""
+    content_type = "text/event-stream; charset=utf-8"
+
+    @abstractmethod
+    def adapter(self, name: str, origin: str, api_key: str, options: HttpOptions) -> HttpModel: ...
+
+    def key_in(self, path: str, headers: Mapping[str, str]) -> str:
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        return key if scheme == "Bearer" else ""
+
+    def model(self, path: str, body: Json) -> str:
+        return str(body["model"])
+
+    @abstractmethod
+    def instructions(self, body: Json) -> str: ...
+
+    @abstractmethod
+    def tools(self, body: Json) -> list[ToolSpec]: ...
+
+    @abstractmethod
+    def items(self, body: Json) -> Iterable[Item]: ...
+
+    @abstractmethod
+    def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
+        """What the provider would refuse. Only the first is read, so each rule may rely on those before it."""
+
+    def hazards(self, body: Json) -> Iterable[str]:
+        """What the provider would take, and get wrong in silence. The request is answered, and the test fails."""
+        return ()
+
+    @abstractmethod
+    def stream(self, reply: Reply, *, model: str, request_size: int) -> Pieces: ...
+
+    @abstractmethod
+    def refusal(self, refusal: Refusal) -> tuple[int, bytes]: ...
+
+    @abstractmethod
+    def listing(self, names: Sequence[str]) -> Json: ...
+
+
+class Pairing:
+    """Gives ids to calls that have none, and the same ids to their results, by order."""
+
+    def __init__(self) -> None:
+        self._made = 0
+        self._waiting: deque[str] = deque()
+
+    def call(self, name: str, arguments: object, given: str | None) -> Item:
+        self._made += 1
+        self._waiting.append(given or f"call_{self._made}")
+        return call_item(self._waiting[-1], name, arguments)
+
+    def result(self, given: str | None) -> str:
+        due = self._waiting.popleft() if self._waiting else ""
+        return given or due
+
+
+def message_item(role: str, text: str) -> Item:
+    return {"type": "message", "role": role, "content": text}
+
+
+def reasoning_item(text: str, signature: str | None = None) -> Item:
+    item = {"type": "reasoning", "summary": [{"type": "summary_text", "text": text}] if text else []}
+    return {**item, "encrypted_content": signature} if signature else item
+
+
+def call_item(call_id: str, name: str, arguments: object) -> Item:
+    return {"type": "function_call", "call_id": call_id, "name": name, "arguments": json.dumps(arguments)}
+
+
+def as_refusal(error: StreamError) -> Refusal:
+    return Refusal(_STATUS_OF_CODE.get(error.code, 503), error.message, error.code)
+
+
+def unknown_fields(value: Json, known: str) -> list[str]:
+    return sorted(value.keys() - known.split())
+
+
+def has_lone_surrogate(body: Json) -> bool:
+    return re.search(r"[\ud800-\udfff]", json.dumps(body, ensure_ascii=False)) is not None

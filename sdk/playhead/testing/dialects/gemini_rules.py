@@ -1,0 +1,164 @@
+"""Finds what Gemini would refuse in a request."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from playhead.testing.dialects.base import Json, has_lone_surrogate, unknown_fields
+from playhead.testing.signatures import decoded, is_intact, is_scripted
+
+_DUMMY = "skip_thought_signature_validator"
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
+_FIELDS = "model contents systemInstruction tools toolConfig generationConfig safetySettings cachedContent serviceTier"
+_CONFIG_FIELDS = (
+    "temperature topP topK maxOutputTokens candidateCount stopSequences seed presencePenalty frequencyPenalty "
+    "logprobs responseLogprobs responseMimeType responseSchema responseJsonSchema responseFormat responseModalities "
+    "thinkingConfig speechConfig imageConfig mediaResolution enableEnhancedCivicAnswers"
+)
+_DATA = (
+    "text functionCall functionResponse inlineData fileData executableCode codeExecutionResult toolCall toolResponse"
+)
+_DECLARATION_FIELDS = "name description parameters parametersJsonSchema response responseJsonSchema behavior"
+_SCHEMA_FIELDS = (
+    "type format title description nullable enum default example pattern minimum maximum minLength maxLength "
+    "items minItems maxItems properties required minProperties maxProperties propertyOrdering anyOf"
+)
+_LEVELS = ("MINIMAL", "LOW", "MEDIUM", "HIGH", "XHIGH")
+
+
+def camel(value: Json) -> Json:
+    """The API takes each field's name in either spelling."""
+    return {re.sub(r"_([a-z])", lambda found: found[1].upper(), name): field for name, field in value.items()}
+
+
+def is_dummy(signature: str) -> bool:
+    """Whether this is the documented stand-in for a call that Gemini did not make."""
+    return signature == _DUMMY or decoded(signature) == _DUMMY.encode()
+
+
+def declarations_of(body: Json) -> list[Json]:
+    return [camel(one) for tool in body.get("tools") or [] for one in camel(tool).get("functionDeclarations", [])]
+
+
+def problems(body: Any) -> Iterator[str]:
+    if not isinstance(body, dict):
+        yield "The body is not a JSON object."
+    if has_lone_surrogate(body):
+        yield "Invalid JSON payload received. It has a lone surrogate in a string."
+    body = camel(body)
+    yield from _unknown(body, _FIELDS)
+    yield from _config_problems(camel(body.get("generationConfig") or {}))
+    yield from _tool_problems(declarations_of(body), camel(body.get("toolConfig") or {}))
+    if not isinstance(body.get("contents"), list) or not body["contents"]:
+        yield "contents is not specified."
+    if "systemInstruction" in body:
+        yield from (f"systemInstruction: {problem}" for problem in _content_problems(body["systemInstruction"]))
+    for position, content in enumerate(body["contents"]):
+        if content.get("role", "user") not in ("user", "model"):
+            yield f"contents[{position}]: Please use a valid role: user, model."
+        yield from (f"contents[{position}]: {problem}" for problem in _content_problems(content))
+    yield from _turn_problems(body["contents"])
+
+
+def _unknown(value: Json, known: str) -> Iterator[str]:
+    names = unknown_fields(camel(value), known)
+    return (f'Invalid JSON payload received. Unknown name "{name}": Cannot find field.' for name in names)
+
+
+def _config_problems(config: Json) -> Iterator[str]:
+    yield from _unknown(config, _CONFIG_FIELDS)
+    if not 0 <= config.get("temperature", 1) <= 2:
+        yield "temperature must be in the range [0.0, 2.0]."
+    thinking = camel(config.get("thinkingConfig") or {})
+    yield from _unknown(thinking, "includeThoughts thinkingBudget thinkingLevel")
+    if thinking.keys() >= {"thinkingBudget", "thinkingLevel"}:
+        yield "Only one of thinking budget and thinking level can be set."
+    if thinking.get("thinkingLevel", "LOW").upper() not in _LEVELS:
+        yield f"Invalid value at 'thinking_level': {thinking['thinkingLevel']!r}."
+
+
+def _tool_problems(declarations: list[Json], config: Json) -> Iterator[str]:
+    names = [str(declaration.get("name", "")) for declaration in declarations]
+    for name, declaration in zip(names, declarations, strict=True):
+        yield from _unknown(declaration, _DECLARATION_FIELDS)
+        if not _NAME.fullmatch(name) or names.count(name) > 1:
+            yield f"Invalid or repeated function name {name!r}."
+        schemas = [declaration[field] for field in ("parameters", "parametersJsonSchema") if field in declaration]
+        if len(schemas) > 1:
+            yield f"{name}: parameters and parametersJsonSchema exclude each other."
+        if schemas and str(schemas[0].get("type")).lower() != "object":
+            yield f"The parameters of {name!r} must be a schema of type 'object'."
+        yield from _schema_problems(declaration.get("parameters") or {})
+    yield from _unknown(config, "functionCallingConfig retrievalConfig includeServerSideToolInvocations")
+    if calling := camel(config.get("functionCallingConfig") or {}):
+        yield from _unknown(calling, "mode allowedFunctionNames")
+        mode, allowed = calling.get("mode", "AUTO").upper(), calling.get("allowedFunctionNames") or []
+        if not names:
+            yield "Function calling config is set without function_declarations."
+        if mode not in ("AUTO", "ANY", "NONE", "VALIDATED"):
+            yield f"Invalid value at 'mode': {mode!r}."
+        if allowed and (mode not in ("ANY", "VALIDATED") or not set(allowed) <= set(names)):
+            yield "allowedFunctionNames needs the mode ANY, and functions that are declared."
+
+
+def _schema_problems(schema: Json) -> Iterator[str]:
+    """`parameters` is a subset of OpenAPI. JSON Schema goes in `parametersJsonSchema`."""
+    yield from _unknown(schema, _SCHEMA_FIELDS)
+    if isinstance(schema.get("type"), list):
+        yield 'Invalid JSON payload received. Unknown name "type": Proto field is not repeating, cannot start list.'
+    for inner in (*schema.get("properties", {}).values(), *schema.get("anyOf", []), schema.get("items")):
+        if inner:
+            yield from _schema_problems(inner)
+
+
+def _content_problems(content: Json) -> Iterator[str]:
+    yield from _unknown(content, "role parts")
+    if not content.get("parts"):
+        yield "parts must not be empty."
+    for part in map(camel, content["parts"]):
+        yield from _unknown(part, f"{_DATA} thought thoughtSignature videoMetadata partMetadata mediaResolution")
+        signature = part.get("thoughtSignature")
+        if len(part.keys() & _DATA.split()) != 1 or (part.get("text") == "" and not signature):
+            yield "A part needs exactly one kind of data, and text must not be empty."
+        if signature and is_scripted(signature) and not is_intact(signature, "gemini"):
+            yield "Corrupted thought signature."
+        if signature and decoded(signature) is None:
+            yield "Invalid value at 'thought_signature' (TYPE_BYTES), Base64 decoding failed."
+        for kind, payload, role in (("functionCall", "args", "model"), ("functionResponse", "response", "user")):
+            if kind in part:
+                yield from _unknown(part[kind], f"id name {payload} parts willContinue scheduling")
+                if not part[kind].get("name") or content.get("role", "user") != role:
+                    yield f"A {kind} needs a name, and a turn with the role {role!r}."
+                if not isinstance(part[kind].get(payload, {} if role == "model" else None), dict):
+                    yield f"Invalid value at '{kind}.{payload}': it must be an object."
+
+
+def _turn_problems(contents: list[Json]) -> Iterator[str]:
+    waiting: list[Json] = []
+    unsigned: list[str] = []
+    before = None
+    for content in [*contents, {"role": "end", "parts": []}]:
+        parts, role = [camel(part) for part in content["parts"]], content.get("role", "user")
+        results = [part["functionResponse"] for part in parts if "functionResponse" in part]
+        if len(results) != len(waiting):
+            yield "The number of function response parts must equal that of the function call parts just before."
+        if sorted(map(_identity, results)) != sorted(map(_identity, waiting)):
+            yield "Each function response needs the name and id of its function call."
+        if results and len(results) < len(parts):
+            yield "Requests ending with a model turn are not supported: function responses need a turn to themselves."
+        calls = [part for part in parts if "functionCall" in part]
+        if calls and before != "user":
+            yield "A function call turn must come immediately after a user turn or a function response turn."
+        if calls and not calls[0].get("thoughtSignature"):
+            unsigned.append(calls[0]["functionCall"]["name"])
+        if role == "user" and not results:
+            unsigned.clear()  # Only the steps since the user last spoke are checked.
+        if role == "end" and before == "model":
+            yield "Requests ending with a model turn are not supported."
+        waiting, before = [part["functionCall"] for part in calls], role
+    if unsigned:
+        yield f"Function call `{unsigned[0]}` is missing a thought_signature in functionCall parts."
+
+
+def _identity(half: Json) -> tuple[str, str]:
+    return half["name"], half.get("id") or ""

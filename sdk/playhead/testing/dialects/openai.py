@@ -1,0 +1,44 @@
+"""OpenAI's Responses API."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from playhead import models
+from playhead.items import Item, user_message
+from playhead.models.http import HttpModel, HttpOptions
+from playhead.prompt import ToolSpec
+from playhead.testing import responses, strict
+from playhead.testing.dialects.base import Dialect, Json, Pieces
+from playhead.testing.replies import Refusal, Reply
+
+
+class OpenAIDialect(Dialect):
+    reply_path = re.compile("/v1/responses")
+    models_path = re.compile("/v1/models")
+    no_model = "The model `{}` does not exist."
+
+    def adapter(self, name: str, origin: str, api_key: str, options: HttpOptions) -> HttpModel:
+        return models.OpenAI(name, base_url=f"{origin}/v1", api_key=api_key, **options)
+
+    def instructions(self, body: Json) -> str:
+        return body.get("instructions") or ""
+
+    def tools(self, body: Json) -> list[ToolSpec]:
+        functions = [tool for tool in body.get("tools") or [] if "name" in tool]
+        return [ToolSpec(tool["name"], tool.get("description") or "", tool["parameters"]) for tool in functions]
+
+    def items(self, body: Json) -> Iterable[Item]:
+        return [user_message(body["input"])] if isinstance(body["input"], str) else list(body["input"])
+
+    def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
+        return strict.problems(body)
+
+    def stream(self, reply: Reply, *, model: str, request_size: int) -> Pieces:
+        return responses.stream(reply, model=model, request_size=request_size)
+
+    def refusal(self, refusal: Refusal) -> tuple[int, bytes]:
+        return refusal.status, responses.error_body(refusal)
+
+    def listing(self, names: Sequence[str]) -> Json:
+        return {"object": "list", "data": [{"id": name, "object": "model"} for name in names]}

@@ -1,0 +1,45 @@
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from playhead.items import Item, text_of
+from playhead.prompt import ToolSpec
+from playhead.testing.dialects import DIALECTS, Provider
+
+
+@dataclass(frozen=True)
+class ReceivedRequest:
+    """A request as it arrived, and what it says, in the same terms for every protocol."""
+
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    provider: Provider = "openai"
+
+    @cached_property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+    @property
+    def model(self) -> str:
+        return DIALECTS[self.provider].model(self.path, self.json)
+
+    @property
+    def instructions(self) -> str:
+        return DIALECTS[self.provider].instructions(self.json)
+
+    @property
+    def tools(self) -> list[ToolSpec]:
+        """Under the names that the provider was given."""
+        return DIALECTS[self.provider].tools(self.json)
+
+    @property
+    def items(self) -> list[Item]:
+        """The conversation as Responses items. A signature is the `encrypted_content` of a reasoning item."""
+        return list(DIALECTS[self.provider].items(self.json))
+
+    @property
+    def text(self) -> str:
+        """The instructions, messages and tool results, for `"..." in request.text`."""
+        return "\n".join([self.instructions, *map(text_of, self.items)])

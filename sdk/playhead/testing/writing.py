@@ -1,0 +1,47 @@
+"""What the writers of every protocol's replies share."""
+
+import json
+import uuid
+from typing import Any
+
+from playhead import _json
+from playhead.testing.replies import Call, Counts, Reply, Text, Thought
+from playhead.usage import Usage
+
+
+def encoded(value: object) -> bytes:
+    """UTF-8 as providers send it, so that a chunk can end inside a character. Only lone surrogates are escaped."""
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def named_event(event: dict[str, Any]) -> bytes:
+    return b"event: %b\ndata: %b\n\n" % (event["type"].encode(), encoded(event))
+
+
+def counts_of(reply: Reply, request_size: int) -> Counts:
+    """Unless the script gives counts, they are a rough four bytes to the token."""
+    estimate = Usage(input_tokens=request_size // 4, output_tokens=sum(map(_size, reply.steps)) // 4 + 1)
+    return next((step for step in reversed(reply.steps) if isinstance(step, Counts)), Counts(estimate, None))
+
+
+def joined(step: Text | Thought) -> str:
+    return "".join(piece for piece in step.pieces if isinstance(piece, str))
+
+
+def arguments_of(call: Call) -> dict[str, Any] | None:
+    """None when they are broken, which a protocol that sends them as an object has no way to pass on."""
+    try:
+        value = _json.from_text(call.arguments.strip() or "{}")
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+def _size(step: object) -> int:
+    if isinstance(step, Text | Thought):
+        return len(joined(step))
+    return len(step.name + step.arguments) if isinstance(step, Call) else 0
