@@ -1,0 +1,15 @@
+"""What every model adapter must do. Each check runs the adapter against a scripted server of its own.
+
+@pytest.mark.parametrize("check", conformance.CHECKS, ids=str)
+async def test_my_adapter(check):
+    await check(lambda server: MyModel("any-name", base_url=server.url, api_key=server.api_key))
+"""
+
+from playhead.testing.conformance import histories, streams, tools
+from playhead.testing.conformance.bench import Check, Factory
+
+CHECKS: tuple[Check, ...] = tuple(
+    value for module in (streams, histories, tools) for value in vars(module).values() if isinstance(value, Check)
+)
+
+__all__ = ["CHECKS", "Check", "Factory"]
