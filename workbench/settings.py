@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import sys
 import warnings
 
 import django_stubs_ext
@@ -134,6 +135,7 @@ TIME_ZONE = "UTC"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [ROOT / "static"]
 WHITENOISE_USE_FINDERS = True  # No collectstatic step.
+WHITENOISE_AUTOREFRESH = "runserver" in sys.argv  # Otherwise a file that is edited is served at its old length.
 WHITENOISE_MAX_AGE = 0  # Names carry no hash, so a browser must ask again or an upgrade would look broken.
 # WhiteNoise reads files synchronously, which is fine for a few small ones.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
