@@ -10,7 +10,7 @@ from django.utils.html import format_html
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_admin import OwnedAdmin
-from apps.agents import probing, services
+from apps.agents import admin_fallbacks, probing, services
 from apps.agents.admin_forms import AgentForm, ProviderForm
 from apps.agents.models import Agent, Provider
 from apps.common.text import one_line
@@ -24,7 +24,7 @@ class ProviderAdmin(OwnedAdmin[Provider]):
 
     def get_fields(self, request: HttpRequest, obj: Provider | None = None) -> Any:
         stored = ["key_stored", "remove_key"] if obj and obj.has_api_key else []
-        return ["name", "kind", "base_url", "api_key", *stored]
+        return ["name", "kind", "base_url", "api_key", *stored, "requests_per_minute"]
 
     @admin.display(boolean=True)
     def key_stored(self, provider: Provider) -> bool:
@@ -56,6 +56,11 @@ class ProviderAdmin(OwnedAdmin[Provider]):
     def _after_test(self, request: HttpRequest, provider: Provider) -> HttpResponse | None:
         return redirect("admin:agents_provider_change", provider.pk) if "_test" in request.POST else None
 
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        *found, protected = super().get_deleted_objects(objs, request)
+        users = [f"Agent: {agent}, as a fallback" for provider in objs for agent in provider.fallback_users()]
+        return *found, [*protected, *users]
+
     def delete_model(self, request: HttpRequest, obj: Provider) -> None:
         services.delete(obj, by=signed_in(request))
 
@@ -69,6 +74,7 @@ class AgentAdmin(OwnedAdmin[Agent]):
     readonly_fields = ["history"]
     fieldsets = [
         (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window"]}),
+        (None, {"fields": ["text_tools", "response_cache_seconds"]}),
         (
             "Model settings",
             {
@@ -91,7 +97,7 @@ class AgentAdmin(OwnedAdmin[Agent]):
         return form
 
     def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> Any:
-        fieldsets = list(super().get_fieldsets(request, obj))
+        fieldsets = [*super().get_fieldsets(request, obj), *admin_fallbacks.fieldsets(obj)]
         return [(None, {"fields": ["history"]}), *fieldsets] if obj else fieldsets
 
     @admin.display(description="revision", ordering="revision")

@@ -1,4 +1,3 @@
-import json
 from copy import copy
 from typing import Any
 
@@ -6,29 +5,13 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from apps.accounts.models import User
-from apps.agents import toolbox, validation
+from apps.agents import admin_fallbacks, toolbox, validation
+from apps.agents.admin_fields import JSONObjectField
 from apps.agents.models import Agent, Provider
-from apps.common import bounded_json
-from apps.common.text import one_line, printable
+from apps.common.text import one_line
 
 _OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary", "prompt_cache")
 """Settings that are common enough to get a field each."""
-
-
-class JSONObjectField(forms.CharField):
-    """Held to the API's limits, which Django's own JSON field answers with a crash."""
-
-    def to_python(self, value: Any) -> Any:
-        try:
-            return bounded_json.load_object(super().to_python(value) or "{}")
-        except ValueError as error:
-            raise ValidationError(f"This {error}") from None
-
-    def prepare_value(self, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        text = json.dumps(value, ensure_ascii=False)
-        return text if text == printable(text) else json.dumps(value)
 
 
 class ProviderForm(forms.ModelForm[Provider]):
@@ -42,7 +25,7 @@ class ProviderForm(forms.ModelForm[Provider]):
 
     class Meta:
         model = Provider
-        fields = ["name", "kind", "base_url"]
+        fields = ["name", "kind", "base_url", "requests_per_minute"]
 
     @property
     def new_key(self) -> str | None:
@@ -54,7 +37,7 @@ class ProviderForm(forms.ModelForm[Provider]):
             validation.prepare_provider(_draft(self), self.new_key)
 
 
-class AgentForm(forms.ModelForm[Agent]):
+class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type: ignore[misc]
     user: User
     """Set by the admin, which makes a subclass for each request."""
 
@@ -86,7 +69,10 @@ class AgentForm(forms.ModelForm[Agent]):
 
     class Meta:
         model = Agent
-        fields = ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "settings"]
+        fields = [
+            *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "settings"),
+            *("text_tools", "response_cache_seconds"),
+        ]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -102,6 +88,7 @@ class AgentForm(forms.ModelForm[Agent]):
         tools.choices = list(labels.items())
         provider: Any = self.fields["provider"]
         provider.queryset = Provider.objects.visible_to(self.user)
+        admin_fallbacks.show(self, self.instance, self.user)
 
     def clean_instructions(self) -> str:
         return str(self.cleaned_data["instructions"]).replace("\r\n", "\n")  # Browsers send every line end as CRLF.
@@ -113,7 +100,12 @@ class AgentForm(forms.ModelForm[Agent]):
         data = self.cleaned_data
         chosen = {name: data[name] for name in _OWN_FIELDS if data[name] not in (None, "")}
         data["settings"] = {**data["settings"], **chosen}
-        validation.check_agent(_draft(self))
+        self.instance.fallbacks = admin_fallbacks.read(self)
+        try:
+            validation.check_agent(_draft(self))
+        except ValidationError as error:
+            # The list has no field of its own here, and its messages say which fallback they are about.
+            self.add_error(None, error.messages if "fallbacks" in error.message_dict else error)
 
 
 def _draft(form: forms.ModelForm[Any]) -> Any:

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, changed
 from apps.agents import probing, services
-from apps.agents.models import Agent, Provider
+from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Provider
 from apps.common.rest.parsing import Reference, Strict, validated
 
 
@@ -25,19 +25,40 @@ class ProviderSerializer(Strict, serializers.ModelSerializer[Provider]):
 
     class Meta:
         model = Provider
-        fields = ["id", "name", "kind", "base_url", "api_key", "has_api_key", "created_at"]
+        fields = ["id", "name", "kind", "base_url", "api_key", "has_api_key", "requests_per_minute", "created_at"]
+
+
+class FallbackSerializer(Strict):
+    provider = serializers.UUIDField()
+    model = serializers.CharField(max_length=200)
+    settings = serializers.DictField(required=False, allow_null=True, help_text="In place of the agent's, unless null.")
+    text_tools = serializers.BooleanField(required=False)
+
+    def to_internal_value(self, data: Any) -> FallbackSpec:
+        if not isinstance(data, dict):
+            raise serializers.ValidationError({"non_field_errors": ["Must be an object."]})
+        given = super().to_internal_value(data)
+        if missing := {"provider", "model"} - given.keys():  # A PATCH makes even nested fields optional.
+            raise serializers.ValidationError({name: ["This field is required."] for name in sorted(missing)})
+        return FallbackSpec(
+            provider=str(given["provider"]),
+            model=given["model"],
+            settings=given.get("settings"),
+            text_tools=given.get("text_tools", False),
+        )
 
 
 class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
     provider = Reference(queryset=Provider.objects)
     tools = serializers.ListField(child=serializers.CharField(), required=False)
     settings = serializers.DictField(required=False, help_text="The fields of the SDK's ModelSettings.")
+    fallbacks = serializers.ListField(child=FallbackSerializer(), required=False, max_length=MAX_FALLBACKS)
 
     class Meta:
         model = Agent
         fields = [
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
-            *("context_window", "revision", "created_at"),
+            *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
         ]
         extra_kwargs = {"instructions": {"trim_whitespace": False}}
 

@@ -1,16 +1,16 @@
 """From rows to the SDK's objects. Each step raises a `ConfigError` that says what to change."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 from django.conf import settings
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import placeholders, secrets, toolbox
+from apps.agents import placeholders, secrets, toolbox, wrapping
 from apps.agents.demo.model import ScriptedTransport
-from apps.agents.models import Kind, Provider, Revision
+from apps.agents.models import FallbackSpec, Kind, Provider, Revision
 from playhead.errors import ConfigError
-from playhead.models import OpenAI, Retry, Timeouts
+from playhead.models import Cached, Candidate, Fallback, Model, OpenAI, RateLimited, Retry, TextTools, Timeouts
 from playhead.models.adapters import ADAPTERS
 from playhead.models.http import HttpModel, HttpOptions
 
@@ -34,6 +34,20 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
     return adapter(name, base_url=provider.base_url or adapter.default_url, api_key=key, **options)
 
 
+def build_wrapped(provider: Provider, name: str, *, text_tools: bool = False) -> Model:
+    """The adapter under its provider's rate limit, with no cache and no fallback."""
+    model: Model = build_model(provider, name)
+    if provider.requests_per_minute:
+        model = RateLimited(model, wrapping.limit_of(provider.pk, provider.requests_per_minute))
+    return TextTools(model) if text_tools else model
+
+
+def provider_of(fallback: FallbackSpec, owner: User) -> Provider:
+    if provider := Provider.objects.visible_to(owner).filter(pk=fallback["provider"]).first():
+        return provider
+    raise ConfigError(f"The provider of the fallback {fallback['model']!r} does not exist, or has been deleted.")
+
+
 def family_of(provider: Provider) -> str:
     if provider.kind == Kind.DEMO:
         return OpenAI.family_at(_DEMO_URL)
@@ -50,15 +64,34 @@ def build_tools(names: list[str], owner: User, provider: Provider) -> list[playh
     return [available[name] for name in names]
 
 
-def build_agent(revision: Revision | None) -> playhead.Agent:
+def build_agent(revision: Revision | None, *, fallbacks: bool = True) -> playhead.Agent:
     """The configuration is the revision's. The provider's key and the owner's access are read as they are now."""
     if revision is None or revision.provider is None:
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
     return playhead.Agent(
         name=revision.name,
-        model=build_model(revision.provider, revision.model),
+        model=_model_of(revision, revision.provider, fallbacks=fallbacks),
         instructions=lambda: placeholders.fill(revision.instructions),
         tools=build_tools(revision.tools, revision.agent.owner, revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
     )
+
+
+def _model_of(revision: Revision, first: Provider, *, fallbacks: bool) -> Model:
+    owner, seconds = revision.agent.owner, revision.response_cache_seconds
+
+    def candidate(provider: Provider, name: str, text_tools: bool, own: dict[str, Any] | None) -> Candidate:
+        model = build_wrapped(provider, name, text_tools=text_tools)
+        return Candidate(
+            Cached(model, wrapping.cache_of(owner.pk, provider.pk, seconds)) if seconds else model,
+            settings=None if own is None else playhead.ModelSettings(**own),
+            breaker=wrapping.breaker_of(provider, name),
+        )
+
+    preferred = candidate(first, revision.model, revision.text_tools, None)
+    others = [
+        candidate(provider_of(each, owner), each["model"], each["text_tools"], each["settings"])
+        for each in (revision.fallbacks if fallbacks else [])
+    ]
+    return Fallback(preferred, *others) if others else preferred.model

@@ -1,5 +1,5 @@
 import uuid
-from typing import Any
+from typing import Any, TypedDict
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -7,6 +7,16 @@ from django.db import models
 from apps.accounts.models import Owned, OwnedQuerySet, User
 from apps.common.fields import JSONText
 from playhead.agent import DEFAULT_MAX_TURNS
+
+MAX_FALLBACKS = 5
+
+
+class FallbackSpec(TypedDict):
+    provider: str
+    model: str
+    settings: dict[str, Any] | None
+    """None for the agent's own."""
+    text_tools: bool
 
 
 class Kind(models.TextChoices):
@@ -31,6 +41,12 @@ class Provider(Owned):
         help_text="Empty for the vendor's own address, or for Ollama on this machine.",
     )
     encrypted_key = models.TextField(blank=True, editable=False)
+    requests_per_minute = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(10**6)],
+        help_text="Requests past this wait their turn. Empty for no limit.",
+    )
 
     objects = OwnedQuerySet["Provider"].as_manager()
 
@@ -43,6 +59,11 @@ class Provider(Owned):
     @property
     def has_api_key(self) -> bool:
         return bool(self.encrypted_key)
+
+    def fallback_users(self) -> list["Agent"]:
+        key = str(self.pk)
+        agents = Agent.objects.only("name", "fallbacks")
+        return [agent for agent in agents if any(fallback["provider"] == key for fallback in agent.fallbacks)]
 
 
 class Configuration(models.Model):
@@ -66,6 +87,20 @@ class Configuration(models.Model):
         validators=[MinValueValidator(1), MaxValueValidator(10**9)],
         help_text="The model's, in tokens. The Inspector then shows how full it is.",
     )
+    text_tools = models.BooleanField(
+        "tool calls in text",
+        default=False,
+        help_text="For a model without tool calls of its own. It is asked to write them as JSON.",
+    )
+    response_cache_seconds = models.PositiveIntegerField(
+        "response cache",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(30 * 86400)],
+        help_text="For this many seconds, the very same request gets the same reply at no cost. Empty for off.",
+    )
+    fallbacks = JSONText(default=list, blank=True)
+    """Each is a `FallbackSpec`."""
 
     class Meta:
         abstract = True

@@ -64,6 +64,8 @@ def restore(revision: Revision, *, by: User) -> Agent:
 @transaction.atomic
 def delete(target: Provider | Agent, *, by: User) -> None:
     noun = target._meta.verbose_name
+    if isinstance(target, Provider) and (agents := target.fallback_users()):
+        raise Conflict(f"This provider is a fallback of agents ({len(agents)}). Take it out of their fallbacks first.")
     audit.record(f"{noun}.deleted", actor=by, target=target, name=target.name)
     try:
         target.delete()

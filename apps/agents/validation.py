@@ -9,13 +9,15 @@ from django.core.exceptions import ValidationError
 
 import playhead
 from apps.agents import secrets
-from apps.agents.building import build_model, build_tools
-from apps.agents.models import Agent, Kind, Provider
+from apps.agents.building import build_model, build_tools, provider_of
+from apps.agents.models import Agent, FallbackSpec, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
+from playhead.models import Candidate
 from playhead.models.adapters import ADAPTERS
 from playhead.models.connection import clean_key
-from playhead.prompt import Prompt
+from playhead.models.wrappers.text_tools import without_tools
+from playhead.prompt import Prompt, Setup
 from playhead.redaction import is_secret
 
 
@@ -62,7 +64,21 @@ def check_agent(agent: Agent) -> None:
         model = build_model(agent.provider, agent.model)
     with about("settings"):
         built = playhead.Agent(name=agent.name, model=model, tools=tools, settings=check_settings(agent.settings))
-        model.encode(Prompt(built.setup, ()))
+        model.encode(Prompt(without_tools(built.setup) if agent.text_tools else built.setup, ()))
+    for number, fallback in enumerate(agent.fallbacks, 1):
+        try:
+            _check_fallback(fallback, agent, built.setup)
+        except ConfigError as error:
+            raise ValidationError({"fallbacks": printable(f"Fallback {number}: {error}")}) from None
+
+
+def _check_fallback(fallback: FallbackSpec, agent: Agent, setup: Setup) -> None:
+    model, own = build_model(provider_of(fallback, agent.owner), fallback["model"]), fallback["settings"]
+    setup = Candidate(model, settings=None if own is None else check_settings(own)).adapted(Prompt(setup, ())).setup
+    try:
+        model.encode(Prompt(without_tools(setup) if fallback["text_tools"] else setup, ()))
+    except ConfigError as error:
+        raise ConfigError(f"{error}{' Give it settings of its own.' if own is None else ''}") from None
 
 
 def check_settings(values: dict[str, Any]) -> playhead.ModelSettings:

@@ -9,11 +9,15 @@ from django.shortcuts import get_object_or_404
 
 import playhead
 from apps.accounts.models import signed_in
-from apps.agents.building import family_of
+from apps.agents.building import build_wrapped, family_of
 from apps.agents.models import Agent, Provider, Revision
 from apps.sessions import branches, generations
 from apps.sessions.models import Generation
+from playhead import entries
 from playhead.debug import prompt_of
+from playhead.errors import ConfigError
+from playhead.models import Model
+from playhead.models.wrappers.text_tools import used_text_tools
 from playhead.prompt import Prompt
 
 
@@ -46,7 +50,7 @@ class Subject:
     @cached_property
     def home(self) -> Provider | None:
         """The provider that the call went to, or another of the owner's at its address. It may be gone."""
-        likely = [self.revision.provider if self.revision else None, self.agent.provider]
+        likely = [self._fallback(), self.revision.provider if self.revision else None, self.agent.provider]
         candidates = chain(filter(None, likely), Provider.objects.visible_to(self.agent.owner))
         return next((provider for provider in candidates if family_of(provider) == self.generation.family), None)
 
@@ -59,6 +63,29 @@ class Subject:
     def model(self) -> str:
         return self.generation.model if self.home else self.agent.model
 
+    def model_on(self, provider: Provider | None, name: str) -> Model:
+        """To make the call again with. A model that was asked for its tool calls in text is asked so again."""
+        if provider is None:
+            raise ConfigError("The provider has been deleted.")
+        in_text = name == self.generation.model and used_text_tools(self.generation)
+        return build_wrapped(provider, name, text_tools=in_text)
+
+    def _fallback(self) -> Provider | None:
+        """The one that took the call, if any did. Its address would not tell it from another account's."""
+        if not (self.revision and self.revision.fallbacks):
+            return None
+        before = next(fact for fact in reversed(branches.entries_to(self.row.pk)) if not _is_a_try(fact))
+        if not isinstance(before, entries.FailedOver) or before.next_model != self.generation.model:
+            return None
+        chosen = self.revision.fallbacks[before.position - 1]["provider"]
+        return Provider.objects.visible_to(self.agent.owner).filter(pk=chosen).first()
+
     @property
     def instructions(self) -> str:
         return "\n\n".join(part.text for part in self.generation.setup.instructions)
+
+
+def _is_a_try(fact: entries.Entry) -> bool:
+    """A model may send a second request after its first was refused. After a crash, the call starts from the top."""
+    refused = isinstance(fact, entries.ReplyInterrupted) and fact.cause == "failed"
+    return refused or isinstance(fact, entries.ModelCalled | entries.AttemptFailed)

@@ -10,6 +10,7 @@ from rest_framework.views import APIView
 
 from apps.accounts.models import signed_in
 from apps.agents import services
+from apps.agents.api import FallbackSerializer
 from apps.agents.models import Agent, Revision
 from apps.common.rest.parsing import Strict, validated
 from apps.inspector.revisions import comparing
@@ -20,12 +21,14 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
     changed = serializers.SerializerMethodField(help_text="The fields that differ from the revision before.")
     tools = serializers.ListField(child=serializers.CharField())
     settings = serializers.DictField()
+    fallbacks = FallbackSerializer(many=True)
 
     class Meta:
         model = Revision
         fields = [
             *("id", "agent", "number", "author", "created_at", "changed", "name", "provider", "model"),
             *("instructions", "tools", "approval_mode", "max_turns", "settings", "context_window"),
+            *("text_tools", "response_cache_seconds", "fallbacks"),
         ]
 
     def get_changed(self, revision: Revision) -> list[str]:

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import User
-from apps.agents.models import Agent, Revision
+from apps.agents.models import Agent, FallbackSpec, Provider, Revision
 from playhead.debug import diff_lines
 from playhead.debug.diffs import Stretch
 
@@ -72,8 +72,20 @@ def _as_text(revision: Revision, field: str) -> str:
     match field:
         case "provider":
             return f"{value.name} ({value.base_url or value.kind})" if value else "(deleted)"
+        case "fallbacks":
+            return "\n".join(_fallback_as_text(fallback, revision.agent.owner) for fallback in value)
+        case "text_tools":
+            return "On" if value else "Off"
         case "tools":
             return "\n".join(value)
         case "settings":
             return "\n".join(f"{name}: {json.dumps(value[name], ensure_ascii=False)}" for name in sorted(value))
     return "" if value is None else str(value)
+
+
+def _fallback_as_text(fallback: FallbackSpec, owner: User) -> str:
+    provider = Provider.objects.visible_to(owner).filter(pk=fallback["provider"]).first()
+    text = f"{fallback['model']} on {provider or '(deleted)'}"
+    if fallback["settings"] is not None:
+        text += f", with {json.dumps(fallback['settings'], ensure_ascii=False, sort_keys=True)}"
+    return f"{text}, tool calls in text" if fallback["text_tools"] else text

@@ -25,9 +25,7 @@ class TextTools(Wrapper):
 
     async def around(self, send: Send, prompt: Prompt, listener: Listener) -> Generation:
         sieve = _Sieve(listener, prompt.setup)
-        generation = await send(
-            replace(prompt, setup=_without_tools(prompt.setup), items=_as_text(prompt.items)), sieve
-        )
+        generation = await send(replace(prompt, setup=without_tools(prompt.setup), items=_as_text(prompt.items)), sieve)
         if prompt.setup.tools:
             sieve.flush()
             generation.output = _with_calls(generation.output, place=len(prompt.items))
@@ -48,7 +46,7 @@ def used_text_tools(generation: Generation) -> bool:
     return described or any(repair.reason == _REWRITTEN for repair in request.repairs)
 
 
-def _without_tools(setup: Setup) -> Setup:
+def without_tools(setup: Setup) -> Setup:
     described = (Instruction(text_calls.protocol(setup), SOURCE),) if setup.tools else ()
     settings = setup.settings.model_copy(update=dict.fromkeys(_TOOL_SETTINGS))
     return replace(setup, instructions=(*setup.instructions, *described), tools=(), settings=settings)

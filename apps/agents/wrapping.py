@@ -1,0 +1,31 @@
+"""Breakers, rate limits and caches. A model is built anew for each run, so what they remember is kept here.
+
+Each is found by all that it depends on, so a changed setting gets a fresh one and nothing needs clearing.
+"""
+
+from functools import lru_cache
+from uuid import UUID
+
+from apps.agents.models import Provider
+from playhead.models import CircuitBreaker, RateLimit, ResponseCache
+
+_CACHE_BYTES = 8 * 2**20
+
+
+def breaker_of(provider: Provider, model: str) -> CircuitBreaker:
+    return _breaker(provider.pk, provider.kind, provider.base_url, provider.encrypted_key, model)
+
+
+@lru_cache(maxsize=4096)
+def _breaker(*identity: object) -> CircuitBreaker:
+    return CircuitBreaker()
+
+
+@lru_cache(maxsize=4096)
+def limit_of(provider: UUID, requests_per_minute: int) -> RateLimit:
+    return RateLimit(requests_per_minute)
+
+
+@lru_cache(maxsize=64)
+def cache_of(owner: UUID, provider: UUID, seconds: int) -> ResponseCache:
+    return ResponseCache(ttl=seconds, max_bytes=_CACHE_BYTES)
