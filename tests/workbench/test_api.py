@@ -38,7 +38,7 @@ def test_a_provider_is_tidied_changed_and_deleted(api, server):
     made = api.make("/providers", name="Local", kind="openai", base_url=f" {server.url}/responses/\n", api_key=KEY)
     path = f"/providers/{made['id']}"
 
-    assert made.keys() == {"id", "name", "kind", "base_url", "has_api_key", "created_at"}
+    assert made.keys() == {"id", "name", "kind", "base_url", "has_api_key", "requests_per_minute", "created_at"}
     assert (made["base_url"], made["has_api_key"]) == (server.url, True)
     assert api.request("PUT", path, made | {"name": "Mine"}).json() == made | {"name": "Mine"}
     assert api.patch(path, api_key="").json()["has_api_key"] is False
@@ -208,6 +208,7 @@ def test_queries_do_not_grow_with_what_is_shown(api, pages, agent, session, talk
         return [count(api, path) for path in lists], [count(pages, path) for path in shown]
 
     talk(session, "Hi")
+    talk(session, "Hi")  # The lens compares a call with the one before, if there is one.
     before = counts()
     for _ in range(3):
         talk(session, "Hi", calls("lookup_order", order=1042), says("Shipped."))

@@ -6,6 +6,7 @@ from playhead.testing import ScriptedServer, fails, says, uses
 from tests.processes import eventually
 from tests.workbench.helpers import KEY, Api, refusal, rows
 
+NO_ASKING = {"kind": "does_not_call", "tool": "ask"}
 LOOK_UP = '<tool_call>{"name": "lookup_order", "arguments": {}}</tool_call>'
 
 
@@ -183,3 +184,22 @@ def test_the_inspector_shows_every_call_of_a_failover_and_of_a_hit(api, pages, a
             assert api.read(f"/generations/{call['id']}/context")
             for tab in ("context", "trace"):
                 assert pages.get(f"/sessions/{session['id']}?call={call['id']}&tab={tab}").status_code == 200
+
+
+def test_a_replay_of_a_call_in_text_is_read_as_a_call(api, change, server, session, talk, work):
+    change(text_tools=True)
+    call = api.generations(talk(session, "Hi", says(LOOK_UP), says("Done.")))[0]
+    server.script(says(LOOK_UP))
+    replay = api.make(f"/generations/{call['id']}/replays")
+    work()
+    assert server.requests[-1].body == server.requests[0].body
+    assert "function_call" in str(api.read(f"/replays/{replay['id']}"))
+
+
+def test_a_check_uses_neither_the_cache_nor_a_fallback(api, agent, change, fallback, server, session, talk, work):
+    change(response_cache_seconds=60)
+    api.make("/cases", generation=api.generations(talk(session, "Hi"))[0]["id"], expectations=[NO_ASKING])
+    server.script(fails(401))
+    check = api.make("/checks", agent=agent["id"], samples=1)
+    work()
+    assert api.read(f"/checks/{check['id']}")["status"] == "failed"

@@ -6,7 +6,7 @@ from apps.accounts.models import User
 from apps.agents.building import build_model
 from apps.agents.validation import about
 from apps.inspector.jobs import services as jobs
-from apps.inspector.jobs.plans import Plan, model_of
+from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler
 from apps.inspector.models import Job, JobKind
 from apps.inspector.replays import services as replays
@@ -44,7 +44,7 @@ def start(
 def prepare(job: Job) -> Plan:
     assert job.generation is not None
     subject = Subject(job.generation)
-    prompt, search, model = subject.prompt, _search(subject, job.spec), model_of(job.provider, job.model)
+    prompt, search, model = subject.prompt, _search(subject, job.spec), subject.model_on(job.provider, job.model)
 
     async def work(sampler: Sampler) -> dict[str, Any]:
         async def ask(trial: str, number: int, edits: Edits) -> Generation:

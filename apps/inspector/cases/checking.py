@@ -13,7 +13,7 @@ from playhead.prompt import ContextItem, Prompt
 
 
 def prepare(job: Job) -> Plan:
-    agent, cases = build_agent(job.revision), list(Case.objects.filter(pk__in=job.spec["cases"]))
+    agent, cases = build_agent(job.revision, fallbacks=False), list(Case.objects.filter(pk__in=job.spec["cases"]))
 
     async def one(sampler: Sampler, case: Case, history: list[ContextItem], number: int) -> None:
         def judge(sample: Sample, call: Generation) -> dict[str, Any]:

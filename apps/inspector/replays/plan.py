@@ -1,7 +1,7 @@
 from contextlib import AsyncExitStack
 from typing import Any
 
-from apps.inspector.jobs.plans import Plan, model_of
+from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler, together
 from apps.inspector.models import Job, Sample
 from apps.inspector.replays import edits, requests
@@ -25,7 +25,9 @@ def prepare(job: Job) -> Plan:
     subject = Subject(job.generation)
     original, prompt = subject.generation, subject.prompt
     models = {
-        side: model_of(job.provider, job.model) if side == "after" else model_of(subject.home, original.model)
+        side: subject.model_on(job.provider, job.model)
+        if side == "after"
+        else subject.model_on(subject.home, original.model)
         for side in sides(job)
     }
     changes = {"after": edits.to_edits(job.spec["edits"]), "before": None}

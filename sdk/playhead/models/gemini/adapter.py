@@ -18,7 +18,7 @@ class Gemini(HttpModel):
     default_url = "https://generativelanguage.googleapis.com"
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-    pasted_paths = "/v1beta(/models(/.*)?)?"
+    pasted_paths = "/v1(beta)?(/models(/.*)?)?"
 
     @property
     def endpoint(self) -> str:
