@@ -11,7 +11,7 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.routers import SimpleRouter
 
 from apps.accounts.authentication import BearerAuthentication
-from apps.agents.api import AgentViewSet, ProviderViewSet
+from apps.agents.api import AgentViewSet, PriceViewSet, ProviderViewSet
 from apps.audit.api import EventViewSet
 from apps.common.rest.errors import no_such_route
 from apps.inspector import urls as inspector
@@ -24,6 +24,7 @@ admin.site.index_title = "Settings"
 router = SimpleRouter(trailing_slash=False)
 router.register("providers", ProviderViewSet, "provider")
 router.register("agents", AgentViewSet, "agent")
+router.register("prices", PriceViewSet, "price")
 router.register("sessions", SessionViewSet, "session")
 router.register("runs", RunViewSet, "run")
 router.register("audit", EventViewSet, "audit")

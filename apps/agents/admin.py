@@ -10,9 +10,9 @@ from django.utils.html import format_html
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_admin import OwnedAdmin
-from apps.agents import admin_fallbacks, probing, services
+from apps.agents import admin_fallbacks, prices, probing, services
 from apps.agents.admin_forms import AgentForm, ProviderForm
-from apps.agents.models import Agent, Provider
+from apps.agents.models import Agent, Price, Provider
 from apps.common.text import one_line
 
 
@@ -74,7 +74,10 @@ class AgentAdmin(OwnedAdmin[Agent]):
     readonly_fields = ["history"]
     fieldsets = [
         (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window"]}),
-        (None, {"fields": ["text_tools", "response_cache_seconds"]}),
+        (
+            None,
+            {"fields": ["budget_tokens", "budget_seconds", "output_schema", "text_tools", "response_cache_seconds"]},
+        ),
         (
             "Model settings",
             {
@@ -119,3 +122,26 @@ class AgentAdmin(OwnedAdmin[Agent]):
 
     def delete_model(self, request: HttpRequest, obj: Agent) -> None:
         services.delete(obj, by=signed_in(request))
+
+
+@admin.register(Price)
+class PriceAdmin(admin.ModelAdmin[Price]):
+    """For admins alone, by Django's own permission checks."""
+
+    list_display = ["model", "input", "cached_input", "output"]
+    fieldsets = [
+        (
+            None,
+            {
+                "description": "In US dollars for a million tokens.",
+                "fields": ["model", "input", "cached_input", "output"],
+            },
+        )
+    ]
+    actions = None  # A bulk deletion would pass the audit record by.
+
+    def save_model(self, request: HttpRequest, obj: Price, form: Any, change: bool) -> None:
+        prices.save(obj, by=signed_in(request))
+
+    def delete_model(self, request: HttpRequest, obj: Price) -> None:
+        prices.delete(obj, by=signed_in(request))

@@ -59,6 +59,11 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         choices=[("", "Not asked for"), ("5m", "For five minutes"), ("1h", "For an hour")],
         help_text="For Anthropic. The others cache by themselves.",
     )
+    output_schema = JSONObjectField(
+        required=False,
+        widget=forms.Textarea(attrs={"rows": 3, "class": "vLargeTextField code"}),
+        help_text="A JSON Schema for the final answer. One that does not fit goes back to the model, twice at most.",
+    )
     settings = JSONObjectField(
         label="Other settings",
         required=False,
@@ -71,7 +76,7 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         model = Agent
         fields = [
             *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "settings"),
-            *("text_tools", "response_cache_seconds"),
+            *("text_tools", "response_cache_seconds", "budget_tokens", "budget_seconds", "output_schema"),
         ]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -89,6 +94,9 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         provider: Any = self.fields["provider"]
         provider.queryset = Provider.objects.visible_to(self.user)
         admin_fallbacks.show(self, self.instance, self.user)
+
+    def clean_output_schema(self) -> Any:
+        return self.cleaned_data["output_schema"] or None
 
     def clean_instructions(self) -> str:
         return str(self.cleaned_data["instructions"]).replace("\r\n", "\n")  # Browsers send every line end as CRLF.

@@ -1,15 +1,17 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
+from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, changed
-from apps.agents import probing, services
-from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Provider
+from apps.agents import prices, probing, services
+from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Price, Provider
 from apps.common.rest.parsing import Reference, Strict, validated
 
 
@@ -52,12 +54,16 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
     provider = Reference(queryset=Provider.objects)
     tools = serializers.ListField(child=serializers.CharField(), required=False)
     settings = serializers.DictField(required=False, help_text="The fields of the SDK's ModelSettings.")
+    output_schema = serializers.DictField(
+        required=False, allow_null=True, allow_empty=False, help_text="A JSON Schema."
+    )
     fallbacks = serializers.ListField(child=FallbackSerializer(), required=False, max_length=MAX_FALLBACKS)
 
     class Meta:
         model = Agent
         fields = [
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
+            *("budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
         ]
         extra_kwargs = {"instructions": {"trim_whitespace": False}}
@@ -104,3 +110,34 @@ class AgentViewSet(OwnedViewSet[Agent]):
 
     def perform_destroy(self, instance: Agent) -> None:
         services.delete(instance, by=signed_in(self.request))
+
+
+class PriceSerializer(Strict, serializers.ModelSerializer[Price]):
+    class Meta:
+        model = Price
+        fields = ["id", "model", "input", "cached_input", "output"]
+
+
+class AdminsWrite(IsAuthenticated):
+    message = "Only admins can change prices."
+
+    def has_permission(self, request: Request, view: APIView) -> bool:
+        may = request.method in SAFE_METHODS or request.user.has_perm("agents.change_price")
+        return super().has_permission(request, view) and may
+
+
+class PriceViewSet(viewsets.ModelViewSet[Price]):
+    """What models cost, in US dollars for a million tokens."""
+
+    queryset = Price.objects.all()
+    serializer_class = PriceSerializer
+    permission_classes = [AdminsWrite]
+
+    def perform_update(self, serializer: serializers.BaseSerializer[Price]) -> None:
+        price = changed(serializer.instance or Price(), serializer.validated_data)
+        serializer.instance = prices.save(price, by=signed_in(self.request))
+
+    perform_create = perform_update
+
+    def perform_destroy(self, instance: Price) -> None:
+        prices.delete(instance, by=signed_in(self.request))

@@ -75,6 +75,8 @@ def build_agent(revision: Revision | None, *, fallbacks: bool = True) -> playhea
         tools=build_tools(revision.tools, revision.agent.owner, revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
+        output=revision.output_schema,
+        budget=playhead.Budget(tokens=revision.budget_tokens, seconds=revision.budget_seconds),
     )
 
 

@@ -1,4 +1,5 @@
 import uuid
+from decimal import Decimal
 from typing import Any, TypedDict
 
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -87,6 +88,21 @@ class Configuration(models.Model):
         validators=[MinValueValidator(1), MaxValueValidator(10**9)],
         help_text="The model's, in tokens. The Inspector then shows how full it is.",
     )
+    budget_tokens = models.PositiveIntegerField(
+        "token budget",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(2 * 10**9)],
+        help_text="A run that has used this many, input and output together, makes no further model call.",
+    )
+    budget_seconds = models.PositiveIntegerField(
+        "time budget",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(30 * 86400)],
+        help_text="A run ends after this many seconds of work. Waiting for a person does not count.",
+    )
+    output_schema = JSONText(null=True, blank=True)
     text_tools = models.BooleanField(
         "tool calls in text",
         default=False,
@@ -145,3 +161,26 @@ class Revision(Configuration):
 
     def __str__(self) -> str:
         return f"{self.name}, revision {self.number}"
+
+
+class Price(models.Model):
+    """What a model costs, in US dollars for a million tokens. It holds for everyone, and for past calls too."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    model = models.CharField(max_length=200, unique=True, help_text="As agents spell it.")
+    input = models.DecimalField(max_digits=12, decimal_places=6, validators=[MinValueValidator(Decimal(0))])
+    cached_input = models.DecimalField(
+        max_digits=12,
+        decimal_places=6,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(Decimal(0))],
+        help_text="Empty for the price of input.",
+    )
+    output = models.DecimalField(max_digits=12, decimal_places=6, validators=[MinValueValidator(Decimal(0))])
+
+    class Meta:
+        ordering = ["model"]
+
+    def __str__(self) -> str:
+        return self.model

@@ -13,6 +13,7 @@ from apps.agents.building import build_model, build_tools, provider_of
 from apps.agents.models import Agent, FallbackSpec, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
+from playhead.matching import check_schema
 from playhead.models import Candidate
 from playhead.models.adapters import ADAPTERS
 from playhead.models.connection import clean_key
@@ -60,6 +61,9 @@ def check_agent(agent: Agent) -> None:
     """Build what a run would build, so that a mistake shows now and not at the first message."""
     with about("tools"):
         tools = build_tools(agent.tools, agent.owner, agent.provider)
+    if agent.output_schema is not None:
+        with about("output_schema"):
+            check_schema(agent.output_schema)
     with about("provider"):
         model = build_model(agent.provider, agent.model)
     with about("settings"):

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from decimal import Decimal
 
 from django import template
 from django.utils import timezone
@@ -38,6 +39,12 @@ def pretty_json(value: object) -> SafeString:
 @register.filter
 def json_line(value: object) -> str:
     return text.printable(json.dumps(value, ensure_ascii=False))
+
+
+@register.filter
+def dollars(amount: Decimal) -> str:
+    """One call often costs less than a cent, so small amounts keep two significant digits."""
+    return f"${amount:,.{max(2, 1 - amount.adjusted()) if amount else 2}f}"
 
 
 @register.filter

@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,7 @@ from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import ReadViewSet
+from apps.agents.prices import PriceList
 from apps.common.rest.parsing import validated
 from apps.inspector import captures
 from apps.inspector.blames import services as blames
@@ -55,12 +57,21 @@ class GenerationSerializer(serializers.Serializer[Any]):
     cut_off = serializers.CharField(source="record.cut_off", allow_null=True)
     error = FailureSerializer(source="record.error", allow_null=True)
     usage = UsageSerializer(source="record.usage")
+    cost = serializers.FloatField(
+        allow_null=True, help_text="In US dollars, at today's prices. Null if there are none."
+    )
     duration = serializers.FloatField(source="record.duration", allow_null=True)
     attempts = AttemptSerializer(source="record.attempts", many=True)
     created_at = serializers.DateTimeField(source="row.created_at")
 
     def to_representation(self, instance: Generation) -> dict[str, Any]:
-        return super().to_representation({"row": instance, "record": generations.summary(instance)})
+        record = generations.summary(instance)
+        cost = self._prices.cost(record.model, record.usage)
+        return super().to_representation({"row": instance, "record": record, "cost": cost})
+
+    @cached_property
+    def _prices(self) -> PriceList:
+        return PriceList()
 
 
 class AttemptChoice(serializers.Serializer[Any]):

@@ -10,6 +10,7 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_GET
 from django_htmx.http import replace_url
 
+from apps.agents.prices import PriceList
 from apps.inspector import captures, guide
 from apps.inspector.blames import views as blames
 from apps.inspector.cases import views as cases
@@ -74,6 +75,7 @@ def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
         context |= {
             "generation": generation,
             "last_attempt": generation.attempts[-1] if generation.attempts else None,
+            "cost": PriceList().cost(generation.model, generation.usage),
             "position": position + 1,
             "count": len(calls),
             "previous": calls[position - 1] if position else None,

@@ -11,7 +11,7 @@ from apps.sessions.models import Entry, Session
 from playhead import entries, items
 from playhead.state import RunState
 
-_SAID = ("input_added", "output_added", "call_answered", "repeat_noticed")
+_SAID = ("input_added", "output_added", "call_answered", "repeat_noticed", "answer_rejected")
 
 
 def rows_to(tip: UUID | str | None) -> QuerySet[Entry]:

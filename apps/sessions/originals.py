@@ -33,6 +33,6 @@ def _describe(fact: entries.Entry | None, calls: dict[str, entries.Entry]) -> Or
             return Original(name, items.text_of(fact.item))
         case entries.InputAdded():
             return Original("your message", items.text_of(fact.item))
-        case entries.RepeatNoticed():
+        case entries.RepeatNoticed() | entries.AnswerRejected():
             return Original("a notice", items.text_of(fact.item))
     return Original("an entry", "")

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import ClassVar, TypeAlias, assert_never
 from uuid import UUID
 
 from apps.agents.models import Revision
+from apps.agents.prices import PriceList
 from apps.sessions import attempts, branches, originals
 from apps.sessions.models import Entry, Run, Session
 from playhead import entries, items
@@ -13,7 +15,7 @@ from playhead.debug.diffs import Stretch, diff_words
 
 PAGE = 300
 """About how many entries a page shows at first, and adds when asked for earlier ones."""
-_OPENERS = ("input_added", "model_called", "failed_over", "repeat_noticed", "run_ended", "branched")
+_OPENERS = ("input_added", "model_called", "failed_over", "repeat_noticed", "answer_rejected", "run_ended", "branched")
 # Where a person can fix a failure, by its code.
 _PROVIDER_CODES = {
     "all_models_failed",
@@ -29,6 +31,8 @@ _AGENT_CODES = {
     "bad_request",
     "context_overflow",
     "turn_limit",
+    "budget_exceeded",
+    "invalid_output",
     "incomplete_reply",
     "config_error",
 }
@@ -85,6 +89,7 @@ class Turn:
     outputs: dict[str, Output] = field(default_factory=dict)
     ended: entries.ReplyEnded | None = None
     interrupted: entries.ReplyInterrupted | None = None
+    cost: Decimal | None = None
 
     @property
     def duration(self) -> float | None:
@@ -100,7 +105,7 @@ class Turn:
 class Message:
     template: ClassVar[str] = "sessions/_message.html"
     number: int
-    entry: entries.InputAdded | entries.RepeatNoticed
+    entry: entries.InputAdded | entries.RepeatNoticed | entries.AnswerRejected
 
     @property
     def text(self) -> str:
@@ -172,14 +177,14 @@ def earlier(rows: list[Entry]) -> UUID | None:
 
 def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
     """It takes the same few queries for any number of rows."""
-    points, revisions = attempts.along(session, rows), _revisions(rows)
+    points, revisions, prices = attempts.along(session, rows), _revisions(rows), PriceList()
     edited = originals.of([row.fact.entry for row in rows if isinstance(row.fact, entries.ItemEdited)])
     found: list[Block] = []
     for row in rows:
         if row.pk in points:
             found.append(Switcher(row.number, points[row.pk]))
         match fact := row.fact:
-            case entries.InputAdded() | entries.RepeatNoticed():
+            case entries.InputAdded() | entries.RepeatNoticed() | entries.AnswerRejected():
                 found.append(Message(row.number, fact))
             case entries.ModelCalled():
                 found.append(Turn(row.number, fact, row.run_id, revisions.get(row.run_id), last=fact.id))
@@ -197,6 +202,8 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 turn = next(block for block in reversed(found) if isinstance(block, Turn))
                 turn.last = fact.id
                 _add(turn, fact)
+                if isinstance(fact, entries.ReplyEnded):
+                    turn.cost = prices.cost(turn.entry.model, fact.usage)
     return found
 
 

@@ -2,6 +2,7 @@
 
 from playhead._version import __version__
 from playhead.agent import Agent
+from playhead.budget import Budget
 from playhead.errors import PlayheadError, Suspend, ToolError
 from playhead.events import CallDelta, Event, ReasoningDelta, TextDelta
 from playhead.generation import Generation
@@ -15,6 +16,7 @@ from playhead.usage import Usage
 
 __all__ = [
     "Agent",
+    "Budget",
     "CallDelta",
     "Event",
     "Generation",

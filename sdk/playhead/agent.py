@@ -3,10 +3,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from playhead.budget import Budget
 from playhead.driver import launch
 from playhead.errors import ConfigError
 from playhead.events import Event
 from playhead.model import Model
+from playhead.output import Output
 from playhead.prompt import Instruction, Setup
 from playhead.result import RunResult
 from playhead.sessions.session import LiveRun, Session
@@ -33,6 +35,9 @@ class Agent:
         tools: Sequence[Tool] = (),
         max_turns: int = DEFAULT_MAX_TURNS,
         settings: ModelSettings | None = None,
+        output: Any = None,
+        output_retries: int = 2,
+        budget: Budget | None = None,
         span_processors: Sequence[SpanProcessor] = (),
     ) -> None:
         if not isinstance(model, Model):
@@ -41,13 +46,21 @@ class Agent:
             raise ConfigError(f"max_turns of agent {name!r} must be a whole number from 1 up, not {max_turns!r}.")
         if not isinstance(settings, ModelSettings | None):
             raise ConfigError(f"The settings of agent {name!r} must be a ModelSettings(...).")
+        if not isinstance(output_retries, int) or output_retries < 0:
+            raise ConfigError(f"output_retries of agent {name!r} must be a whole number from 0 up.")
+        if not isinstance(budget, Budget | None):
+            raise ConfigError(f"The budget of agent {name!r} must be a Budget(tokens=..., seconds=...).")
         self.name = name
+        self.output = None if output is None else Output(output)
+        self.output_retries = output_retries
+        self.budget = budget or Budget()
         self.model = model
         self.max_turns = max_turns
         self.span_processors = live.checked(name, span_processors)
         self._tools = _by_name(name, tools)
         specs = tuple(tool.spec for tool in self._tools.values())
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
+        self._pieces += (self.output.instruction,) if self.output else ()
         fixed = _instructions(name, [piece for piece in self._pieces if not callable(piece)])
         self._setup = Setup(fixed, specs, settings or ModelSettings())
         choice = self._setup.settings.tool_choice

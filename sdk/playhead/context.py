@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from playhead import items
 from playhead.entries import (
+    AnswerRejected,
     CallAnswered,
     Entry,
     EntryId,
@@ -34,7 +35,7 @@ class Context:
 
     def apply(self, entry: Entry) -> None:
         match entry:
-            case InputAdded() | RepeatNoticed():
+            case InputAdded() | RepeatNoticed() | AnswerRejected():
                 self.items.append(ContextItem(entry.id, entry.item))
             case ModelCalled():
                 self.generation = entry.id

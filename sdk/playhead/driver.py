@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from playhead import transitions
 from playhead.entries import Failure
-from playhead.errors import ConfigError, PlayheadError, StoreError
+from playhead.errors import ConfigError, InvalidOutputError, PlayheadError, StoreError
 from playhead.events import Event
 from playhead.journal import Journal
 from playhead.loop import advance
@@ -60,7 +61,7 @@ async def _journal(agent: "Agent", session: Session, emit: Callable[[Event], Non
 async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
     journal = run.journal
     if text is None and journal.state.ending and journal.state.ending.status == "completed":
-        return RunResult.of(journal.state, session)  # So that recovering a run which had finished repeats nothing.
+        return _result(run, session)  # So that recovering a run which had finished repeats nothing.
     if text is None and not journal.context.items:
         raise ConfigError("There is nothing to continue: this session has no messages. Pass an input.")
     if text is not None or not journal.state.is_open:
@@ -75,7 +76,19 @@ async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
         unexpected = PlayheadError(f"The run failed on an unexpected {type(cause).__name__}: {cause}")
         await _record(unexpected, journal, session)
         raise unexpected from cause
-    return RunResult.of(journal.state, session)
+    return _result(run, session)
+
+
+def _result(run: Run, session: Session) -> RunResult:
+    result = RunResult.of(run.journal.state, session)
+    if result.status != "completed" or run.agent.output is None:
+        return result
+    try:
+        return replace(result, parsed=run.agent.output.parse(result.output))
+    except ValueError as error:  # The run was completed earlier, by another agent.
+        raise InvalidOutputError(
+            f"The session's last answer does not have this agent's output shape:\n{error}"
+        ) from None
 
 
 async def _record(error: PlayheadError, journal: Journal, session: Session) -> None:

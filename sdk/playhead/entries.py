@@ -145,6 +145,13 @@ class RepeatNoticed(_Entry, frozen=True):
     closing: bool
 
 
+class AnswerRejected(_Entry, frozen=True):
+    """The reply did not have the agent's output shape, and the model is told why."""
+
+    type: Literal["answer_rejected"] = "answer_rejected"
+    item: Item
+
+
 class ItemEdited(_Entry, frozen=True):
     """From here on, the model is shown this text in place of an earlier entry's. None leaves that entry out."""
 
@@ -185,6 +192,7 @@ Entry: TypeAlias = (
     | CallReleased
     | CallAnswered
     | RepeatNoticed
+    | AnswerRejected
     | ItemEdited
     | RunPaused
     | RunEnded

@@ -38,6 +38,16 @@ class IncompleteReplyError(PlayheadError):
     code = "incomplete_reply"
 
 
+class BudgetExceededError(PlayheadError):
+    code = "budget_exceeded"
+
+
+class InvalidOutputError(PlayheadError):
+    """The answer did not have the agent's output shape, also after it was sent back."""
+
+    code = "invalid_output"
+
+
 class RepeatedCallsError(PlayheadError):
     code = "repeated_calls"
 

@@ -1,15 +1,21 @@
 """The one loop. It reads the branch and does what is lacking, so starting, resuming and recovering are the same."""
 
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias, assert_never
+from typing import TYPE_CHECKING, TypeAlias, assert_never
 
 from playhead import items, transitions
 from playhead.calling import answer_calls
-from playhead.entries import Entry, RepeatNoticed, ReplyInterrupted, RunEnded, RunPaused
-from playhead.errors import IncompleteReplyError, PlayheadError, RepeatedCallsError, TurnLimitError
+from playhead.entries import AnswerRejected, Entry, RepeatNoticed, ReplyInterrupted, RunEnded, RunPaused
+from playhead.errors import IncompleteReplyError, InvalidOutputError, PlayheadError, RepeatedCallsError, TurnLimitError
 from playhead.generating import call_model
 from playhead.run import Run
 from playhead.state import RunState
+
+if TYPE_CHECKING:
+    from playhead.agent import Agent
 
 _REPEATS_TO_WARN = 3
 _WARNING = (
@@ -19,6 +25,9 @@ _WARNING = (
 _CLOSING = (
     "[Notice from the runtime] You repeated the call again, so tools are now off. "
     "Give your final answer: say what you found and what you could not do."
+)
+_REJECTION = (
+    "[Notice from the runtime] Your answer does not fit the schema.\n{}\nGive it again, as JSON and nothing else."
 )
 
 
@@ -52,25 +61,51 @@ Step: TypeAlias = CallModel | RunTools | Note | Fail | Halt
 
 async def advance(run: Run) -> None:
     """Go on until the run ends or pauses. A failure is raised, for the caller to record."""
-    while True:
-        match step := next_step(run.journal.state, max_turns=run.agent.max_turns, stopping=run.stopping):
-            case CallModel():
-                await call_model(run)
-            case RunTools():
-                await answer_calls(run)
-            case Note(entry):
-                await run.journal.append(entry)
-            case Fail(error):
-                raise error
-            case Halt(entries):
-                if entries:
-                    await run.journal.append(*entries)
-                return
-            case _:
-                assert_never(step)
+    with _time_budget(run) as time_is_up:
+        while True:
+            step = next_step(run.journal.state, run.agent, stopping=run.stopping and not time_is_up())
+            match Fail(run.agent.budget.out_of_time()) if time_is_up() and not isinstance(step, Halt) else step:
+                case CallModel():
+                    await call_model(run)
+                case RunTools():
+                    await answer_calls(run)
+                case Note(entry):
+                    await run.journal.append(entry)
+                case Fail(error):
+                    raise error
+                case Halt(entries):
+                    if entries:
+                        await run.journal.append(*entries)
+                    return
+                case unknown:
+                    assert_never(unknown)
 
 
-def next_step(state: RunState, *, max_turns: int, stopping: bool) -> Step:
+@contextmanager
+def _time_budget(run: Run) -> Iterator[Callable[[], bool]]:
+    """Stops whatever is at work when the time is up. Gives a way to tell that from a person's stop."""
+    expired = False
+
+    def expire() -> None:
+        nonlocal expired
+        if not run.stopping:
+            expired = True
+            run.stop.set_result(None)
+
+    timer = None
+    if (seconds := run.agent.budget.seconds) is not None:
+        if (left := seconds - run.journal.state.worked) > 0:
+            timer = asyncio.get_running_loop().call_later(left, expire)
+        else:
+            expire()
+    try:
+        yield lambda: expired
+    finally:
+        if timer:
+            timer.cancel()
+
+
+def next_step(state: RunState, agent: "Agent", *, stopping: bool) -> Step:
     if stopping:
         return Halt(transitions.stop(state))
     if state.generating:
@@ -84,13 +119,28 @@ def next_step(state: RunState, *, max_turns: int, stopping: bool) -> Step:
     if state.calls:
         return RunTools()
     if state.reply:
-        return Halt([RunEnded(status="completed", output=items.answer_of(state.output))])
-    if state.turns >= max_turns:
-        return Fail(TurnLimitError(f"The run used all of its {max_turns} turns without an answer. Raise max_turns."))
+        return _judge_answer(state, agent)
+    if state.turns >= agent.max_turns:
+        return Fail(
+            TurnLimitError(f"The run used all of its {agent.max_turns} turns without an answer. Raise max_turns.")
+        )
+    if error := agent.budget.out_of_tokens(state.usage):
+        return Fail(error)
     if state.repeats >= _REPEATS_TO_WARN and state.repeats > state.noticed:
         closing = state.noticed > 0
         return Note(RepeatNoticed(item=items.user_message(_CLOSING if closing else _WARNING), closing=closing))
     return CallModel()
+
+
+def _judge_answer(state: RunState, agent: "Agent") -> Step:
+    answer = items.answer_of(state.output)
+    if agent.output is None:
+        return Halt([RunEnded(status="completed", output=answer)])
+    if not (problems := agent.output.problems(answer)):
+        return Halt([RunEnded(status="completed", output=agent.output.text_of(answer))])
+    if state.rejections >= agent.output_retries:
+        return Fail(InvalidOutputError(f"The model gave no answer of the right shape. In its last:\n{problems}"))
+    return Note(AnswerRejected(item=items.user_message(_REJECTION.format(problems))))
 
 
 def _cut_off(reason: str) -> IncompleteReplyError:

@@ -1,5 +1,5 @@
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from playhead import items
 from playhead.entries import EntryId, Failure, PauseReason
@@ -33,6 +33,8 @@ class RunResult:
     error: Failure | None = None
     pause_reason: PauseReason | None = None
     suspended: tuple[SuspendedCall, ...] = ()
+    parsed: Any = None
+    """For an agent with an `output` shape, the answer of a completed run as a value of it."""
 
     @classmethod
     def of(cls, state: RunState, session: "Session") -> "RunResult":

@@ -7,6 +7,7 @@ from typing import assert_never
 
 from playhead import items
 from playhead.entries import (
+    AnswerRejected,
     AttemptFailed,
     Branched,
     CallAnswered,
@@ -64,6 +65,11 @@ class RunState:
     noticed: int = 0
     """The value of `repeats` when the model was last told of it."""
     closing: bool = False
+    rejections: int = 0
+    """How many answers were sent back for their shape."""
+    worked: float = 0.0
+    """Seconds in which a model call or a tool was at work."""
+    _last_at: float = 0.0
     _this_turn: set[tuple[str, str, str]] = field(default_factory=set)
     _last_turn: set[tuple[str, str, str]] = field(default_factory=set)
 
@@ -78,6 +84,9 @@ class RunState:
     def after(self, entry: Entry) -> "RunState":
         """Take in one entry. Returns this object, changed, or a new one when a run starts."""
         self.pause = None
+        if self._was_at_work_until(entry):
+            self.worked += max(entry.at - self._last_at, 0)
+        self._last_at = entry.at
         match entry:
             case RunStarted():
                 return RunState(id=entry.id, is_open=True)
@@ -105,6 +114,9 @@ class RunState:
                 self._answered(self.calls.pop(entry.call), entry)
             case RepeatNoticed():
                 self.noticed, self.closing = self.repeats, entry.closing
+            case AnswerRejected():
+                self.reply = None
+                self.rejections += 1
             case RunPaused():
                 self.pause = entry
             case RunEnded():
@@ -120,6 +132,14 @@ class RunState:
     @property
     def suspended(self) -> list[CallSuspended]:
         return [call.suspended for call in self.calls.values() if call.suspended]
+
+    def _was_at_work_until(self, entry: Entry) -> bool:
+        match entry:  # The first entry after a crash. Nobody knows when the work stopped.
+            case ReplyInterrupted(cause="abandoned") | CallSuspended(reason="unknown_outcome"):
+                return False
+            case CallStarted() if self.calls[entry.call].started:
+                return False
+        return self.generating or any(call.started and not call.suspended for call in self.calls.values())
 
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:
         self.reply = None

@@ -18,8 +18,8 @@ from tests.sdk.helpers import add, agent_on, recorder
     [
         (
             playhead,
-            "Agent CallDelta Event Generation Instruction MemoryStore ModelSettings PlayheadError ReasoningDelta "
-            "RunResult RunStream SQLiteStore Session Suspend TextDelta Tool ToolContext ToolError Usage "
+            "Agent Budget CallDelta Event Generation Instruction MemoryStore ModelSettings PlayheadError "
+            "ReasoningDelta RunResult RunStream SQLiteStore Session Suspend TextDelta Tool ToolContext ToolError Usage "
             "__version__ tool",
         ),
         (

@@ -48,7 +48,7 @@ def call_the_tool_then_answer(request):
     if request.json.get("tools") and request.items[-1].get("role") == "user":
         name = request.json["tools"][0]["name"]
         return calls(name, **ARGUMENTS[name])
-    return says("Done.")
+    return says('{"name": "Paris", "population": 2}' if "JSON Schema" in request.text else "Done.")
 
 
 def test_the_snippets_of_the_sdk_manual_run_in_order(server, monkeypatch, tmp_path):

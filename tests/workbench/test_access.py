@@ -18,7 +18,7 @@ from workbench.asgi import application
 
 PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive", "/accounts/link/{}", "/admin/login/"}
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
-FOR_ADMINS = ("/api/v1/audit", "/admin/audit/")
+FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/")
 FOR_ANYONE_SIGNED_IN = {
     *("/", "/setup", "/setup/models", "/setup/demo", "/sessions", "/sessions/new", "/sessions/import"),
     *("/accounts/password", "/accounts/password/set"),
@@ -26,7 +26,7 @@ FOR_ANYONE_SIGNED_IN = {
     *("/admin/autocomplete/", "/admin/jsi18n/", "/admin/{}/"),
     *(f"/admin/{m}/{add}" for m in ("agents/agent", "agents/provider", "accounts/apitoken") for add in ("", "add/")),
     *(f"/api/v1/{name}" for name in ("providers", "agents", "sessions", "runs", "generations", "openapi.json")),
-    *(f"/api/v1/{name}" for name in ("replays", "blames", "cases", "checks", "sessions/import")),
+    *(f"/api/v1/{name}" for name in ("replays", "blames", "cases", "checks", "sessions/import", "prices", "prices/{}")),
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
@@ -54,6 +54,7 @@ def urls(api, provider, agent, session, paused, server, work):
     arguments = {
         r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
         r"/spans/": [session["id"], call],
+        r"/prices?/": [api.make("/prices", model="scripted", input=1, output=2)["id"]],
         r"/blames/": [blame, 0],
         r"/cases/": [case],
         r"/checks/": [check],

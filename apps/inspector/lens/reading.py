@@ -61,7 +61,7 @@ class Reading:
         """For each entry, the one that opens its block in the conversation."""
         found, opener = {}, None
         for pk, kind, _ in self._rows:
-            if opener is None or kind in ("input_added", "model_called", "repeat_noticed"):
+            if opener is None or kind in ("input_added", "model_called", "repeat_noticed", "answer_rejected"):
                 opener = pk
             found[str(pk)] = opener
         return found

@@ -95,7 +95,8 @@ def apply_to_agent(job: Job, *, by: User) -> Agent:
         raise Conflict("This replay changed nothing that belongs to the agent.")
     agent, was = Agent.objects.select_for_update().get(pk=subject.agent.pk), edits.original(subject)
     if "instructions" in changed:
-        agent.instructions = _instructions(agent, was["instructions"], changed["instructions"])
+        texts = was["instructions"], changed["instructions"]
+        agent.instructions = _instructions(agent, *(_own_words(text, subject) for text in texts))
     if "tools" in changed:
         agent.tools = _tools(agent, was["tools"], changed["tools"])
     if "settings" in changed:
@@ -112,6 +113,14 @@ def apply_to_agent(job: Job, *, by: User) -> Agent:
                 raise Conflict(f"The agent's {name} has changed since this call, so this replay says nothing of it.")
         agent.model, agent.provider = job.model, job.provider
     return agents.save_agent(agent, by=by)
+
+
+def _own_words(instructions: str, subject: Subject) -> str:
+    """Without what Playhead adds to an agent's instructions, such as the shape of its output."""
+    for added in reversed(subject.generation.setup.instructions):
+        if added.source != "agent":
+            instructions = instructions.removesuffix(added.text).removesuffix("\n\n")
+    return instructions
 
 
 def _instructions(agent: Agent, sent: str, wanted: str) -> str:

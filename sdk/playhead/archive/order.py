@@ -37,6 +37,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
         case (
             entries.InputAdded()
             | entries.RepeatNoticed()
+            | entries.AnswerRejected()
             | entries.FailedOver()
             | entries.ModelCalled()
             | entries.RunEnded()

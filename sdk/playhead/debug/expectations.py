@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-from playhead import _json, items
-from playhead.debug import matching
+from playhead import _json, items, matching
 from playhead.debug.diffs import calls_in, same_value
 from playhead.errors import ConfigError
 from playhead.generation import Generation
@@ -83,7 +82,7 @@ class Expectation:
 
     def _fits(self, text: str) -> bool:
         try:
-            return matching.fits(self.schema or {}, _json.from_text(text))
+            return not matching.problems(self.schema or {}, _json.from_text(text))
         except ValueError:
             return False
 

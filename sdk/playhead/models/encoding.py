@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, ClassVar
 
-from playhead import _json, items
+from playhead import _json, items, schemas
 from playhead.errors import ConfigError
 from playhead.items import Item
-from playhead.models import history, schemas
+from playhead.models import history
 from playhead.models.names import wire_name
 from playhead.prompt import ContextItem, Prompt, ToolSpec
 from playhead.request import Origin, Part, Repair

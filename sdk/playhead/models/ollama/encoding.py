@@ -5,9 +5,8 @@ import re
 from itertools import groupby
 from typing import Any
 
-from playhead import _json, items
+from playhead import _json, items, schemas
 from playhead.items import Item
-from playhead.models import schemas
 from playhead.models.encoding import FROM_TRANSCRIPT, Block, Encoder, Place, present
 from playhead.models.names import wire_name
 from playhead.request import Origin, Part

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from playhead.errors import ConfigError
-from playhead.models.schemas import target_of
+from playhead.schemas import target_of
 
 _SCHEMA_MAPS = ("properties", "$defs", "definitions", "dependentSchemas")
 _DATA = ("const", "enum", "default", "examples")
@@ -49,7 +49,7 @@ def check_schema(schema: Mapping[str, Any]) -> None:
             search(node["pattern"], "")
 
 
-def fits(schema: Mapping[str, Any], value: object) -> bool:
+def problems(schema: Mapping[str, Any], value: object) -> list[str]:
     validator = _validator()
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -57,9 +57,11 @@ def fits(schema: Mapping[str, Any], value: object) -> bool:
     # Naming a dialect would bring back that dialect's own validator, and Python's patterns with it.
     plain = {name: rule for name, rule in schema.items() if name != "$schema"}
     try:
-        return bool(validator(plain, registry=Registry()).is_valid(value))
+        return [
+            f"{error.json_path}: {error.message}" for error in validator(plain, registry=Registry()).iter_errors(value)
+        ]
     except (Unresolvable, RecursionError):
-        return False  # Its references go round in a circle, so nothing can be shown to fit.
+        return ["The schema's references go round in a circle, so nothing can be shown to fit it."]
 
 
 def _subschemas(node: object) -> Iterator[Mapping[str, Any]]:

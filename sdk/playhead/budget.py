@@ -1,0 +1,28 @@
+from dataclasses import dataclass
+
+from playhead.errors import BudgetExceededError, ConfigError
+from playhead.usage import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """What one run may spend. Past either limit it fails with a `BudgetExceededError`."""
+
+    tokens: int | None = None
+    """Input and output together. It is checked before each model call, so the last call may overshoot it."""
+    seconds: float | None = None
+    """Of model calls and tools at work. Waiting for a person, and time lost to a crash, do not count."""
+
+    def __post_init__(self) -> None:
+        for name, limit in (("tokens", self.tokens), ("seconds", self.seconds)):
+            if limit is not None and (isinstance(limit, bool) or not isinstance(limit, int | float) or not limit > 0):
+                raise ConfigError(f"A budget's {name} must be a positive number, not {limit!r}.")
+
+    def out_of_tokens(self, usage: Usage) -> BudgetExceededError | None:
+        spent = usage.input_tokens + usage.output_tokens
+        if self.tokens is None or spent < self.tokens:
+            return None
+        return BudgetExceededError(f"The run has used {spent:,} tokens, and its budget is {self.tokens:,}.")
+
+    def out_of_time(self) -> BudgetExceededError:
+        return BudgetExceededError(f"The run has used all of its time budget of {self.seconds:g} s.")
