@@ -11,6 +11,7 @@ import time
 from typing import Any
 from uuid import UUID
 
+from autobahn.exception import Disconnected
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 
@@ -71,6 +72,8 @@ class PageConsumer(AsyncWebsocketConsumer):
                 for topic in topics:  # Anything may have changed since the page was made.
                     watcher.wake(topic)
                 await self._send_frames(watcher)
+        except Disconnected:
+            pass  # The page began to close while a frame was being drawn. Daphne reports that only once it has closed.
         except Session.DoesNotExist:
             await self.close(_GONE)
         except Exception:
