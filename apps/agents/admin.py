@@ -73,7 +73,8 @@ class AgentAdmin(OwnedAdmin[Agent]):
     search_fields = ["name", "model"]
     readonly_fields = ["history"]
     fieldsets = [
-        (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns", "context_window"]}),
+        (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns"]}),
+        (None, {"fields": ["context_window", "compact_at"]}),
         (
             None,
             {"fields": ["budget_tokens", "budget_seconds", "output_schema", "text_tools", "response_cache_seconds"]},

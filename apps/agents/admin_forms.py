@@ -75,7 +75,8 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
     class Meta:
         model = Agent
         fields = [
-            *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "settings"),
+            *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "compact_at"),
+            "settings",
             *("text_tools", "response_cache_seconds", "budget_tokens", "budget_seconds", "output_schema"),
         ]
 

@@ -63,7 +63,7 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
         model = Agent
         fields = [
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
-            *("budget_tokens", "budget_seconds", "output_schema"),
+            *("compact_at", "budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
         ]
         extra_kwargs = {"instructions": {"trim_whitespace": False}}

@@ -9,6 +9,7 @@ from apps.accounts.models import User
 from apps.agents import placeholders, secrets, toolbox, wrapping
 from apps.agents.demo.model import ScriptedTransport
 from apps.agents.models import FallbackSpec, Kind, Provider, Revision
+from playhead.agent import DEFAULT_COMPACT_AT
 from playhead.errors import ConfigError
 from playhead.models import Cached, Candidate, Fallback, Model, OpenAI, RateLimited, Retry, TextTools, Timeouts
 from playhead.models.adapters import ADAPTERS
@@ -75,6 +76,8 @@ def build_agent(revision: Revision | None, *, fallbacks: bool = True) -> playhea
         tools=build_tools(revision.tools, revision.agent.owner, revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
+        context_window=revision.context_window,
+        compact_at=revision.compact_at / 100 if revision.compact_at else DEFAULT_COMPACT_AT,
         output=revision.output_schema,
         budget=playhead.Budget(tokens=revision.budget_tokens, seconds=revision.budget_seconds),
     )

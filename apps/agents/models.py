@@ -86,7 +86,13 @@ class Configuration(models.Model):
         null=True,
         blank=True,
         validators=[MinValueValidator(1), MaxValueValidator(10**9)],
-        help_text="The model's, in tokens. The Inspector then shows how full it is.",
+        help_text="The model's, in tokens. Sessions show how full it is, and are compacted in time.",
+    )
+    compact_at = models.PositiveSmallIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(10), MaxValueValidator(100)],
+        help_text="At this percentage of the context window, older turns are summarised. Empty for 80.",
     )
     budget_tokens = models.PositiveIntegerField(
         "token budget",

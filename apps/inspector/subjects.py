@@ -11,6 +11,7 @@ import playhead
 from apps.accounts.models import signed_in
 from apps.agents.building import build_wrapped, family_of
 from apps.agents.models import Agent, Provider, Revision
+from apps.common.errors import Conflict
 from apps.sessions import branches, generations
 from apps.sessions.models import Generation
 from playhead import entries
@@ -62,6 +63,12 @@ class Subject:
     @property
     def model(self) -> str:
         return self.generation.model if self.home else self.agent.model
+
+    def require_turn(self, action: str) -> None:
+        if isinstance(called := self.row.entry.fact, entries.ModelCalled) and called.purpose:
+            raise Conflict(
+                f"This model call wrote a summary and is not one of the agent's turns, so it cannot {action}."
+            )
 
     def model_on(self, provider: Provider | None, name: str) -> Model:
         """To make the call again with. A model that was asked for its tool calls in text is asked so again."""

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
 from apps.common.rest.parsing import Strict, validated
-from apps.sessions import attempts, branches, rewinding, services
+from apps.sessions import attempts, branches, compacting, rewinding, services
 from apps.sessions.models import Run, Session
 from apps.sessions.serializers import (
     BranchListSerializer,
@@ -18,10 +18,12 @@ from apps.sessions.serializers import (
     EntrySerializer,
     ForkSerializer,
     InputSerializer,
+    PinSerializer,
     RegenerateSerializer,
     ResumeSerializer,
     RunFilter,
     RunSerializer,
+    SessionContextSerializer,
     SessionFilter,
     SessionSerializer,
     SwitchSerializer,
@@ -100,6 +102,30 @@ class SessionViewSet(OwnedViewSet[Session]):
         session = self.get_object()
         validated(Strict, request.data, request)
         return Response(RunSerializer(services.proceed(session)).data, status=202)
+
+    @extend_schema(request=None, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def compact(self, request: Request, pk: str) -> Response:
+        """Fold the older turns into a summary, in a run of its own."""
+        session = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(RunSerializer(compacting.compact(session)).data, status=202)
+
+    @extend_schema(responses=SessionContextSerializer)
+    @action(detail=True, url_path="context")
+    def fullness(self, request: Request, pk: str) -> Response:
+        """How full the context window is, and which messages are pinned."""
+        session = self.get_object()
+        gauge = compacting.gauge(session)
+        found = {"tokens": gauge.tokens, "context_window": gauge.window, "pinned": branches.pinned(session)}
+        return Response(SessionContextSerializer(found).data)
+
+    @extend_schema(request=PinSerializer, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def pins(self, request: Request, pk: str) -> Response:
+        """Pin a message, so that it is never folded, or unpin it."""
+        compacting.pin(self.get_object(), **validated(PinSerializer, request.data, request))
+        return Response(status=204)
 
     @extend_schema(request=SwitchSerializer, responses=SessionSerializer)
     @action(detail=True, methods=["post"])

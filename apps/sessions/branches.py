@@ -57,13 +57,24 @@ def find(session: Session, entry: UUID) -> Entry | None:
 
 def awaits_reply(session: Session) -> bool:
     """Whether the active branch was cut off where the model would speak next, as a fork may be."""
-    if session.run_id:
+    compacted = bool(session.run and session.run.output == "") and state(session).only_compacts
+    if session.run_id and not compacted:  # A pass by hand answers nothing, so what was owed before it still is.
         return False
     rows = list(tail(session.tip_id, number=session.length, types=_SAID).defer("search"))
-    if not rows or rows[0].type not in _SAID or rows[-1].type == "run_ended":
+    if not rows or rows[0].type not in _SAID or (rows[-1].type == "run_ended" and not compacted):
         return False
     last = rows[0].fact
     return not (isinstance(last, entries.OutputAdded) and items.kind_of(last.item) == "message")
+
+
+def pinned(session: Session) -> list[str]:
+    """The messages that are pinned on the active branch."""
+    pins = [
+        fact
+        for fact in _facts(rows_to(session.tip_id).filter(type="message_pinned"))
+        if isinstance(fact, entries.MessagePinned)
+    ]
+    return [entry for entry, is_pinned in {pin.entry: pin.pinned for pin in pins}.items() if is_pinned]
 
 
 def _facts(rows: QuerySet[Entry]) -> list[entries.Entry]:

@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from apps.accounts.models import User
 from apps.common import markup
 from apps.common.text import printable
-from apps.sessions import branches, transcript
+from apps.sessions import branches, compacting, transcript
 from apps.sessions.live import Preview, PreviewItem
 from apps.sessions.models import Entry, Session
 from playhead import CallDelta
@@ -20,6 +20,7 @@ def stored(pk: UUID, user: User, has: UUID | None, shape: str | None) -> tuple[s
     session = Session.objects.visible_to(user).for_page().get(pk=pk)
     now = str(vars(session)["shape"])
     context: dict[str, object] = {"session": session, "awaits_reply": branches.awaits_reply(session)}
+    context["gauge"] = compacting.gauge(session)
     if shape not in (None, now):
         context |= _whole(session)
     elif has != session.tip_id:
@@ -28,12 +29,14 @@ def stored(pk: UUID, user: User, has: UUID | None, shape: str | None) -> tuple[s
 
 
 def _since(session: Session, has: UUID | None) -> dict[str, object] | None:
-    """None if the page is empty, far behind, or on another branch."""
+    """None if the page is empty, far behind or on another branch, or if a pin has changed an earlier block."""
     number = Entry.objects.filter(pk=has).values_list("number", flat=True).first() if has else None
     if number is None:
         return None
     rows = transcript.rows_from(session.tip_id, max(number, session.length - transcript.PAGE))
     if not any(row.pk == has for row in rows):
+        return None
+    if any(row.type == "message_pinned" and row.number > number for row in rows):
         return None
     # The page's last block may have grown. Those after it are new.
     blocks = transcript.blocks(session, rows)

@@ -1,4 +1,4 @@
-"""What the entries that edits name said at first. They may lie far before the part of a branch that is shown."""
+"""What the entries that edits and summaries name said at first. They may lie far before what is shown."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -35,4 +35,6 @@ def _describe(fact: entries.Entry | None, calls: dict[str, entries.Entry]) -> Or
             return Original("your message", items.text_of(fact.item))
         case entries.RepeatNoticed() | entries.AnswerRejected():
             return Original("a notice", items.text_of(fact.item))
+        case entries.Compacted():
+            return Original("the summary", fact.summary)
     return Original("an entry", "")

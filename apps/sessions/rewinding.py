@@ -10,7 +10,7 @@ from apps.common.errors import Conflict
 from apps.sessions import attempts, branches, branching, journal, services
 from apps.sessions.models import Entry, Run, Session
 from playhead import items
-from playhead.entries import CallAnswered, InputAdded, ItemEdited
+from playhead.entries import CallAnswered, InputAdded, ItemEdited, ModelCalled
 
 _NOT_EDITABLE = "Only a person's message or a tool's result can be edited."
 
@@ -21,12 +21,14 @@ def regenerate(session: Session, entry: UUID | None = None) -> Run:
     session = services.locked(session.pk)
     if entry:
         called = services.entry_of(session, entry)
-    elif latest := branches.rows_to(session.tip_id).filter(type="model_called").last():
+    elif latest := _latest_turn(session):
         called = latest
     else:
         raise Conflict("This session has no turn to regenerate yet.")
     if called.type != "model_called":
         raise ValidationError({"entry": "Name a turn by its model_called entry, which has its generation's id."})
+    if _summarises(called):
+        raise Conflict("That model call wrote a summary, and is not a turn. Regenerate a turn before or after it.")
     branching.move(session, called.parent)
     return services.start_run(session, None)
 
@@ -71,6 +73,15 @@ def switch(session: Session, entry: UUID) -> Session:
     if leaf.pk != session.tip_id:
         branching.point_at(session, leaf)
     return session
+
+
+def _latest_turn(session: Session) -> Entry | None:
+    calls = branches.rows_to(session.tip_id).filter(type="model_called").reverse()
+    return next((row for row in calls if not _summarises(row)), None)
+
+
+def _summarises(row: Entry) -> bool:
+    return isinstance(row.fact, ModelCalled) and row.fact.purpose is not None
 
 
 def _rest_of_turn(session: Session, result: Entry) -> list[Entry]:

@@ -44,6 +44,17 @@ class SwitchSerializer(Strict):
     entry = serializers.UUIDField(help_text="Any entry of the branch, such as an attempt or a tip.")
 
 
+class PinSerializer(Strict):
+    entry = serializers.UUIDField(help_text="An input_added entry of the active branch.")
+    pinned = serializers.BooleanField(default=True)
+
+
+class SessionContextSerializer(serializers.Serializer[Any]):
+    tokens = serializers.IntegerField(help_text="As of the last reply or compaction.")
+    context_window = serializers.IntegerField(allow_null=True)
+    pinned = serializers.ListField(child=serializers.UUIDField())
+
+
 class BranchSerializer(serializers.Serializer[Any]):
     tip = serializers.UUIDField()
     length = serializers.IntegerField()

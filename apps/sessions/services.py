@@ -13,7 +13,7 @@ from apps.common.errors import Conflict
 from apps.common.text import one_line
 from apps.sessions import branches, branching, collecting, journal, live
 from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
-from playhead import transitions
+from playhead import entries, transitions
 
 _MAX_TITLE = 200
 
@@ -76,8 +76,12 @@ def start_run(session: Session, text: str | None) -> Run:
         raise Conflict("This session is still working on the last message. Wait for it, or stop it.")
     if session.status == Status.PAUSED:
         journal.append(session, transitions.withdraw(branches.state(session)), session.run)
+    return queue(session, transitions.start(session.agent.name, text))
+
+
+def queue(session: Session, facts: list[entries.Entry]) -> Run:
+    """Append the first entries of a run to a locked session."""
     agent = session.agent
-    facts = transitions.start(agent.name, text)
     run = Run.objects.create(id=UUID(facts[0].id), session=session, revision=agent.revisions.get(number=agent.revision))
     journal.append(session, facts, run)
     return run
@@ -87,8 +91,9 @@ def start_run(session: Session, text: str | None) -> Run:
 def proceed(session: Session) -> Run:
     """A run with no new message, from where the active branch failed, was stopped, or was forked before a reply."""
     session = locked(session.pk)
-    ending = branches.state(session).ending
-    if not (session.is_working or (ending and ending.status != "completed") or branches.awaits_reply(session)):
+    state = branches.state(session)
+    unfinished = state.ending and state.ending.status != "completed" and not state.only_compacts
+    if not (session.is_working or unfinished or branches.awaits_reply(session)):
         raise Conflict("There is nothing to continue: the session is waiting for you.")
     return start_run(session, None)
 
@@ -99,6 +104,8 @@ def retry(run: Run) -> Run:
     session, run = _current(run)
     if session.run_id != run.pk or run.status not in (Status.FAILED, Status.CANCELLED):
         raise Conflict("Only a session's latest run can be tried again, and only if it failed or was stopped.")
+    if branches.state(session).only_compacts:
+        raise Conflict("That run was a compaction. Ask for another instead.")
     return start_run(session, None)
 
 

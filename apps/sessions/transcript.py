@@ -15,7 +15,18 @@ from playhead.debug.diffs import Stretch, diff_words
 
 PAGE = 300
 """About how many entries a page shows at first, and adds when asked for earlier ones."""
-_OPENERS = ("input_added", "model_called", "failed_over", "repeat_noticed", "answer_rejected", "run_ended", "branched")
+_OPENERS = (
+    "input_added",
+    "model_called",
+    "failed_over",
+    "repeat_noticed",
+    "answer_rejected",
+    "run_ended",
+    "branched",
+    "compaction_started",
+    "compacted",
+    "compaction_failed",
+)
 # Where a person can fix a failure, by its code.
 _PROVIDER_CODES = {
     "all_models_failed",
@@ -98,7 +109,7 @@ class Turn:
     @property
     def is_empty(self) -> bool:
         shown = (output.kind == "function_call" or output.text for output in self.outputs.values())
-        return self.ended is not None and not any(shown)
+        return self.ended is not None and not self.entry.purpose and not any(shown)
 
 
 @dataclass
@@ -106,6 +117,7 @@ class Message:
     template: ClassVar[str] = "sessions/_message.html"
     number: int
     entry: entries.InputAdded | entries.RepeatNoticed | entries.AnswerRejected
+    pinned: bool = False
 
     @property
     def text(self) -> str:
@@ -160,7 +172,15 @@ class Edit:
         return diff_words(self.original.text, self.entry.text or "")
 
 
-Block: TypeAlias = Turn | Message | Failover | Ending | Switcher | Edit
+@dataclass
+class Compaction:
+    template: ClassVar[str] = "sessions/_compaction.html"
+    number: int
+    entry: entries.CompactionStarted | entries.Compacted | entries.CompactionFailed
+    through: originals.Original | None = None
+
+
+Block: TypeAlias = Turn | Message | Failover | Ending | Switcher | Edit | Compaction
 """Each has the number of its first entry."""
 
 
@@ -179,13 +199,15 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
     """It takes the same few queries for any number of rows."""
     points, revisions, prices = attempts.along(session, rows), _revisions(rows), PriceList()
     edited = originals.of([row.fact.entry for row in rows if isinstance(row.fact, entries.ItemEdited)])
+    folded = originals.of([row.fact.through for row in rows if isinstance(row.fact, entries.Compacted)])
+    pinned = branches.pinned(session) if any(row.type == "input_added" for row in rows) else []
     found: list[Block] = []
     for row in rows:
         if row.pk in points:
             found.append(Switcher(row.number, points[row.pk]))
         match fact := row.fact:
             case entries.InputAdded() | entries.RepeatNoticed() | entries.AnswerRejected():
-                found.append(Message(row.number, fact))
+                found.append(Message(row.number, fact, fact.id in pinned))
             case entries.ModelCalled():
                 found.append(Turn(row.number, fact, row.run_id, revisions.get(row.run_id), last=fact.id))
             case entries.FailedOver():
@@ -196,7 +218,11 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 found.append(Ending(row.number, fact, revisions.get(row.run_id), is_base=row.pk == session.base_id))
             case entries.ItemEdited():
                 found.append(Edit(row.number, fact, edited[fact.entry]))
-            case entries.RunStarted() | entries.RunPaused():
+            case entries.Compacted():
+                found.append(Compaction(row.number, fact, folded[fact.through]))
+            case entries.CompactionStarted() | entries.CompactionFailed():
+                found.append(Compaction(row.number, fact))
+            case entries.RunStarted() | entries.RunPaused() | entries.MessagePinned():
                 pass
             case _:
                 turn = next(block for block in reversed(found) if isinstance(block, Turn))

@@ -13,7 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from apps.accounts.models import signed_in
 from apps.agents.demo import desk
 from apps.agents.models import Agent
-from apps.sessions import branches, services, transcript
+from apps.sessions import branches, compacting, services, transcript
 from apps.sessions.models import Run, Session
 
 _LISTED = 50
@@ -54,7 +54,7 @@ def new(request: HttpRequest) -> HttpResponse:
 def page(request: HttpRequest, pk: UUID) -> HttpResponse:
     session = get_object_or_404(Session.objects.visible_to(signed_in(request)).for_page(), pk=pk)
     context = {"session": session, "current": str(pk), "awaits_reply": branches.awaits_reply(session)}
-    context |= _blocks(session, session.tip_id, _linked_number(request, session))
+    context |= _blocks(session, session.tip_id, _linked_number(request, session)) | {"gauge": compacting.gauge(session)}
     return render(request, "sessions/page.html", context | sidebar(request))
 
 
@@ -104,6 +104,18 @@ def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_POST
 def proceed(request: HttpRequest, pk: UUID) -> HttpResponse:
     services.proceed(find_session(request, pk))
+    return done()
+
+
+@require_POST
+def compact(request: HttpRequest, pk: UUID) -> HttpResponse:
+    compacting.compact(find_session(request, pk))
+    return done()
+
+
+@require_POST
+def pin_message(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
+    compacting.pin(find_session(request, pk), entry, pinned=request.POST.get("pinned") == "true")
     return done()
 
 

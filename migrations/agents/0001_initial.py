@@ -143,11 +143,23 @@ class Migration(migrations.Migration):
                     "context_window",
                     models.PositiveIntegerField(
                         blank=True,
-                        help_text="The model's, in tokens. The Inspector then shows how full it is.",
+                        help_text="The model's, in tokens. Sessions show how full it is, and are compacted in time.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(1),
                             django.core.validators.MaxValueValidator(1000000000),
+                        ],
+                    ),
+                ),
+                (
+                    "compact_at",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        null=True,
+                        help_text="At this percentage of the context window, older turns are summarised. Empty for 80.",
+                        validators=[
+                            django.core.validators.MinValueValidator(10),
+                            django.core.validators.MaxValueValidator(100),
                         ],
                     ),
                 ),
@@ -251,11 +263,23 @@ class Migration(migrations.Migration):
                     "context_window",
                     models.PositiveIntegerField(
                         blank=True,
-                        help_text="The model's, in tokens. The Inspector then shows how full it is.",
+                        help_text="The model's, in tokens. Sessions show how full it is, and are compacted in time.",
                         null=True,
                         validators=[
                             django.core.validators.MinValueValidator(1),
                             django.core.validators.MaxValueValidator(1000000000),
+                        ],
+                    ),
+                ),
+                (
+                    "compact_at",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        null=True,
+                        help_text="At this percentage of the context window, older turns are summarised. Empty for 80.",
+                        validators=[
+                            django.core.validators.MinValueValidator(10),
+                            django.core.validators.MaxValueValidator(100),
                         ],
                     ),
                 ),

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from playhead.budget import Budget
 from playhead.driver import launch
+from playhead.entries import Compacted, CompactionFailed
 from playhead.errors import ConfigError
 from playhead.events import Event
 from playhead.model import Model
@@ -18,6 +19,7 @@ from playhead.tools.base import Tool
 from playhead.tracing import SpanProcessor, live
 
 DEFAULT_MAX_TURNS = 50
+DEFAULT_COMPACT_AT = 0.8
 _Piece: TypeAlias = str | Instruction | Callable[[], str | Instruction]
 Instructions: TypeAlias = _Piece | Sequence[_Piece]
 """A function among them is called for each model call."""
@@ -38,6 +40,8 @@ class Agent:
         output: Any = None,
         output_retries: int = 2,
         budget: Budget | None = None,
+        context_window: int | None = None,
+        compact_at: float = DEFAULT_COMPACT_AT,
         span_processors: Sequence[SpanProcessor] = (),
     ) -> None:
         if not isinstance(model, Model):
@@ -50,7 +54,10 @@ class Agent:
             raise ConfigError(f"output_retries of agent {name!r} must be a whole number from 0 up.")
         if not isinstance(budget, Budget | None):
             raise ConfigError(f"The budget of agent {name!r} must be a Budget(tokens=..., seconds=...).")
+        _check_window(name, context_window, compact_at)
         self.name = name
+        self.context_window = context_window
+        self.compact_at = compact_at
         self.output = None if output is None else Output(output)
         self.output_retries = output_retries
         self.budget = budget or Budget()
@@ -104,6 +111,14 @@ class Agent:
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         return RunStream(self._launch(input, session, context, events.put_nowait), events)
 
+    async def compact(self, session: Session) -> Compacted | CompactionFailed | None:
+        """Fold the session's older turns into a summary now. Returns how the pass ended, or None if it was stopped."""
+        if not isinstance(session, Session):
+            raise ConfigError(f"compact takes a Session, not {session!r}.")
+        events: list[Event] = []
+        await launch(self, None, session, None, events.append, compact=True).result()
+        return next((event for event in reversed(events) if isinstance(event, Compacted | CompactionFailed)), None)
+
     def _launch(
         self, text: str | None, session: Session | None, context: Any, emit: Callable[[Event], None]
     ) -> LiveRun:
@@ -115,6 +130,13 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r}, model={self.model!r})"
+
+
+def _check_window(agent: str, window: object, share: object) -> None:
+    if window is not None and (isinstance(window, bool) or not isinstance(window, int) or window < 1):
+        raise ConfigError(f"context_window of agent {agent!r} must be a whole number of tokens, not {window!r}.")
+    if not (isinstance(share, int | float) and 0 < share <= 1):
+        raise ConfigError(f"compact_at of agent {agent!r} must be a share above 0 and up to 1, not {share!r}.")
 
 
 def _by_name(agent: str, tools: Sequence[Tool]) -> dict[str, Tool]:

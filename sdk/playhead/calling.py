@@ -36,7 +36,7 @@ async def answer_calls(run: Run) -> None:
 
 
 def _only_reads(run: Run, call: OpenCall) -> bool:
-    tool = run.agent.tool(call.name)
+    tool = run.tool(call.name)
     return tool is None or tool.risk == "read"
 
 
@@ -64,7 +64,7 @@ async def _answer(run: Run, call: OpenCall) -> None:
 
 
 def _prepare(run: Run, call: OpenCall) -> tuple[Tool, dict[str, Any]]:
-    tool = run.agent.tool(call.name)
+    tool = run.tool(call.name)
     if tool is None:
         names = ", ".join(tool.name for tool in run.agent.tools)
         advice = f"Call one of these instead: {names}." if names else "You have no tools, so answer without them."

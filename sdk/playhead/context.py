@@ -4,20 +4,31 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from playhead import items
+from playhead.compaction.text import summarising_item, summary_item
 from playhead.entries import (
     AnswerRejected,
+    Branched,
     CallAnswered,
+    Compacted,
+    CompactionFailed,
+    CompactionStarted,
     Entry,
     EntryId,
     InputAdded,
     ItemEdited,
+    MessagePinned,
     ModelCalled,
     OutputAdded,
     RepeatNoticed,
+    ReplyEnded,
+    RunEnded,
 )
 from playhead.errors import ConfigError
 from playhead.prompt import ContextItem
 from playhead.request import Repair
+
+_FIRST_WAIT = 5
+"""Turns after a failed pass in which no other is tried unasked. It doubles with each failure in a row."""
 
 
 class Context:
@@ -27,6 +38,15 @@ class Context:
         self.items: list[ContextItem] = []
         self.generation: EntryId | None = None
         """The latest model call."""
+        self.pinned: set[EntryId] = set()
+        self.folded: dict[EntryId, items.Item] = {}
+        self.counted: tuple[int, int] | None = None
+        """The latest token count of a request, and how many of the items that request had."""
+        self.turns_to_wait = 0
+        self._sent = 0
+        self._failures = 0
+        self._pass: CompactionStarted | None = None
+        self._summary: Compacted | None = None
         self._call_ids: set[str] = set()
         self._open: dict[EntryId, str] = {}
         self._results: dict[EntryId, ContextItem] = {}
@@ -38,7 +58,11 @@ class Context:
             case InputAdded() | RepeatNoticed() | AnswerRejected():
                 self.items.append(ContextItem(entry.id, entry.item))
             case ModelCalled():
-                self.generation = entry.id
+                self.generation, self._sent = entry.id, len(self.items)
+            case ReplyEnded() if not self._pass:
+                self.turns_to_wait = max(self.turns_to_wait - 1, 0)
+                if entry.usage.input_tokens:
+                    self.counted = entry.usage.input_tokens, self._sent
             case OutputAdded() if items.kind_of(entry.item) == "function_call":
                 self.items.append(self._call(entry))
             case OutputAdded():
@@ -46,7 +70,65 @@ class Context:
             case CallAnswered():
                 self._answer(entry)
             case ItemEdited():
-                self.items = edited(self.items, {entry.entry: entry.text})
+                self.items, self.counted = edited(self.items, {entry.entry: entry.text}), None
+            case MessagePinned():
+                self._pin(entry)
+            case CompactionStarted():
+                self.up_to(entry.through)
+                self._pass = entry
+            case Compacted():
+                self._fold(entry)
+            case CompactionFailed():
+                self._pass, self.turns_to_wait = None, _FIRST_WAIT << self._failures
+                self._failures += 1
+            case RunEnded() | Branched():
+                self._pass = None
+
+    @property
+    def shown(self) -> Sequence[ContextItem]:
+        """What a model call made now is given: the items, or in a pass the request to summarise the older ones."""
+        if not self._pass:
+            return tuple(self.items)
+        older = self.up_to(self._pass.through)
+        summary = self._summary.id if self._summary else None
+        earlier = "".join(items.text_of(source.item) for source in older if source.entry == summary)
+        rest = [source for source in older if source.entry != summary]
+        return (summarising_item(self._pass.id, earlier, rest, self._pass.limit),)
+
+    @property
+    def awaits_reply(self) -> bool:
+        return bool(self.items) and items.is_input(self.items[-1].item)
+
+    def up_to(self, entry: EntryId) -> list[ContextItem]:
+        for position, source in enumerate(self.items):
+            if source.entry == entry:
+                return self.items[: position + 1]
+        raise ConfigError(f"Entry {entry} cannot be folded, since the model is not shown it.")
+
+    def foldable(self, older: Iterable[ContextItem]) -> list[ContextItem]:
+        """Those that are neither pinned nor a summary."""
+        summary = self._summary.id if self._summary else None
+        return [source for source in older if source.entry not in self.pinned and source.entry != summary]
+
+    def _fold(self, entry: Compacted) -> None:
+        older = self.up_to(entry.through)
+        self.folded.update((source.entry, source.item) for source in self.foldable(older))
+        pinned = [source for source in older if source.entry in self.pinned]
+        self.items = [*pinned, summary_item(entry.id, entry.summary), *self.items[len(older) :]]
+        self.counted = entry.tokens, len(self.items)
+        self._summary, self._pass, self._failures, self.turns_to_wait = entry, None, 0, 0
+
+    def _pin(self, entry: MessagePinned) -> None:
+        shown = next((source.item for source in self.items if source.entry == entry.entry), None)
+        item = shown or self.folded.get(entry.entry, {})
+        if item.get("role") != "user" or (self._summary and entry.entry == self._summary.id):
+            raise ConfigError(f"Entry {entry.entry} is not a person's message on this branch, so it has no pin.")
+        if not entry.pinned:
+            self.pinned.discard(entry.entry)
+            return
+        self.pinned.add(entry.entry)
+        if shown is None:  # It was folded, and comes back.
+            self.items, self.counted = [ContextItem(entry.entry, item), *self.items], None
 
     def _call(self, entry: OutputAdded) -> ContextItem:
         item, call_id = entry.item, entry.item.get("call_id")

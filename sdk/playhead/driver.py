@@ -21,7 +21,15 @@ if TYPE_CHECKING:
     from playhead.agent import Agent
 
 
-def launch(agent: "Agent", text: str | None, session: Session, context: Any, emit: Callable[[Event], None]) -> LiveRun:
+def launch(
+    agent: "Agent",
+    text: str | None,
+    session: Session,
+    context: Any,
+    emit: Callable[[Event], None],
+    *,
+    compact: bool = False,
+) -> LiveRun:
     """Start work at once, in a task of its own."""
     before = session.live
     stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -32,6 +40,9 @@ def launch(agent: "Agent", text: str | None, session: Session, context: Any, emi
         async with session.store.claim(session.id):
             session.live = live
             async with _journal(agent, session, emit) as journal:
+                if compact:
+                    state, window = journal.state, agent.context_window
+                    await journal.append(*transitions.compact(state, journal.context, agent.name, agent.setup, window))
                 return await _drive(Run(agent, journal, context, emit, stop), text, session)
 
     live = LiveRun(asyncio.create_task(drive()), stop)
@@ -60,7 +71,7 @@ async def _journal(agent: "Agent", session: Session, emit: Callable[[Event], Non
 
 async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
     journal = run.journal
-    if text is None and journal.state.ending and journal.state.ending.status == "completed":
+    if text is None and _is_finished(journal):
         return _result(run, session)  # So that recovering a run which had finished repeats nothing.
     if text is None and not journal.context.items:
         raise ConfigError("There is nothing to continue: this session has no messages. Pass an input.")
@@ -79,9 +90,16 @@ async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
     return _result(run, session)
 
 
+def _is_finished(journal: Journal) -> bool:
+    state = journal.state
+    if state.ending and state.only_compacts:  # It answered nothing, so what was owed before it still is.
+        return not journal.context.awaits_reply
+    return state.ending is not None and state.ending.status == "completed"
+
+
 def _result(run: Run, session: Session) -> RunResult:
     result = RunResult.of(run.journal.state, session)
-    if result.status != "completed" or run.agent.output is None:
+    if result.status != "completed" or run.agent.output is None or run.journal.state.only_compacts:
         return result
     try:
         return replace(result, parsed=run.agent.output.parse(result.output))

@@ -19,6 +19,7 @@ from playhead.usage import Usage
 EntryId: TypeAlias = str
 PauseReason: TypeAlias = Literal["approval", "input", "auth", "unknown_outcome", "manual"]
 Outcome: TypeAlias = Literal["ok", "error", "not_run", "interrupted"]
+CompactionCause: TypeAlias = Literal["threshold", "overflow", "manual"]
 
 
 def new_id() -> str:
@@ -57,6 +58,8 @@ class ModelCalled(_Entry, frozen=True):
 
     type: Literal["model_called"] = "model_called"
     model: str
+    purpose: Literal["summary"] | None = None
+    """Set for a compaction's call, which is not a turn."""
 
 
 class AttemptFailed(_Entry, frozen=True):
@@ -160,6 +163,44 @@ class ItemEdited(_Entry, frozen=True):
     text: str | None = None
 
 
+class MessagePinned(_Entry, frozen=True):
+    """From here on, an earlier message is never folded; or, with `pinned` false, may be again."""
+
+    type: Literal["message_pinned"] = "message_pinned"
+    entry: EntryId
+    pinned: bool = True
+
+
+class CompactionStarted(_Entry, frozen=True):
+    """Until the pass ends, model calls ask for a summary. They are not turns, and add no output."""
+
+    type: Literal["compaction_started"] = "compaction_started"
+    cause: CompactionCause
+    through: EntryId
+    tokens: int
+    """An estimate of the context before the pass."""
+    limit: int
+    """How many bytes of the conversation the summarising call is given."""
+    overflow: Failure | None = None
+
+
+class Compacted(_Entry, frozen=True):
+    """From here on, the summary stands for all that the model was shown up to `through`, except pinned messages."""
+
+    type: Literal["compacted"] = "compacted"
+    through: EntryId
+    count: int
+    """How many items it folds, besides the summary before it."""
+    summary: str
+    tokens: int
+    """An estimate of the context after the pass."""
+
+
+class CompactionFailed(_Entry, frozen=True):
+    type: Literal["compaction_failed"] = "compaction_failed"
+    error: Failure
+
+
 class RunPaused(_Entry, frozen=True):
     type: Literal["run_paused"] = "run_paused"
     reason: PauseReason
@@ -194,6 +235,10 @@ Entry: TypeAlias = (
     | RepeatNoticed
     | AnswerRejected
     | ItemEdited
+    | MessagePinned
+    | CompactionStarted
+    | Compacted
+    | CompactionFailed
     | RunPaused
     | RunEnded
     | Branched

@@ -4,7 +4,8 @@ import asyncio
 from typing import Literal
 
 from playhead import transitions
-from playhead.entries import AttemptFailed, FailedOver, Failure, ModelCalled, ReplyInterrupted
+from playhead.compaction.search import offered
+from playhead.entries import AttemptFailed, Entry, FailedOver, Failure, ModelCalled, ReplyInterrupted
 from playhead.errors import ModelError, StoreError
 from playhead.events import Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
@@ -14,8 +15,10 @@ from playhead.run import Run
 
 
 async def call_model(run: Run) -> None:
-    recorder = _Recorder(run)
-    prompt = Prompt(_setup(run), tuple(run.journal.context.items))
+    await generate(run, Prompt(_setup(run), run.journal.context.shown), Recorder(run))
+
+
+async def generate(run: Run, prompt: Prompt, recorder: "Recorder") -> None:
     task = asyncio.create_task(run.agent.model.generate(prompt, recorder))
     try:
         await run.wait(task)
@@ -36,11 +39,13 @@ async def call_model(run: Run) -> None:
 
 
 def _setup(run: Run) -> Setup:
-    setup, state = run.agent.setup, run.journal.state
+    setup, state = offered(run.agent.setup, run.journal.context.folded), run.journal.state
     return setup.with_tool_choice("none") if state.closing else setup.for_turn(first=not state.turns)
 
 
-class _Recorder(Listener):
+class Recorder(Listener):
+    purpose: Literal["summary"] | None = None
+
     def __init__(self, run: Run) -> None:
         self._run = run
         # A run that starts without a message, as a regenerate does, is after a reply other than the one it had.
@@ -51,7 +56,8 @@ class _Recorder(Listener):
     async def started(self, generation: Generation) -> None:
         await self.interrupted("failed")  # A model may give up on one request and send another.
         generation.previous = self._run.journal.context.generation
-        await self._run.journal.append(ModelCalled(id=generation.id, model=generation.model), generation=generation)
+        called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose)
+        await self._run.journal.append(called, generation=generation)
         self._generation = generation
 
     def delta(self, delta: Delta) -> None:
@@ -70,7 +76,10 @@ class _Recorder(Listener):
         if generation is not self._generation:
             await self.started(generation)
         generation.status = "completed"
-        await self._run.journal.append(*transitions.reply(generation), generation=generation)
+        await self._run.journal.append(*self.ending(generation), generation=generation)
+
+    def ending(self, generation: Generation) -> list[Entry]:
+        return transitions.reply(generation)
 
     async def interrupted(self, cause: Literal["stopped", "failed"]) -> None:
         generation, self._generation = self._generation, None

@@ -8,9 +8,27 @@ from typing import TYPE_CHECKING, TypeAlias, assert_never
 
 from playhead import items, transitions
 from playhead.calling import answer_calls
-from playhead.entries import AnswerRejected, Entry, RepeatNoticed, ReplyInterrupted, RunEnded, RunPaused
-from playhead.errors import IncompleteReplyError, InvalidOutputError, PlayheadError, RepeatedCallsError, TurnLimitError
-from playhead.generating import call_model
+from playhead.compaction import planning
+from playhead.compaction.steps import summarise, take_turn
+from playhead.context import Context
+from playhead.entries import (
+    AnswerRejected,
+    CompactionFailed,
+    CompactionStarted,
+    Entry,
+    RepeatNoticed,
+    ReplyInterrupted,
+    RunEnded,
+    RunPaused,
+)
+from playhead.errors import (
+    ContextOverflowError,
+    IncompleteReplyError,
+    InvalidOutputError,
+    PlayheadError,
+    RepeatedCallsError,
+    TurnLimitError,
+)
 from playhead.run import Run
 from playhead.state import RunState
 
@@ -37,6 +55,11 @@ class CallModel:
 
 
 @dataclass(frozen=True)
+class Summarise:
+    started: CompactionStarted
+
+
+@dataclass(frozen=True)
 class RunTools:
     pass
 
@@ -56,17 +79,21 @@ class Halt:
     entries: list[Entry]
 
 
-Step: TypeAlias = CallModel | RunTools | Note | Fail | Halt
+Step: TypeAlias = CallModel | Summarise | RunTools | Note | Fail | Halt
 
 
 async def advance(run: Run) -> None:
     """Go on until the run ends or pauses. A failure is raised, for the caller to record."""
     with _time_budget(run) as time_is_up:
         while True:
-            step = next_step(run.journal.state, run.agent, stopping=run.stopping and not time_is_up())
+            step = next_step(
+                run.journal.state, run.journal.context, run.agent, stopping=run.stopping and not time_is_up()
+            )
             match Fail(run.agent.budget.out_of_time()) if time_is_up() and not isinstance(step, Halt) else step:
                 case CallModel():
-                    await call_model(run)
+                    await take_turn(run)
+                case Summarise(started):
+                    await summarise(run, started)
                 case RunTools():
                     await answer_calls(run)
                 case Note(entry):
@@ -105,11 +132,17 @@ def _time_budget(run: Run) -> Iterator[Callable[[], bool]]:
             timer.cancel()
 
 
-def next_step(state: RunState, agent: "Agent", *, stopping: bool) -> Step:
+def next_step(state: RunState, context: Context, agent: "Agent", *, stopping: bool) -> Step:
     if stopping:
         return Halt(transitions.stop(state))
     if state.generating:
         return Note(ReplyInterrupted(cause="abandoned"))
+    if state.compacting:
+        return Summarise(state.compacting)
+    if state.only_compacts:
+        return Halt([RunEnded(status="completed")])
+    if state.overflow and isinstance(state.compaction, CompactionFailed):  # The request is as large as it was.
+        return Fail(ContextOverflowError(state.overflow.message))
     if state.reply and state.reply.cut_off:
         return Fail(_cut_off(state.reply.cut_off))
     if waiting := state.suspended:
@@ -129,6 +162,8 @@ def next_step(state: RunState, agent: "Agent", *, stopping: bool) -> Step:
     if state.repeats >= _REPEATS_TO_WARN and state.repeats > state.noticed:
         closing = state.noticed > 0
         return Note(RepeatNoticed(item=items.user_message(_CLOSING if closing else _WARNING), closing=closing))
+    if not state.overflow and (started := planning.due(context, agent)):
+        return Note(started)
     return CallModel()
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from playhead.compaction.search import SPEC, SearchFolded
 from playhead.events import Event
 from playhead.journal import Journal
+from playhead.tools.base import Tool
 
 if TYPE_CHECKING:
     from playhead.agent import Agent
@@ -25,6 +27,10 @@ class Run:
     @property
     def stopping(self) -> bool:
         return self.stop.done()
+
+    def tool(self, name: str) -> Tool | None:
+        folded = self.journal.context.folded
+        return self.agent.tool(name) or (SearchFolded(folded) if folded and name == SPEC.name else None)
 
     async def wait(self, task: asyncio.Task[Any], *, timeout: float | None = None) -> None:
         """Wait until the task is done, the time is up, or the run is to stop."""

@@ -14,11 +14,16 @@ from playhead.entries import (
     CallReleased,
     CallStarted,
     CallSuspended,
+    Compacted,
+    CompactionFailed,
+    CompactionStarted,
     Entry,
     EntryId,
     FailedOver,
+    Failure,
     InputAdded,
     ItemEdited,
+    MessagePinned,
     ModelCalled,
     OutputAdded,
     RepeatNoticed,
@@ -69,6 +74,13 @@ class RunState:
     """How many answers were sent back for their shape."""
     worked: float = 0.0
     """Seconds in which a model call or a tool was at work."""
+    compacting: CompactionStarted | None = None
+    compaction: Compacted | CompactionFailed | None = None
+    """How the latest pass ended."""
+    overflow: Failure | None = None
+    """The provider's refusal of this turn's request, once a pass has been started for it."""
+    only_compacts: bool = False
+    """A person asked for a pass, and the run ends with it."""
     _last_at: float = 0.0
     _this_turn: set[tuple[str, str, str]] = field(default_factory=set)
     _last_turn: set[tuple[str, str, str]] = field(default_factory=set)
@@ -99,9 +111,7 @@ class RunState:
                 if items.kind_of(entry.item) == "function_call":
                     self.calls[entry.id] = OpenCall(entry.id, entry.item)
             case ReplyEnded():
-                self.generating, self.reply = False, entry
-                self.turns += 1
-                self.usage += entry.usage
+                self._replied(entry)
             case ReplyInterrupted():
                 self.generating = False
             case CallStarted():
@@ -120,10 +130,14 @@ class RunState:
             case RunPaused():
                 self.pause = entry
             case RunEnded():
-                self.is_open, self.ending = False, entry
+                self.is_open, self.ending, self.compacting = False, entry, None
             case Branched():
-                self.is_open = self.generating = False
-            case AttemptFailed() | FailedOver() | ItemEdited():
+                self.is_open, self.generating, self.compacting = False, False, None
+            case CompactionStarted():
+                self.compacting, self.overflow, self.only_compacts = entry, entry.overflow, entry.cause == "manual"
+            case Compacted() | CompactionFailed():
+                self.compacting, self.compaction = None, entry
+            case AttemptFailed() | FailedOver() | ItemEdited() | MessagePinned():
                 pass
             case _:
                 assert_never(entry)
@@ -140,6 +154,13 @@ class RunState:
             case CallStarted() if self.calls[entry.call].started:
                 return False
         return self.generating or any(call.started and not call.suspended for call in self.calls.values())
+
+    def _replied(self, entry: ReplyEnded) -> None:
+        self.generating = False
+        self.usage += entry.usage
+        if not self.compacting:
+            self.reply, self.overflow = entry, None
+            self.turns += 1
 
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:
         self.reply = None

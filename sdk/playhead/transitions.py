@@ -6,6 +6,9 @@ These only compute. A host that appends entries in its own transactions uses the
 from typing import Literal, TypeAlias
 
 from playhead import items
+from playhead.compaction import planning
+from playhead.compaction.search import offered
+from playhead.context import Context
 from playhead.entries import (
     Branched,
     CallAnswered,
@@ -14,6 +17,7 @@ from playhead.entries import (
     EntryId,
     Failure,
     InputAdded,
+    MessagePinned,
     OutputAdded,
     ReplyEnded,
     ReplyInterrupted,
@@ -22,6 +26,7 @@ from playhead.entries import (
 )
 from playhead.errors import ConfigError, SessionConflict
 from playhead.generation import Generation
+from playhead.prompt import Setup
 from playhead.state import OpenCall, RunState
 from playhead.tools.output import result_entry
 
@@ -37,6 +42,27 @@ def start(agent: str, text: str | None) -> list[Entry]:
     if text is None:
         return [RunStarted(agent=agent)]
     return [RunStarted(agent=agent), InputAdded(item=items.user_message(text))]
+
+
+def pin(state: RunState, context: Context, entry: EntryId, *, pinned: bool) -> list[Entry]:
+    """It is checked by taking it into `context`, which must be the caller's own."""
+    _require_idle(state)
+    context.apply(fact := MessagePinned(entry=entry, pinned=pinned))
+    return [fact]
+
+
+def compact(state: RunState, context: Context, agent: str, setup: Setup, window: int | None) -> list[Entry]:
+    """A run that makes one pass and ends."""
+    _require_idle(state)
+    run = RunStarted(agent=agent)
+    if not (started := planning.plan(context, offered(setup, context.folded), window, "manual")):
+        raise ConfigError("There is nothing to compact yet: recent turns and pinned messages always stay.")
+    return [run, started]
+
+
+def _require_idle(state: RunState) -> None:
+    if state.is_open:
+        raise SessionConflict("This session has a run that has not ended. Let it finish, or stop it.")
 
 
 def stop(state: RunState) -> list[Entry]:

@@ -103,3 +103,12 @@ def test_an_example_runs_offline_without_a_warning(example, tmp_path):
     complaints = [line for line in ran.stderr.splitlines() if not line.startswith("Executing <")]
     assert (ran.returncode, complaints) == (0, [])
     assert PRINTED[example.name] in ran.stdout
+
+
+def test_the_snippet_of_the_compaction_manual_keeps_the_pinned_message(server, monkeypatch, capsys):
+    server.respond = lambda request: says("Four trips." if "<conversation>" in request.text else "Marchez. " * 200)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+
+    run_snippets("compaction.md")
+
+    assert capsys.readouterr().out == "compacted Four trips.\n"

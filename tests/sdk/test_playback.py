@@ -136,6 +136,15 @@ async def missing_and_repeated_call_ids(server, agent, session):
     await agent.run("Add", session=session)
 
 
+async def compacted(server, agent, session):
+    server.script(says("Long. " * 200), says("Short."), says("Summary."))
+    await agent.run("One", session=session)
+    await agent.run("Two", session=session)
+    await agent.compact(session)
+    server.script(calls("search_folded", query="one"), says("Found."))
+    await agent.run("Three", session=session)
+
+
 async def going_in_circles(server, agent, session):
     server.script(*[calls("add", a=1, b=1)] * 4, says("2"))
     await agent.run("Add", session=session)
@@ -153,6 +162,7 @@ async def going_in_circles(server, agent, session):
         crashes,
         regenerated_and_edited,
         missing_and_repeated_call_ids,
+        compacted,
         going_in_circles,
     ],
 )
@@ -336,3 +346,12 @@ async def test_a_session_that_cannot_be_played_is_refused_at_export():
 def test_a_missing_recording_is_named(tmp_path):
     with pytest.raises(ArchiveError, match=r"gone\.json"):
         Recording.load(tmp_path / "gone.json")
+
+
+async def test_an_agent_that_takes_over_after_a_compaction_is_exported_too(server, exported):
+    session = Session()
+    await compacted(server, agent_on(server), session)
+    server.script(calls("search_folded", query="one"), says("Hello."))
+    await agent_on(server, instructions="Another.").run("Four", session=session)
+
+    assert "Another." in await exported(session)

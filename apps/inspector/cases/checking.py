@@ -9,6 +9,8 @@ from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler, together
 from apps.inspector.models import Case, Job, Sample
 from playhead import Generation, items
+from playhead.compaction.search import offered
+from playhead.compaction.text import is_summary
 from playhead.prompt import ContextItem, Prompt
 
 
@@ -21,7 +23,8 @@ def prepare(job: Job) -> Plan:
             return {}
 
         first_turn = not history or items.kind_of(history[-1].item) != "function_call_output"
-        prompt = Prompt(agent.setup.for_turn(first=first_turn), history)
+        setup = offered(agent.setup, [source for source in history if is_summary(source.item)])
+        prompt = Prompt(setup.for_turn(first=first_turn), history)
         await sampler.sample(str(case.pk), number, lambda listener: agent.model.generate(prompt, listener), judge)
 
     async def work(sampler: Sampler) -> dict[str, Any]:

@@ -22,6 +22,7 @@ DEFAULT_SAMPLES = 3
 def create(
     subject: Subject, *, by: User, expectations: list[dict[str, Any]], name: str = "", agent: Agent | None = None
 ) -> Case:
+    subject.require_turn("become a case")
     _check_tools(expectations, agent or subject.agent, [spec.name for spec in subject.generation.setup.tools])
     history = [
         {"entry": source.entry, "item": source.item, "family": source.family, "generation": source.generation}

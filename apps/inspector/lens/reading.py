@@ -12,6 +12,8 @@ from apps.sessions import branches, generations
 from playhead import entries
 from playhead.debug import Lens
 
+_OPENERS = ("input_added", "model_called", "repeat_noticed", "answer_rejected", "compaction_started", "compacted")
+
 
 @dataclass(frozen=True)
 class Step:
@@ -61,7 +63,7 @@ class Reading:
         """For each entry, the one that opens its block in the conversation."""
         found, opener = {}, None
         for pk, kind, _ in self._rows:
-            if opener is None or kind in ("input_added", "model_called", "repeat_noticed", "answer_rejected"):
+            if opener is None or kind in _OPENERS:
                 opener = pk
             found[str(pk)] = opener
         return found

@@ -63,6 +63,7 @@ def continue_as_branch(job: Job, sample: Sample, session: Session) -> Run:
     if not (called := branches.find(session, job.generation.pk)):
         raise ValidationError({"session": "The replayed call is not part of this session."})
     subject = Subject(job.generation)
+    subject.require_turn("be continued from")
     changed = job.spec["edits"].get("items", {}) if sample.group == "after" else {}
     branching.move(session, called.parent)
     journal.append(session, _edit_entries(subject, changed), None)
@@ -91,6 +92,7 @@ def apply_to_agent(job: Job, *, by: User) -> Agent:
     """Make the replay's changes to the agent, as a new revision. Changes to the conversation are not part of it."""
     assert job.generation is not None
     subject, changed = Subject(job.generation), job.spec["edits"]
+    subject.require_turn("change the agent")
     if not changed.keys() - {"items"}:
         raise Conflict("This replay changed nothing that belongs to the agent.")
     agent, was = Agent.objects.select_for_update().get(pk=subject.agent.pk), edits.original(subject)

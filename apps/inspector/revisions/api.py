@@ -27,7 +27,7 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
         model = Revision
         fields = [
             *("id", "agent", "number", "author", "created_at", "changed", "name", "provider", "model"),
-            *("instructions", "tools", "approval_mode", "max_turns", "settings", "context_window"),
+            *("instructions", "tools", "approval_mode", "max_turns", "settings", "context_window", "compact_at"),
             *("text_tools", "response_cache_seconds", "fallbacks"),
         ]
 

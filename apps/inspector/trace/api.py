@@ -23,7 +23,9 @@ class SpanSerializer(serializers.Serializer[Span]):
 
     id = serializers.CharField()
     turn = serializers.IntegerField(help_text="How many model calls the run had begun when this started.")
-    kind = serializers.CharField(help_text="run, queued, generation, attempt, retry_wait, tool or wait; more may come.")
+    kind = serializers.CharField(
+        help_text="run, queued, generation, attempt, retry_wait, tool, wait, compaction, or others."
+    )
     name = serializers.CharField()
     status = serializers.CharField(help_text="running, ok, error, interrupted, suspended or not_run.")
     started_at = serializers.FloatField()

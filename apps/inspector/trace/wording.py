@@ -11,7 +11,7 @@ _STATUSES = {"error": "failed", "interrupted": "interrupted", "not_run": "not ru
 def label(span: Span) -> str:
     match span.kind:
         case "generation":
-            return f"Turn {span.turn}"
+            return "Summary" if "purpose" in span.attributes else f"Turn {span.turn}"
         case "run" | "tool":
             return span.name or "(no name)"
         case "wait":

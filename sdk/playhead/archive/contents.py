@@ -11,9 +11,12 @@ from playhead.entries import (
     CallReleased,
     CallStarted,
     CallSuspended,
+    Compacted,
+    CompactionStarted,
     Entry,
     EntryId,
     ItemEdited,
+    MessagePinned,
     OutputAdded,
     new_id,
 )
@@ -64,7 +67,9 @@ def _renamed(entry: Entry, ids: Mapping[EntryId, EntryId]) -> Entry:
     match entry:
         case CallStarted() | CallSuspended() | CallReleased() | CallAnswered():
             update["call"] = ids[entry.call]
-        case ItemEdited():
+        case CompactionStarted() | Compacted():
+            update["through"] = ids[entry.through]
+        case ItemEdited() | MessagePinned():
             update["entry"] = ids[entry.entry]
     return entry.model_copy(update=update)
 

@@ -31,7 +31,21 @@ class Branch:
 def _problem(entry: entries.Entry, state: RunState) -> str | None:
     no_run = None if state.is_open else "no run is open"
     unanswered = "a tool call has no result" if state.calls else None
+    busy = "a model call has not ended" if state.generating else None
+    in_pass = "a compaction has not ended" if state.compacting else None
     match entry:
+        case entries.OutputAdded() | entries.InputAdded() | entries.ItemEdited() if in_pass:
+            return in_pass
+        case entries.ModelCalled() if bool(entry.purpose) != bool(in_pass):
+            return in_pass or "no compaction is under way"
+        case entries.CompactionStarted():
+            return no_run or unanswered or busy or in_pass
+        case entries.Compacted() if state.compacting and entry.through != state.compacting.through:
+            return "it folds something other than its compaction set out to"
+        case entries.Compacted() | entries.CompactionFailed():
+            return busy if in_pass else "no compaction is under way"
+        case entries.MessagePinned():
+            return "a run is open" if state.is_open else None
         case entries.RunStarted():
             return "the run before it has not ended" if state.is_open else None
         case (
@@ -42,7 +56,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             | entries.ModelCalled()
             | entries.RunEnded()
         ):
-            return no_run or unanswered or ("a model call has not ended" if state.generating else None)
+            return no_run or unanswered or busy
         case entries.AttemptFailed() | entries.OutputAdded() | entries.ReplyEnded() | entries.ReplyInterrupted():
             return None if state.generating else "no model call is under way"
         case entries.CallStarted() | entries.CallSuspended() | entries.CallReleased() | entries.CallAnswered():

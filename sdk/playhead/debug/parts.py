@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from playhead import _json, items
+from playhead.compaction.text import is_summary
 from playhead.models.adapters import ADAPTERS
 from playhead.models.encoding import Encoder
 from playhead.request import SYNTAX, Part, Request
@@ -48,7 +49,7 @@ def read_item(item: items.Item, entry: str = "", size: int = 0) -> ReadPart:
     match label:
         case "message":
             role = str(item.get("role") or role)
-            label = role.capitalize()
+            label = "Summary" if is_summary(item) else role.capitalize()
         case "reasoning":
             role, label, text = "reasoning", "Reasoning", text or "(encrypted)"
         case "function_call":

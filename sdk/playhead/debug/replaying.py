@@ -53,7 +53,7 @@ def prompt_of(generation: Generation, branch: Sequence[Entry]) -> Prompt:
     before = list(takewhile(lambda entry: entry.id != generation.id, branch))
     if len(before) == len(branch):
         raise ConfigError(f"The model call {generation.id} is not on this branch.")
-    return Prompt(generation.setup, Context(before).items)
+    return Prompt(generation.setup, list(Context(before).shown))
 
 
 async def replay(

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from playhead import transitions
+from playhead.context import Context
 from playhead.entries import Entry, EntryId, ModelCalled, new_id
 from playhead.errors import ConfigError
 from playhead.generation import Generation
@@ -100,6 +101,14 @@ class Session:
     async def retry(self, call: SuspendedCall | EntryId) -> None:
         """Let a suspended call run again."""
         await self._resolve(call, "retry", "")
+
+    async def pin(self, message: Entry | EntryId, *, pinned: bool = True) -> None:
+        """Keep a person's message out of every compaction, or with `pinned=False` no longer. Between runs only."""
+        async with self.store.claim(self.id):
+            entries = await self.entries()
+            entry = message if isinstance(message, str) else message.id
+            added = transitions.pin(RunState.of(entries), Context(entries), entry, pinned=pinned)
+            await self.store.append(self.id, added, after=entries[-1].id)
 
     async def _resolve(self, call: SuspendedCall | EntryId, resolution: transitions.Resolution, text: str) -> None:
         if not isinstance(text, str):

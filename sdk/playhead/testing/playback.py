@@ -1,7 +1,7 @@
 """Walks a recorded branch, and has the agent take each of its own steps again with the loop's code.
 
-What people and accidents did (messages, stops, crashes, answers, edits, branches) is not acted out. The recorded
-entries are the history at every step, so all of that is simply there, under the ids that it had.
+What people and accidents did (messages, stops, crashes, answers, edits, branches) is not acted out, and neither
+is compaction. The recorded entries are the history at every step, so all of that is simply there, under its own ids.
 """
 
 import asyncio
@@ -67,7 +67,8 @@ class Playback:
             if isinstance(entry, ModelCalled):
                 self._number += 1
                 self._agent = self._agents.get(self._number, self._agent)
-                await self._call_model(self._archive.generations[self._number - 1])
+                if not self._state.compacting:
+                    await self._call_model(self._archive.generations[self._number - 1])
             elif self._run_tools and isinstance(entry, CallAnswered | CallSuspended) and _is_a_tools_word(entry):
                 await self._call_tool(self._state.calls[entry.call], entry)
             self._state = self._state.after(entry)

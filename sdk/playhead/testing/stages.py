@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from playhead.agent import DEFAULT_MAX_TURNS
 from playhead.archive import Archive
+from playhead.compaction.search import SPEC
 from playhead.debug.diffs import shared_start
 from playhead.entries import ModelCalled, RunStarted
 from playhead.generation import Generation
@@ -34,7 +35,7 @@ def find_stages(archive: Archive) -> tuple[list[Stage], tuple[str, ...]]:
             name = entry.agent
         elif isinstance(entry, ModelCalled):
             number, generation = next(calls)
-            if not stages or not _would_make(stages[-1].generation, generation, state, varying):
+            if not stages or not (state.compacting or _would_make(stages[-1].generation, generation, state, varying)):
                 stages.append(Stage(number, name, generation))
             stages[-1].max_turns = max(stages[-1].max_turns, state.turns + 1)
         state = state.after(entry)
@@ -50,7 +51,7 @@ def _would_make(first: Generation, later: Generation, state: RunState, varying: 
 def _sent(setup: Setup, varying: tuple[str, ...]) -> str:
     """As text, since the order of a dict's keys counts."""
     lines = [next((start for start in varying if line.startswith(start)), line) for line in _lines(setup)]
-    return repr((lines, setup.tools, setup.settings))
+    return repr((lines, [tool for tool in setup.tools if tool != SPEC], setup.settings))
 
 
 def _lines(setup: Setup) -> list[str]:
@@ -65,6 +66,8 @@ def _varying(archive: Archive) -> tuple[str, ...]:
     for entry in archive.entries:
         if isinstance(entry, RunStarted):
             before = []
+        elif isinstance(entry, ModelCalled) and entry.purpose:
+            next(generations)  # Its instructions are not the agent's.
         elif isinstance(entry, ModelCalled):
             lines = _lines(next(generations).setup)
             pairs = list(zip(before, lines, strict=True)) if len(before) == len(lines) else []

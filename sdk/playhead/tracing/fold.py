@@ -86,11 +86,27 @@ class _Run:
                 self._tools.released(entry)
             case entries.CallAnswered():
                 self._tools.answered(entry)
+            case entries.CompactionStarted() | entries.Compacted() | entries.CompactionFailed():
+                self._compaction(entry)
             case entries.RunEnded():
                 cause = "stopped" if entry.status == "cancelled" else None
                 self._end(entry.at, _STATUSES[entry.status], cause, entry.error, entry.output)
             case entries.Branched():
                 self._end(self._last, "interrupted", "branched")  # Its own time is the fork's, perhaps days later.
+
+    def _compaction(self, entry: entries.CompactionStarted | entries.Compacted | entries.CompactionFailed) -> None:
+        ledger, span = self.ledger, self.ledger.find("compaction")
+        match entry:
+            case entries.CompactionStarted():
+                ledger.start(
+                    "compaction", entry.id, "compaction", entry.at, trigger=entry.cause, tokens_before=entry.tokens
+                )
+            case entries.Compacted() if span:
+                ledger.end(
+                    span, entry.at, content={"output": entry.summary}, folded=entry.count, tokens_after=entry.tokens
+                )
+            case entries.CompactionFailed() if span:
+                ledger.end(span, entry.at, "error", error=entry.error)
 
     def _queue(self, entry: Entry) -> None:
         self.ledger.start("queued", f"{entry.id}-queued", "queued", entry.at)

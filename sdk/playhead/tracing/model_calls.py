@@ -22,11 +22,14 @@ class ModelCall:
         self._retries = 0
         ledger.turn += 1
         provider = record.provider if record else None
+        compaction = ledger.find("compaction")
         self._span = ledger.start(
             "generation",
             entry.id,
             entry.model,
             entry.at,
+            parent=compaction.id if compaction else None,
+            purpose=entry.purpose,
             provider=provider,
             fallback_from=failover.model if failover else None,
             fallback_cause=failover.error.code if failover else None,

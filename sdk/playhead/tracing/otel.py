@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from opentelemetry import trace
 
 # The others have no children, so they are made whole at their end. A wait then holds no memory while it lasts.
-_PARENTS = ("run", "generation", "tool")
+_PARENTS = ("run", "generation", "tool", "compaction")
 
 
 @dataclass

@@ -1,0 +1,115 @@
+"""When a pass is due, what it folds, and whether its summary is kept. These only compute."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from playhead import items
+from playhead.compaction.search import SPEC, offered
+from playhead.compaction.text import BYTES_PER_TOKEN, size_of, size_of_setup, summary_item
+from playhead.context import Context
+from playhead.entries import Compacted, CompactionCause, CompactionFailed, CompactionStarted, Entry, Failure
+from playhead.generation import Generation
+from playhead.prompt import ContextItem, Setup
+
+if TYPE_CHECKING:
+    from playhead.agent import Agent
+
+_RECENT = 0.25
+"""The share of the context that stays as it is."""
+_READ = 0.7
+"""The share of the window that the summarising call may read. The rest is for its instructions and its reply."""
+_WORTHWHILE = 0.1
+"""The least share of the window worth a model call. It keeps a context that is mostly pinned from a pass a turn."""
+_LEAST_LIMIT = 1000
+
+
+def due(context: Context, agent: "Agent") -> CompactionStarted | None:
+    window = agent.context_window
+    if window is None or context.turns_to_wait:
+        return None
+    setup = offered(agent.setup, context.folded)
+    if _tokens(context, setup) < window * agent.compact_at:
+        return None
+    return plan(context, setup, window, "threshold")
+
+
+def plan(
+    context: Context, setup: Setup, window: int | None, cause: CompactionCause, overflow: Failure | None = None
+) -> CompactionStarted | None:
+    """None if there is nothing to fold, or so little that no summary could be smaller."""
+    tokens, size = _tokens(context, setup), size_of_setup(setup) + size_of(context.items)
+    per_token = min(size / tokens, BYTES_PER_TOKEN)
+    room = window * per_token if window else 2 * size
+    if overflow:  # Whatever the agent was told of its window, this much was too much.
+        room = min(room, size)
+    older = context.items[: _first_recent(context.items, int(min(room, size) * _RECENT), int(room / 2))]
+    fresh = context.foldable(older)
+    if not fresh or _saved(context, older, "") <= 0:
+        return None
+    if cause == "threshold" and size_of(fresh) < room * _WORTHWHILE:
+        return None
+    limit = max(int(room * _READ), _LEAST_LIMIT)
+    return CompactionStarted(cause=cause, through=older[-1].entry, tokens=tokens, limit=limit, overflow=overflow)
+
+
+def smaller(started: CompactionStarted) -> CompactionStarted | None:
+    """The same pass reading less, for when the summarising call itself did not fit."""
+    if started.limit <= _LEAST_LIMIT:
+        return None
+    limit = max(started.limit // 3, _LEAST_LIMIT)
+    return CompactionStarted(
+        cause=started.cause, through=started.through, tokens=started.tokens, limit=limit, overflow=started.overflow
+    )
+
+
+def outcome(context: Context, setup: Setup, started: CompactionStarted, reply: Generation) -> Entry:
+    if reply.cut_off:
+        return _refused("incomplete_reply", "The summary was cut off. Raise max_output_tokens.")
+    if not (summary := items.answer_of(reply.output).strip()):
+        return _refused("empty_summary", "The model wrote no summary.")
+    older = context.up_to(started.through)
+    if (saved := _saved(context, older, summary)) <= 0:
+        return _refused("no_smaller", "The summary would not have made the request any smaller.")
+    size = size_of_setup(offered(setup, context.folded)) + size_of(context.items)
+    tokens = round(started.tokens * (size - saved) / size)
+    return Compacted(through=started.through, count=len(context.foldable(older)), summary=summary, tokens=tokens)
+
+
+def _saved(context: Context, older: Sequence[ContextItem], summary: str) -> int:
+    """Bytes. The first summary also has to pay for the search tool."""
+    added = size_of([summary_item("", summary)]) + (0 if context.folded else size_of_setup(Setup(tools=(SPEC,))))
+    return size_of(source for source in older if source.entry not in context.pinned) - added
+
+
+def _refused(code: str, message: str) -> CompactionFailed:
+    return CompactionFailed(error=Failure(code=code, message=message))
+
+
+def _tokens(context: Context, setup: Setup) -> int:
+    """Of the next request: the provider's last count, and an estimate of what came since."""
+    tokens, counted = context.counted or (size_of_setup(setup) // BYTES_PER_TOKEN, 0)
+    return max(tokens + size_of(context.items[counted:]) // BYTES_PER_TOKEN, 1)
+
+
+def _first_recent(sources: Sequence[ContextItem], recent: int, most: int) -> int:
+    """Where the groups that stay begin. The last always stays, unless it is tool results of more than `most`."""
+    end, size = len(sources), 0
+    for start in reversed(range(end)):
+        if start and _joined(sources[start - 1], sources[start]):
+            continue
+        size += size_of(sources[start:end])
+        if end < len(sources) and size > recent:
+            break
+        if size > most and _is_result(sources[-1]):
+            break
+        end = start
+    return end
+
+
+def _joined(before: ContextItem, source: ContextItem) -> bool:
+    """A group is one message, or one reply with its reasoning, its calls and their results."""
+    return _is_result(source) or (source.generation is not None and source.generation == before.generation)
+
+
+def _is_result(source: ContextItem) -> bool:
+    return items.kind_of(source.item) == "function_call_output"

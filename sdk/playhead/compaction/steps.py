@@ -1,0 +1,49 @@
+"""The loop's model calls, as compaction sees them."""
+
+from playhead.compaction import planning
+from playhead.compaction.search import offered
+from playhead.compaction.text import summarising_setup
+from playhead.entries import CompactionFailed, CompactionStarted, Entry, Failure, ReplyEnded
+from playhead.errors import ContextOverflowError, ModelError
+from playhead.generating import Recorder, call_model, generate
+from playhead.generation import Generation
+from playhead.prompt import Prompt
+from playhead.run import Run
+
+
+async def take_turn(run: Run) -> None:
+    """Call the model. If the request is too large for it, start a pass, but only once a turn."""
+    try:
+        await call_model(run)
+    except ContextOverflowError as error:
+        context, agent = run.journal.context, run.agent
+        setup = offered(agent.setup, context.folded)
+        started = planning.plan(context, setup, agent.context_window, "overflow", Failure.of(error))
+        if run.journal.state.overflow or started is None:
+            raise
+        await run.journal.append(started)
+
+
+async def summarise(run: Run, started: CompactionStarted) -> None:
+    prompt = Prompt(summarising_setup(run.agent.setup), run.journal.context.shown)
+    try:
+        await generate(run, prompt, _SummaryRecorder(run, started))
+    except ModelError as error:
+        again = planning.smaller(started) if isinstance(error, ContextOverflowError) else None
+        await run.journal.append(CompactionFailed(error=Failure.of(error)), *([again] if again else []))
+
+
+class _SummaryRecorder(Recorder):
+    purpose = "summary"
+
+    def __init__(self, run: Run, started: CompactionStarted) -> None:
+        super().__init__(run)
+        self.accepts_cached = False  # A summary that was refused would come back unchanged.
+        self._started = started
+
+    def delta(self, delta: object) -> None:
+        """It is not the reply, so nobody is shown it as one."""
+
+    def ending(self, generation: Generation) -> list[Entry]:
+        outcome = planning.outcome(self._run.journal.context, self._run.agent.setup, self._started, generation)
+        return [ReplyEnded(usage=generation.usage, cut_off=generation.cut_off), outcome]

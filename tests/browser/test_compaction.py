@@ -1,0 +1,26 @@
+from playwright.sync_api import expect
+
+from playhead.testing import Gate, says, uses
+from tests.browser.actions import assert_equals_reloaded, send
+
+
+def test_a_pin_a_compaction_and_the_gauge_show_as_they_happen(page, workbench, server):
+    page.goto(f"{workbench.url}/sessions/{workbench.new_session(server, context_window=2000)}")
+    for number in range(1, 5):
+        server.script(says("Many words. " * 60) + uses(input_tokens=200 * number, output_tokens=100))
+        send(page, f"Question {number}")
+        expect(page.locator("#gauge")).to_contain_text(f"{200 * number + 100} of 2,000 tokens")
+        expect(page.locator("#compact")).to_be_enabled()
+
+    page.get_by_role("button", name="Keep in context").last.click()
+    expect(page.locator(".message").last).to_contain_text("Pinned")
+    server.script(says("Three questions", gate := Gate(), " were answered."))
+    page.locator("#compact").click()
+    expect(page.locator(".turn").last).to_contain_text("Working")
+    expect(page.locator("#preview")).to_be_empty()
+    gate.open()
+
+    expect(page.locator(".card.compaction")).to_contain_text("Three questions were answered.")
+    expect(page.locator("#gauge")).not_to_contain_text("900 of")
+    expect(page.locator("#compact")).to_be_enabled()
+    assert_equals_reloaded(page)
