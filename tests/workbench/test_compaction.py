@@ -97,14 +97,22 @@ def test_what_cannot_be_compacted_or_pinned_is_refused(api, session, url, talk):
 
 def test_a_summarising_call_is_replayed_but_never_taken_for_a_turn(api, url, chat, compact, server, work):
     call = api.generations(compact(says("Summary.")))[0]["id"]
+    server.script(says("Edited."))
+    edited = api.make(f"/generations/{call}/replays", settings={"temperature": 0.5})
+    work()
     server.script(says("Another."))
     api.make(f"/generations/{call}/replays")
     work()
 
-    assert server.requests[-1].body == server.requests[-2].body
-    assert refusal(api.post(f"{url}/regenerate", entry=call)) == (409, "conflict")
-    expectations = [{"kind": "calls", "tool": "ask"}]
-    assert refusal(api.post("/cases", generation=call, expectations=expectations)) == (409, "conflict")
+    assert server.requests[-1].body == server.requests[4].body
+    for refused in (
+        api.post(f"{url}/regenerate", entry=call),
+        api.post("/cases", generation=call, expectations=[{"kind": "calls", "tool": "ask"}]),
+        api.post(f"/replays/{edited['id']}/branch"),
+        api.post(f"/replays/{edited['id']}/apply"),
+    ):
+        assert refusal(refused) == (409, "conflict")
+        assert "wrote a summary" in refused.json()["error"]["message"]
     server.script(says("Again."))
     api.make(f"{url}/regenerate")
     work()
