@@ -139,6 +139,8 @@ class Ending:
     revision: Revision | None
     is_base: bool
     """The session was forked here."""
+    only_compacted: bool = False
+    """The run was a pass by hand, so it has no reply to go on with."""
 
     @property
     def is_about_provider(self) -> bool:
@@ -201,6 +203,7 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
     edited = originals.of([row.fact.entry for row in rows if isinstance(row.fact, entries.ItemEdited)])
     folded = originals.of([row.fact.through for row in rows if isinstance(row.fact, entries.Compacted)])
     pinned = branches.pinned(session) if any(row.type == "input_added" for row in rows) else []
+    by_hand = _ends_of_passes_by_hand(rows)
     found: list[Block] = []
     for row in rows:
         if row.pk in points:
@@ -215,7 +218,8 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
             case entries.Branched() if row.pk in points or (session.base and row.number < session.base.number):
                 pass  # The switcher says so, here or in the session that this one was forked from.
             case entries.RunEnded() | entries.Branched():
-                found.append(Ending(row.number, fact, revisions.get(row.run_id), is_base=row.pk == session.base_id))
+                revision, is_base = revisions.get(row.run_id), row.pk == session.base_id
+                found.append(Ending(row.number, fact, revision, is_base, only_compacted=row.pk in by_hand))
             case entries.ItemEdited():
                 found.append(Edit(row.number, fact, edited[fact.entry]))
             case entries.Compacted():
@@ -230,6 +234,23 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 _add(turn, fact)
                 if isinstance(fact, entries.ReplyEnded):
                     turn.cost = prices.cost(turn.entry.model, fact.usage)
+    return found
+
+
+def _ends_of_passes_by_hand(rows: Sequence[Entry]) -> set[UUID]:
+    """An imported entry has no run to ask, so this goes by the order of the branch."""
+    if not any(isinstance(row.fact, entries.RunEnded) and row.fact.status != "completed" for row in rows):
+        return set()
+    before = branches.tail(rows[0].parent_id, number=rows[0].number, types=["run_started"])
+    found, by_hand = set(), False
+    for row in [*before.filter(type="compaction_started"), *rows]:
+        match row.fact:
+            case entries.RunStarted():
+                by_hand = False
+            case entries.CompactionStarted(cause="manual"):
+                by_hand = True
+            case entries.RunEnded() if by_hand:
+                found.add(row.pk)
     return found
 
 

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from playhead.testing import Gate, says, uses
-from tests.browser.actions import assert_equals_reloaded, send
+from tests.browser.actions import assert_equals_reloaded, send, wait_for_ending
 
 
 def test_a_pin_a_compaction_and_the_gauge_show_as_they_happen(page, workbench, server):
@@ -24,3 +24,20 @@ def test_a_pin_a_compaction_and_the_gauge_show_as_they_happen(page, workbench, s
     expect(page.locator("#gauge")).not_to_contain_text("900 of")
     expect(page.locator("#compact")).to_be_enabled()
     assert_equals_reloaded(page)
+
+
+def test_a_compaction_that_is_stopped_offers_nothing_to_continue(chat, server):
+    for number in range(1, 5):
+        server.script(says("Many words. " * 60))
+        send(chat, f"Question {number}")
+        wait_for_ending(chat, number)
+    server.script(says("Three", gate := Gate()))
+    chat.locator("#compact").click()
+    expect(chat.locator(".turn").last).to_contain_text("Working")
+    gate.wait_reached()
+
+    chat.get_by_role("button", name="Stop").click()
+
+    expect(chat.locator(".ending").last).to_have_text("Stopped")
+    gate.open()
+    assert_equals_reloaded(chat)

@@ -1,6 +1,6 @@
 import pytest
 
-from playhead.testing import calls, fails, says, uses
+from playhead.testing import Gate, calls, fails, says, uses
 from tests.workbench.helpers import refusal
 
 LONG = "Many words. " * 100
@@ -83,6 +83,19 @@ def test_a_reply_that_was_owed_can_be_had_after_a_compaction(api, session, url, 
     work()
 
     assert api.read(f"/runs/{run['id']}")["output"] == "Answer."
+
+
+def test_a_pass_by_hand_that_was_stopped_or_failed_offers_no_reply(api, agent, session, url, chat, compact, pages):
+    api.make(f"/runs/{api.make(f'{url}/compact')['id']}/cancel")
+    api.patch(f"/agents/{agent['id']}", budget_seconds=1)
+    run = compact(says("Slowly", gate := Gate()))
+    gate.open()
+
+    assert run["error"]["code"] == "budget_exceeded"
+    page = pages.get(url).text
+    assert "Stopped" in page
+    assert "Compact again" in page
+    assert f"{url}/continue" not in page
 
 
 def test_what_cannot_be_compacted_or_pinned_is_refused(api, session, url, talk):
