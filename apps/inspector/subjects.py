@@ -64,8 +64,12 @@ class Subject:
     def model(self) -> str:
         return self.generation.model if self.home else self.agent.model
 
+    @property
+    def summarises(self) -> bool:
+        return isinstance(called := self.row.entry.fact, entries.ModelCalled) and called.purpose is not None
+
     def require_turn(self, action: str) -> None:
-        if isinstance(called := self.row.entry.fact, entries.ModelCalled) and called.purpose:
+        if self.summarises:
             raise Conflict(
                 f"This model call wrote a summary and is not one of the agent's turns, so it cannot {action}."
             )

@@ -132,6 +132,23 @@ def test_a_summarising_call_is_replayed_but_never_taken_for_a_turn(api, url, cha
     assert server.requests[-1].body == server.requests[3].body
 
 
+def test_the_lens_compares_the_turn_after_a_compaction_with_the_turn_before(api, session, chat, compact, talk):
+    compact(fails(400))
+    compact(says("Summary."))
+    talk(session, "Go on")
+    *_, before, _, summarising, after = (entry["id"] for entry in of_type(api, session, "model_called"))
+
+    lens = api.read(f"/generations/{after}/context")
+
+    assert lens["previous"] == before
+    assert {(change["kind"], change["change"]) for change in lens["changes"]} == {
+        ("entry", "removed"),
+        ("entry", "added"),
+        ("tool", "added"),
+    }
+    assert api.read(f"/generations/{summarising}/context")["previous"] is None
+
+
 def test_a_case_from_after_a_compaction_makes_the_same_request(api, agent, session, chat, compact, talk, server, work):
     compact(says("Summary."))
     call = api.generations(talk(session, "Go on"))[0]["id"]

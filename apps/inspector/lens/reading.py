@@ -25,15 +25,23 @@ class Step:
     cached_tokens: int
 
 
+def _call_before(subject: Subject) -> str | None:
+    """For a turn, the turn before. A summarising call shares nothing with any other, so it is compared with none."""
+    if subject.summarises:
+        return None
+    calls = branches.rows_to(subject.row.entry.parent_id).filter(type="model_called").only("data").reverse()
+    facts = (row.fact for row in calls.iterator(chunk_size=10))
+    return next((fact.id for fact in facts if isinstance(fact, entries.ModelCalled) and not fact.purpose), None)
+
+
 class Reading:
     def __init__(self, subject: Subject, tip: UUID | None = None) -> None:
         """`tip` is the end of the branch over which growth is shown: by default, the call's reply."""
         self._subject = subject
         self._tip = tip
         generation = subject.generation
-        previous = generations.find(generation.previous) if generation.previous else None
-        self.lens = Lens.of(generation, previous)
-        self.previous = generation.previous
+        self.previous = _call_before(subject)
+        self.lens = Lens.of(generation, generations.find(self.previous) if self.previous else None)
         self.repairs = generation.request.repairs
         self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window
 
