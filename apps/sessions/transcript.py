@@ -8,7 +8,7 @@ from uuid import UUID
 
 from apps.agents.models import Revision
 from apps.agents.prices import PriceList
-from apps.sessions import attempts, branches, originals
+from apps.sessions import attempts, branches, notices, originals
 from apps.sessions.models import Entry, Run, Session
 from playhead import entries, items
 from playhead.debug.diffs import Stretch, diff_words
@@ -96,6 +96,7 @@ class Turn:
     revision: Revision | None
     last: str
     """The entry that it ends at, so far."""
+    notices: Sequence[str] = ()
     retries: list[entries.AttemptFailed] = field(default_factory=list)
     outputs: dict[str, Output] = field(default_factory=dict)
     ended: entries.ReplyEnded | None = None
@@ -203,6 +204,7 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
     edited = originals.of([row.fact.entry for row in rows if isinstance(row.fact, entries.ItemEdited)])
     folded = originals.of([row.fact.through for row in rows if isinstance(row.fact, entries.Compacted)])
     pinned = branches.pinned(session) if any(row.type == "input_added" for row in rows) else []
+    tools_off = notices.tools_turned_off([row.pk for row in rows if row.type == "model_called"])
     by_hand = _ends_of_passes_by_hand(rows)
     found: list[Block] = []
     for row in rows:
@@ -212,7 +214,8 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
             case entries.InputAdded() | entries.RepeatNoticed() | entries.AnswerRejected():
                 found.append(Message(row.number, fact, fact.id in pinned))
             case entries.ModelCalled():
-                found.append(Turn(row.number, fact, row.run_id, revisions.get(row.run_id), last=fact.id))
+                revision = revisions.get(row.run_id)
+                found.append(Turn(row.number, fact, row.run_id, revision, fact.id, tools_off.get(row.pk, ())))
             case entries.FailedOver():
                 found.append(Failover(row.number, fact))
             case entries.Branched() if row.pk in points or (session.base and row.number < session.base.number):

@@ -1,6 +1,7 @@
 """The loop's model call, and how it is written to the journal."""
 
 import asyncio
+import logging
 from typing import Literal
 
 from playhead import transitions
@@ -11,7 +12,15 @@ from playhead.events import Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
 from playhead.model import Listener
 from playhead.prompt import Prompt, Setup
+from playhead.request import Repair
 from playhead.run import Run
+
+logger = logging.getLogger("playhead.tools")
+
+
+def turns_off_a_tool(repair: Repair) -> bool:
+    """Other repairs keep a request's meaning. This one changes what the agent can do, so people are told of it."""
+    return repair.action == "dropped" and not repair.entry and repair.reason.startswith("The tool ")
 
 
 async def call_model(run: Run) -> None:
@@ -59,6 +68,9 @@ class Recorder(Listener):
         called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose)
         await self._run.journal.append(called, generation=generation)
         self._generation = generation
+        if not self._run.journal.state.turns:
+            for repair in filter(turns_off_a_tool, generation.request.repairs):
+                logger.warning("Agent %r: %s", self._run.agent.name, repair.reason)
 
     def delta(self, delta: Delta) -> None:
         self._deltas.append(delta)

@@ -92,6 +92,11 @@ def expand(manifests: Iterable[str]) -> list[PartRef]:
     return refs
 
 
+def added_repairs(manifest: str) -> list[str]:
+    """The digests of the repairs that a request has and its base does not."""
+    return [step[0] for step in json.loads(manifest) if step[1] == _REPAIRS]
+
+
 def _follow(before: list[T], manifest: str, new: Callable[[PartRef], T]) -> list[T]:
     after: list[T] = []
     for step in json.loads(manifest):
