@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+from dataclasses import replace
 from typing import Literal
 
 from playhead import transitions
-from playhead.compaction.search import offered
+from playhead.compaction.search import NO_SEARCH, offered
 from playhead.entries import AttemptFailed, Entry, FailedOver, Failure, ModelCalled, ReplyInterrupted
 from playhead.errors import ModelError, StoreError
 from playhead.events import Delta, ReasoningDelta, TextDelta
@@ -23,8 +24,10 @@ def turns_off_a_tool(repair: Repair) -> bool:
     return repair.action == "dropped" and not repair.entry and repair.reason.startswith("The tool ")
 
 
-async def call_model(run: Run) -> None:
-    await generate(run, Prompt(_setup(run), run.journal.context.shown), Recorder(run))
+async def call_model(run: Run, *, search: bool = True) -> None:
+    """`search` is whether the tool for what was folded may be offered."""
+    prompt = Prompt(_setup(run, search), run.journal.context.shown)
+    await generate(run, prompt, Recorder(run) if search else _SearchlessRecorder(run))
 
 
 async def generate(run: Run, prompt: Prompt, recorder: "Recorder") -> None:
@@ -47,8 +50,8 @@ async def generate(run: Run, prompt: Prompt, recorder: "Recorder") -> None:
         await recorder.completed(task.result())
 
 
-def _setup(run: Run) -> Setup:
-    setup, state = offered(run.agent.setup, run.journal.context.folded), run.journal.state
+def _setup(run: Run, search: bool) -> Setup:
+    setup, state = offered(run.agent.setup, run.journal.context.folded if search else ()), run.journal.state
     return setup.with_tool_choice("none") if state.closing else setup.for_turn(first=not state.turns)
 
 
@@ -104,3 +107,9 @@ class Recorder(Listener):
 
     def _streamed(self, kind: type[Delta]) -> str:
         return "".join([delta.text for delta in self._deltas if isinstance(delta, kind)])
+
+
+class _SearchlessRecorder(Recorder):
+    async def started(self, generation: Generation) -> None:
+        generation.request = replace(generation.request, repairs=(*generation.request.repairs, NO_SEARCH))
+        await super().started(generation)

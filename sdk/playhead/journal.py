@@ -44,6 +44,9 @@ class Journal:
                     self._trace(entry, generation)
                 self._announce(entry)
 
+    async def generation(self, id: EntryId) -> Generation | None:
+        return await self._store.generation(id)
+
     async def _write(self, entries: Sequence[Entry], generation: Generation | None) -> None:
         # A result may be the only trace of something that a tool did, so one failed write must not lose it.
         failure: Exception | None = None

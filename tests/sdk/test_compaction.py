@@ -7,7 +7,14 @@ from playhead import Agent, Budget, Session, SQLiteStore, TextDelta, tool
 from playhead.archive import export_session, import_session, loads
 from playhead.debug import Lens, prompt_of, replay
 from playhead.entries import Compacted, CompactionFailed, CompactionStarted, InputAdded, ModelCalled, ReplyEnded
-from playhead.errors import AuthError, BudgetExceededError, ConfigError, ContextOverflowError, SessionConflict
+from playhead.errors import (
+    AuthError,
+    BadRequestError,
+    BudgetExceededError,
+    ConfigError,
+    ContextOverflowError,
+    SessionConflict,
+)
 from playhead.model import Listener
 from playhead.testing import Gate, Recording, calls, fails, says, thinks, uses
 from playhead.testing.stages import find_stages
@@ -260,3 +267,24 @@ async def test_a_pass_is_a_span_that_holds_its_model_call(server, session):
     assert (span.status, span.attributes["trigger"]) == ("ok", "manual")
     assert span.attributes["tokens_after"] < span.attributes["tokens_before"]
     assert [child.kind for child in spans if child.parent == span.id] == ["generation"]
+
+
+async def test_a_model_that_takes_no_tools_goes_on_without_the_search(server, session):
+    agent = await chat(server, session, Agent(model=server.model(provider="ollama")))
+    server.script(says("Summary."), fails(400, "small:latest does not support tools"), says("One."), says("Two."))
+    await agent.compact(session)
+
+    assert [(await agent.run(text, session=session)).output for text in ("Go on", "And on")] == ["One.", "Two."]
+
+    assert [b'"tools"' in request.body for request in server.requests[-3:]] == [True, False, False]
+    assert "takes no tools" in (await session.generations())[-1].request.repairs[-1].reason
+
+
+@pytest.mark.parametrize(("tools", "refusal"), [([read], "It does not support tools."), ([], "Bad temperature.")])
+async def test_no_other_refusal_takes_the_search_away(server, session, tools, refusal):
+    agent = await chat(server, session, agent_on(server, *tools))
+    server.script(says("Summary."), fails(400, refusal))
+    await agent.compact(session)
+
+    with pytest.raises(BadRequestError, match=refusal):
+        await agent.run("Go on", session=session)

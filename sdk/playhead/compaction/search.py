@@ -11,6 +11,7 @@ from playhead.entries import EntryId
 from playhead.errors import ToolError
 from playhead.items import Item
 from playhead.prompt import Setup, ToolSpec
+from playhead.request import Repair
 from playhead.tools.base import Tool, ToolContext
 
 SPEC = ToolSpec(
@@ -25,6 +26,7 @@ SPEC = ToolSpec(
         "required": ["query"],
     },
 )
+NO_SEARCH = Repair("dropped", "", f"The tool {SPEC.name!r} is off, since the model takes no tools.")
 # Small, or a search would fill the room that the summary made.
 _MATCHES = 5
 _AROUND = 250

@@ -1,20 +1,24 @@
 """The loop's model calls, as compaction sees them."""
 
+import re
+
 from playhead.compaction import planning
-from playhead.compaction.search import offered
+from playhead.compaction.search import NO_SEARCH, offered
 from playhead.compaction.text import summarising_setup
 from playhead.entries import CompactionFailed, CompactionStarted, Entry, Failure, ReplyEnded
-from playhead.errors import ContextOverflowError, ModelError
+from playhead.errors import BadRequestError, ContextOverflowError, ModelError
 from playhead.generating import Recorder, call_model, generate
 from playhead.generation import Generation
 from playhead.prompt import Prompt
 from playhead.run import Run
 
+_ABOUT_TOOLS = re.compile("tool|function", re.IGNORECASE)
+
 
 async def take_turn(run: Run) -> None:
     """Call the model. If the request is too large for it, start a pass, but only once a turn."""
     try:
-        await call_model(run)
+        await _call_with_search_if_taken(run)
     except ContextOverflowError as error:
         context, agent = run.journal.context, run.agent
         setup = offered(agent.setup, context.folded)
@@ -22,6 +26,27 @@ async def take_turn(run: Run) -> None:
         if run.journal.state.overflow or started is None:
             raise
         await run.journal.append(started)
+
+
+async def _call_with_search_if_taken(run: Run) -> None:
+    """An agent without tools may have a model that refuses any. The search must not cost it the conversation."""
+    search_alone = bool(run.journal.context.folded) and not run.agent.tools
+    search = not (search_alone and await _went_without_search(run))
+    try:
+        await call_model(run, search=search)
+    except ContextOverflowError:
+        raise
+    except BadRequestError as error:
+        if not (search_alone and search and _ABOUT_TOOLS.search(str(error))):
+            raise
+        await call_model(run, search=False)
+
+
+async def _went_without_search(run: Run) -> bool:
+    """Whether this model's last reply did, so that it is not asked in vain on every turn."""
+    last = next((source.generation for source in reversed(run.journal.context.items) if source.generation), None)
+    reply = await run.journal.generation(last) if last else None
+    return reply is not None and reply.model == run.agent.model.name and NO_SEARCH in reply.request.repairs
 
 
 async def summarise(run: Run, started: CompactionStarted) -> None:
