@@ -62,6 +62,8 @@ def problems(schema: Mapping[str, Any], value: object) -> list[str]:
         ]
     except (Unresolvable, RecursionError):
         return ["The schema's references go round in a circle, so nothing can be shown to fit it."]
+    except OverflowError:  # From multipleOf.
+        return ["A number in it is too large to check."]
 
 
 def _subschemas(node: object) -> Iterator[Mapping[str, Any]]:

@@ -31,7 +31,10 @@ class Output:
                 raise ConfigError(
                     f"{shape!r} cannot be an agent's output. Give a pydantic model or a JSON Schema."
                 ) from None
-        schema = json.dumps(self._schema, ensure_ascii=False)
+        try:
+            schema = json.dumps(self._schema, ensure_ascii=False)
+        except TypeError as error:
+            raise ConfigError(f"A dict given as an agent's output must be a JSON Schema: {error}.") from None
         text = f"Your final answer must be one JSON value and nothing else. It must fit this JSON Schema:\n{schema}"
         self.instruction = Instruction(text, SOURCE)
 
@@ -51,7 +54,8 @@ class Output:
             problems = matching.problems(self._schema, value)
         else:
             try:
-                return self._adapter.validate_python(value)
+                # From the text: a strict type takes a date or a tuple from JSON, but not from a string or a list.
+                return self._adapter.validate_json(self.text_of(answer).encode(errors="replace"))
             except ValidationError as error:
                 found = error.errors(include_url=False, include_input=False)
                 problems = [f"{'.'.join(map(str, each['loc'])) or 'The answer'}: {each['msg']}" for each in found]

@@ -1,4 +1,5 @@
 import asyncio
+from datetime import date
 
 import pytest
 from pydantic import BaseModel
@@ -48,6 +49,29 @@ async def test_an_answer_of_the_wrong_shape_goes_back_with_the_reason(server, pr
     assert '"population"' in server.requests[0].instructions
     assert "not JSON" in items.text_of(server.requests[1].items[-1])
     assert "population: Field required" in items.text_of(server.requests[2].items[-1])
+
+
+async def test_a_strict_type_takes_what_its_own_schema_asks_for(server):
+    class Trip(BaseModel, strict=True):
+        day: date
+        place: tuple[int, int]
+
+    server.script(says('{"day": "2024-05-01", "place": [1, "2"]}'), says('{"day": "2024-05-01", "place": [1, 2]}'))
+
+    result = await Agent(model=server.model(), output=Trip).run("When?")
+
+    assert (result.parsed, result.turns) == (Trip(day=date(2024, 5, 1), place=(1, 2)), 2)
+
+
+async def test_a_number_too_large_to_check_goes_back_to_the_model(server):
+    server.script(says("1e999"), says("1.5"))
+
+    assert (await Agent(model=server.model(), output={"multipleOf": 0.5}).run("How many?")).parsed == 1.5
+
+
+def test_a_dict_of_types_is_no_output_shape(server):
+    with pytest.raises(ConfigError, match="must be a JSON Schema"):
+        Agent(model=server.model(), output={"name": str})
 
 
 async def test_retries_are_bounded_also_across_a_restart_and_the_next_run_has_its_own(server, tmp_path):
