@@ -61,7 +61,9 @@ class Recorder(Listener):
     def __init__(self, run: Run) -> None:
         self._run = run
         # A run that starts without a message, as a regenerate does, is after a reply other than the one it had.
-        self.accepts_cached = run.journal.state.has_input or run.journal.state.turns > 0
+        # So is one whose answer was sent back, or the cache would repeat a failed run's every wrong answer.
+        state = run.journal.state
+        self.accepts_cached = (state.has_input or state.turns > 0) and not state.rejections
         self._generation: Generation | None = None
         self._deltas: list[Delta] = []
 

@@ -17,6 +17,7 @@ from playhead.entries import (
     RunStarted,
 )
 from playhead.errors import BudgetExceededError, ConfigError, InvalidOutputError
+from playhead.models import Cached
 from playhead.state import RunState
 from playhead.testing import Gate, calls, says, uses
 from playhead.usage import Usage
@@ -72,6 +73,15 @@ async def test_a_number_too_large_to_check_goes_back_to_the_model(server):
 def test_a_dict_of_types_is_no_output_shape(server):
     with pytest.raises(ConfigError, match="must be a JSON Schema"):
         Agent(model=server.model(), output={"name": str})
+
+
+async def test_a_cache_does_not_repeat_a_run_that_failed_on_its_shape(server):
+    agent = Agent(model=Cached(server.model()), output=City, output_retries=1)
+    server.script(says("No."), says("Still no."), says(PARIS))
+    with pytest.raises(InvalidOutputError):
+        await agent.run("Capital?")
+
+    assert (await agent.run("Capital?")).output == PARIS
 
 
 async def test_retries_are_bounded_also_across_a_restart_and_the_next_run_has_its_own(server, tmp_path):
