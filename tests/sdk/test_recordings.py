@@ -171,7 +171,8 @@ async def test_a_native_reply_is_read_as_its_vendor_reads_it(adapter, folder, si
     signatures = filter(None, (item.get("signature") or item.get("encrypted_content") for item in output))
     assert list(map(same_base64, signatures)) == [same_base64(s) for s in expected.get("signatures", []) if s]
     cached = expected.get("cached_input_tokens") or 0
-    assert usage.input_tokens == expected["input_tokens"] + (cached if adapter is Anthropic else 0)
+    counted_apart = cached if adapter is Anthropic else expected.get("tool_use_prompt_tokens") or 0
+    assert usage.input_tokens == expected["input_tokens"] + counted_apart
     assert usage.output_tokens == expected["output_tokens"] + (
         expected["reasoning_tokens"] or 0 if adapter is Gemini else 0
     )

@@ -28,7 +28,10 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 # Gemini words a limit for each minute like one for each day. Only the quota's id tells them apart.
-_QUOTA = re.compile(r"insufficient_quota|billing_|usage_limit_reached|perday|credit balance is too low|limit: 0\b")
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_|(usage|spend)_limit_(reached|exceeded)|credit_balance_exhausted"
+    r"|credit balance is too low|perday|limit: 0\b"
+)
 _NO_MODEL = re.compile(
     r"model_not_found|\bmodels?\b[^(]{0,200}(not found|not exist)|(unknown|invalid|no such) model\b"
     r"|not_found_error.* model: ",

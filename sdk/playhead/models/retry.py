@@ -27,7 +27,7 @@ class Retry:
         """Seconds to wait before the next attempt, or None to give up."""
         if not error.retryable or attempts_made >= self.attempts:
             return None
-        if error.retry_after is not None:
+        if error.retry_after:  # Advice of no wait would spend every attempt in an instant.
             return min(error.retry_after * random.uniform(1, 1.1), self.max_delay)
         backoff = self.first_delay * 2.0 ** min(attempts_made - 1, 30)
         return min(backoff, self.max_delay) * random.uniform(0.75, 1)

@@ -36,6 +36,11 @@ def _is_text(piece: dict[str, Any]) -> bool:
     return "text" in piece or not piece.keys() - {"thought", "thoughtSignature"}
 
 
+def _reason(value: object) -> str:
+    """An enum's zero value means what leaving the field out means."""
+    return "" if as_text(value).endswith("_UNSPECIFIED") else as_text(value)
+
+
 class GeminiReader(EventReader):
     def begin(self) -> None:
         self._pieces: list[tuple[dict[str, Any], list[str]]] = []
@@ -49,12 +54,12 @@ class GeminiReader(EventReader):
     def take(self, event: dict[str, Any]) -> Iterator[Delta]:
         self._usage = as_object(event.get("usageMetadata")) or self._usage
         self._response = as_text(event.get("responseId")) or self._response
-        if reason := as_object(event.get("promptFeedback")).get("blockReason"):
+        if reason := _reason(as_object(event.get("promptFeedback")).get("blockReason")):
             raise BadRequestError(f"{self.failures.address} refused to answer this prompt, for the reason {reason}.")
         for candidate in as_objects(event.get("candidates"))[:1]:
             for piece in as_objects(as_object(candidate.get("content")).get("parts")):
                 yield from self._add(piece)
-            self._reason = as_text(candidate.get("finishReason")) or self._reason
+            self._reason = _reason(candidate.get("finishReason")) or self._reason
         # There is no closing event, and the counts may follow the ending in an event of their own.
         self.done = bool(self._reason) and "usageMetadata" in event
 
@@ -97,7 +102,8 @@ class GeminiReader(EventReader):
         thoughts = count.get("thoughtsTokenCount", 0)
         generation.output = output
         generation.usage = Usage(
-            input_tokens=count.get("promptTokenCount", 0),
+            # What the provider's own tools hand to the model is input too, and is counted apart from the prompt.
+            input_tokens=count.get("promptTokenCount", 0) + count.get("toolUsePromptTokenCount", 0),
             output_tokens=count.get("candidatesTokenCount", 0) + thoughts,
             cached_tokens=count.get("cachedContentTokenCount", 0),
             reasoning_tokens=thoughts,
