@@ -16,7 +16,7 @@ def server():
 def _no_real_provider(monkeypatch):
     """A developer's own key must never be spent by a test."""
     for adapter in ADAPTERS.values():
-        for name in (adapter.url_variable, *adapter.key_variables):
+        for name in (adapter.url_variable, *adapter.key_variables, *adapter.header_variables.values()):
             monkeypatch.delenv(name, raising=False)
 
 

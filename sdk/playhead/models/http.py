@@ -14,7 +14,7 @@ import httpx
 from playhead import _json
 from playhead._version import __version__
 from playhead.entries import Failure
-from playhead.errors import ConfigError, ModelError, ReasoningRejectedError
+from playhead.errors import ConfigError, ModelError, ProtocolError, ReasoningRejectedError
 from playhead.generation import Attempt, Generation
 from playhead.model import Listener, Model
 from playhead.models.connection import Connection, Timeouts, clean_key, clean_url
@@ -30,6 +30,8 @@ from playhead.prompt import Prompt
 from playhead.redaction import MASK, masked, secrets_in
 from playhead.request import Part, Repair, Request
 from playhead.settings import ModelSettings
+
+_MAX_PAGES = 50
 
 
 class HttpOptions(TypedDict, total=False):
@@ -51,6 +53,14 @@ def _check_options(model: str, options: Mapping[str, object]) -> None:
             raise ConfigError(f"The option {name!r} of {model} takes {kind.__name__}, not {type(value).__name__}.")
 
 
+def _headers_from_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    headers = {name: os.environ.get(variable, "").strip() for name, variable in variables.items()}
+    for name, value in headers.items():
+        if not (value.isascii() and value.isprintable()):
+            raise ConfigError(f"{variables[name]} holds a line break or a non-ASCII character. Copy it again.")
+    return {name: value for name, value in headers.items() if value}
+
+
 class HttpModel(Model):
     """Without `api_key`, the provider's usual variable is used, but only for the address that it is meant for."""
 
@@ -62,6 +72,8 @@ class HttpModel(Model):
     default_url: ClassVar[str]
     url_variable: ClassVar[str]
     key_variables: ClassVar[tuple[str, ...]]
+    header_variables: ClassVar[Mapping[str, str]] = {}
+    """Headers that go with the environment's key, each with the variable that holds it."""
     needs_key: ClassVar[bool] = True
     """At the default address."""
     pasted_paths: ClassVar[str]
@@ -75,12 +87,14 @@ class HttpModel(Model):
             raise ConfigError("Name the model to use. There is no default.")
         _check_options(type(self).__name__, options)
         self.name = name.strip()
+        self._account_headers: dict[str, str] = {}
         if base_url is None or api_key is None:
             home, home_key = self.from_environment()
             base_url = home if base_url is None else base_url
-            api_key = (home_key if self.base_of(base_url) == home else "") if api_key is None else api_key
+            if api_key is None and self.base_of(base_url) == home:
+                api_key, self._account_headers = home_key, _headers_from_environment(self.header_variables)
         self.base_url = self.base_of(base_url)
-        self._api_key = clean_key(api_key)
+        self._api_key = clean_key(api_key or "")
         if self.needs_key and self.base_url == self.default_url and not self._api_key:
             raise ConfigError(f"{self.vendor} needs an API key. Pass api_key=, or set {self.key_variables[0]}.")
         self.family = self.family_at(self.base_url)
@@ -109,7 +123,11 @@ class HttpModel(Model):
         """The address that the environment names, or else the default one, and the key that it has for it."""
         url = os.environ.get(cls.url_variable, "").strip() or cls.default_url
         keys = (os.environ.get(name, "").strip() for name in cls.key_variables)
-        return cls.base_of(url if "://" in url else f"http://{url}"), next(filter(None, keys), "")
+        return cls.base_of(url if "://" in url else cls._with_scheme(url)), next(filter(None, keys), "")
+
+    @classmethod
+    def _with_scheme(cls, address: str) -> str:
+        return f"http://{address}"
 
     @property
     @abstractmethod
@@ -122,6 +140,10 @@ class HttpModel(Model):
     @abstractmethod
     async def list_models(self) -> list[str]:
         """The names of the models that the provider offers, sorted."""
+
+    def next_page(self, page: dict[str, Any]) -> dict[str, str]:
+        """The query that asks for the models after this page of them. Empty on the last."""
+        return {}
 
     def encode(self, prompt: Prompt) -> tuple[Sequence[Part], Sequence[Repair]]:
         """Raises a `ConfigError` that names any setting which this provider cannot honour."""
@@ -167,19 +189,27 @@ class HttpModel(Model):
 
     async def _list(self, path: str, key: str, name: Callable[[Any], object]) -> list[str]:
         """The models in the list under `key` at this path. `name` gives each one's name, or None to leave it out."""
-        attempt, headers = Attempt(), {**self._headers(ModelSettings()), "accept": "application/json"}
+        headers = {**self._headers(ModelSettings()), "accept": "application/json"}
         failures = Failures(self.api, self.base_url + path.partition("?")[0], self.name)
+        url = httpx.URL(self.base_url + path)
+        names: set[str] = set()
         async with self._connection as client:
-            request = httpx.Request("GET", self.base_url + path, headers=headers)
-            await exchange(client, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
-        if not httpx.codes.is_success(attempt.status or 0):
-            raise _scrubbed(failures.from_response(attempt), attempt, headers)
-        try:
-            return sorted(
-                {found for found in map(name, _json.from_wire(attempt.body)[key] or []) if isinstance(found, str)}
-            )
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise _scrubbed(failures.not_a("a list of models", attempt), attempt, headers) from None
+            for number in range(_MAX_PAGES):
+                attempt, request = Attempt(), httpx.Request("GET", url, headers=headers)
+                await exchange(client, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
+                if not httpx.codes.is_success(attempt.status or 0):
+                    raise _scrubbed(failures.from_response(attempt), attempt, headers)
+                try:
+                    page = _json.from_wire(attempt.body)
+                    listed = page.get(key) if number else page[key]  # Google leaves an empty list out.
+                    names |= {found for found in map(name, listed or []) if isinstance(found, str)}
+                    following = url.copy_merge_params(query) if (query := self.next_page(page)) else url
+                except (ValueError, LookupError, TypeError, AttributeError, httpx.InvalidURL):
+                    raise _scrubbed(failures.not_a("a list of models", attempt), attempt, headers) from None
+                if following == url:  # Also where a gateway ignores the query, and gives the same page again.
+                    return sorted(names)
+                url = following
+        raise ProtocolError(f"The list of models at {failures.address} had not ended after {_MAX_PAGES} pages.")
 
     async def _attempt(
         self, client: httpx.AsyncClient, generation: Generation, settings: ModelSettings, listener: Listener
@@ -223,6 +253,7 @@ class HttpModel(Model):
             "accept-encoding": "identity",
             "user-agent": f"playhead/{__version__}",
             **self.fixed_headers,
+            **self._account_headers,
             **(self.auth_headers(self._api_key) if self._api_key else {}),
             **{name.lower(): value.strip() for name, value in settings.extra_headers.items()},
         }

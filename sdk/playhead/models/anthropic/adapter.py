@@ -1,3 +1,5 @@
+from typing import Any
+
 from playhead.models.anthropic.decoding import MessagesReader
 from playhead.models.anthropic.encoding import MessagesEncoder
 from playhead.models.failures import Api
@@ -16,6 +18,7 @@ class Anthropic(HttpModel):
     url_variable = "ANTHROPIC_BASE_URL"
     key_variables = ("ANTHROPIC_API_KEY",)
     pasted_paths = "/v1(/messages)?"
+    # The next version, 2026-10-21, refuses temperature and top_p.
     fixed_headers = {"anthropic-version": "2023-06-01"}
 
     @property
@@ -27,3 +30,6 @@ class Anthropic(HttpModel):
 
     async def list_models(self) -> list[str]:
         return await self._list("/v1/models?limit=1000", "data", lambda model: model["id"])
+
+    def next_page(self, page: dict[str, Any]) -> dict[str, str]:
+        return {"after_id": page["last_id"]} if page.get("has_more") and page.get("last_id") else {}

@@ -17,13 +17,15 @@ class Gemini(HttpModel):
     reader = GeminiReader
     default_url = "https://generativelanguage.googleapis.com"
     url_variable = "GOOGLE_GEMINI_BASE_URL"
-    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     pasted_paths = "/v1(beta)?(/models(/.*)?)?"
 
     @property
     def endpoint(self) -> str:
-        model = quote(self.name.removeprefix("models/"), safe="", errors="replace")
-        return f"{self.base_url}/v1beta/models/{model}:streamGenerateContent?alt=sse"
+        collection = "tunedModels/" if self.name.startswith("tunedModels/") else "models/"
+        model = quote(self.name.removeprefix(collection), safe="", errors="replace")
+        # Google's client defaults to /v1, which lacks aliases such as gemini-flash-latest.
+        return f"{self.base_url}/v1beta/{collection}{model}:streamGenerateContent?alt=sse"
 
     def auth_headers(self, api_key: str) -> dict[str, str]:
         return {"x-goog-api-key": api_key}
@@ -34,3 +36,6 @@ class Gemini(HttpModel):
             return model["name"].removeprefix("models/") if chats else None
 
         return await self._list("/v1beta/models?pageSize=1000", "models", name)
+
+    def next_page(self, page: dict[str, Any]) -> dict[str, str]:
+        return {"pageToken": page["nextPageToken"]} if page.get("nextPageToken") else {}

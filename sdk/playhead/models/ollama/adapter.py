@@ -1,6 +1,4 @@
-import os
-
-import httpx
+import re
 
 from playhead.models.failures import Api
 from playhead.models.http import HttpModel
@@ -24,11 +22,12 @@ class Ollama(HttpModel):
     fixed_headers = {"accept": "application/x-ndjson"}
 
     @classmethod
-    def from_environment(cls) -> tuple[str, str]:
-        url, key = super().from_environment()
-        # OLLAMA_HOST is often just a host, such as 0.0.0.0. Ollama's own clients then add the port.
-        bare = "://" not in os.environ.get(cls.url_variable, "://") and httpx.URL(url).port is None
-        return (str(httpx.URL(url).copy_with(port=11434)) if bare else url), key
+    def _with_scheme(cls, address: str) -> str:
+        # OLLAMA_HOST is often just a host, such as 0.0.0.0, or just a port. Ollama's own clients add the rest.
+        host, slash, path = address.partition("/")
+        host = f"127.0.0.1{host}" if re.fullmatch(r":\d+", host) else host
+        port = "" if re.search(r":\d+$", host) else ":11434"
+        return f"http://{host.removesuffix(':')}{port}{slash}{path}"
 
     @property
     def endpoint(self) -> str:
@@ -38,4 +37,4 @@ class Ollama(HttpModel):
         return {"authorization": f"Bearer {api_key}"}
 
     async def list_models(self) -> list[str]:
-        return await self._list("/api/tags", "models", lambda model: model["name"])
+        return await self._list("/api/tags", "models", lambda model: model.get("name") or model["model"])

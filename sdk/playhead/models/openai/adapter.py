@@ -15,6 +15,7 @@ class OpenAI(HttpModel):
     default_url = "https://api.openai.com/v1"
     url_variable = "OPENAI_BASE_URL"
     key_variables = ("OPENAI_API_KEY",)
+    header_variables = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
     pasted_paths = "/responses|/chat/completions"
 
     @property

@@ -60,6 +60,9 @@ class AnthropicDialect(Dialect):
     def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
         if "anthropic-version" not in headers:
             yield "anthropic-version: header is required."
+        if headers["anthropic-version"] >= "2026-10-21" and isinstance(body, dict):
+            removed = sorted(body.keys() & {"temperature", "top_p", "top_k"})
+            yield from (f"{name}: Extra inputs are not permitted." for name in removed)
         yield from anthropic_rules.problems(body)
 
     def stream(self, reply: Reply, *, model: str, request_size: int) -> Pieces:
