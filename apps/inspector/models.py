@@ -6,7 +6,7 @@ import playhead
 from apps.accounts.models import Owned, OwnedQuerySet
 from apps.agents.models import Agent, Provider, Revision
 from apps.common.fields import JSONText
-from apps.sessions.models import Generation
+from apps.sessions.models import Generation, StoredFile
 from playhead.debug import Expectation
 from playhead.sessions import packing
 
@@ -18,6 +18,7 @@ class Case(Owned):
     name = models.CharField(max_length=200)
     history = JSONText()
     """The fields of each `ContextItem`."""
+    stored_files = models.ManyToManyField(StoredFile, related_name="cases")
     expectations = JSONText()
     generation = models.ForeignKey(Generation, on_delete=models.SET_NULL, null=True, related_name="+")
 

@@ -7,6 +7,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from apps.common.sql import ancestry
+from apps.sessions import files
 from apps.sessions.models import Entry, Session
 from playhead import entries, items
 from playhead.state import RunState
@@ -78,4 +79,4 @@ def pinned(session: Session) -> list[str]:
 
 
 def _facts(rows: QuerySet[Entry]) -> list[entries.Entry]:
-    return [entries.load_entry(data) for data in rows.values_list("data", flat=True)]
+    return [entries.load_entry(data, files.read) for data in rows.values_list("data", flat=True)]

@@ -1,9 +1,9 @@
-"""Deletes a session, and of its entries, generations and segments only those that nothing else reaches."""
+"""Deletes a session, and of its entries, generations, segments and files only those that nothing else reaches."""
 
 from uuid import UUID
 
 from apps.sessions import branches
-from apps.sessions.models import Entry, Generation, GenerationStatus, Segment, Session
+from apps.sessions.models import Entry, Generation, GenerationStatus, Segment, Session, StoredFile
 
 
 def delete(session: Session) -> None:
@@ -15,6 +15,7 @@ def delete(session: Session) -> None:
     owner = session.owner_id
     session.delete()
     Segment.objects.filter(owner=owner, generations=None).delete()
+    StoredFile.objects.sweep_on_commit()
 
 
 def _anchors(session: Session) -> list[tuple[UUID, UUID]]:

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 import playhead
 from apps.common.sql import ancestry
+from apps.sessions import files
 from apps.sessions.models import Generation, Segment
 from playhead.generation import GenerationStatus
 from playhead.sessions import packing
@@ -53,6 +54,6 @@ def _chain(id: UUID | str) -> QuerySet[Generation]:
 
 
 def _unpack(row: Generation, chain: list[str], segments: dict[str, bytes]) -> playhead.Generation:
-    generation = packing.unpack(str(row.pk), bytes(row.record), chain, lambda digests: segments)
+    generation = packing.unpack(str(row.pk), bytes(row.record), chain, lambda digests: segments, files.read)
     # After a crash only the row is corrected, since nobody holds the record any more.
     return replace(generation, status=cast(GenerationStatus, row.status))

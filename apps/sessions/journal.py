@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from apps.common.text import one_line, searchable
 from apps.sessions import branches, live
-from apps.sessions.models import Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status
+from apps.sessions.models import Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status, StoredFile
 from playhead import Usage, entries, items
 from playhead.result import suspended_calls
 
@@ -40,7 +40,9 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
         session.tip_id = rows[-1].pk
     Entry.objects.bulk_create(rows)
     session.save(update_fields=["tip", "length"])
-    for fact in facts:
+    for fact, row in zip(facts, rows, strict=True):
+        if attached := entries.files_of(fact):
+            row.stored_files.add(*StoredFile.objects.keep(attached))
         if run:
             _index(fact, session, run)
     live.changed(live.entries_of(session.pk))
@@ -50,8 +52,18 @@ def set_title(session: Session, title: str) -> None:
     session.title, session.search = title, searchable(title)
 
 
+def title_of(message: entries.InputAdded) -> str:
+    return one_line(items.text_of(message.item).strip() or _names(message), _TITLE_LENGTH)
+
+
+def _names(message: entries.InputAdded) -> str:
+    return ", ".join(file.name for file in message.files)
+
+
 def _said(fact: entries.Entry) -> str:
-    if isinstance(fact, entries.InputAdded | entries.OutputAdded) and items.kind_of(fact.item) == "message":
+    if isinstance(fact, entries.InputAdded):
+        return f"{items.text_of(fact.item)} {_names(fact)}".rstrip()
+    if isinstance(fact, entries.OutputAdded) and items.kind_of(fact.item) == "message":
         return items.text_of(fact.item)
     return fact.text if isinstance(fact, entries.ReplyInterrupted) else ""
 
@@ -63,7 +75,7 @@ def _index(fact: entries.Entry, session: Session, run: Run) -> None:
             session.save(update_fields=["run", "updated_at"])
             live.changed(live.sessions_of(session.owner_id), live.WORK)
         case entries.InputAdded() if not session.title:
-            set_title(session, one_line(items.text_of(fact.item).strip(), _TITLE_LENGTH))
+            set_title(session, title_of(fact))
             session.save(update_fields=["title", "search"])
         case entries.ReplyEnded():
             run.usage = (Usage(**run.usage) + fact.usage).model_dump()

@@ -1,9 +1,10 @@
 """Entries are the truth. A run's status, a session's title and the search column are indexes of them."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Self
 
-from django.db import connection, models
+from django.db import connection, models, transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce
@@ -14,7 +15,8 @@ from apps.accounts.models import Owned, OwnedQuerySet, User
 from apps.agents.models import Agent, Revision
 from apps.common.fields import JSONText
 from apps.common.text import searchable
-from playhead import entries
+from apps.sessions import files
+from playhead import File, entries
 
 
 class SessionQuerySet(OwnedQuerySet["Session"]):
@@ -148,6 +150,38 @@ class InboxItem(models.Model):
         return self.kind
 
 
+class StoredFileQuerySet(models.QuerySet["StoredFile"]):
+    def keep(self, wanted: Collection[File]) -> list["StoredFile"]:
+        """The caller refers to them in the same transaction."""
+        rows = [StoredFile(digest=digest) for digest in {file.digest for file in wanted}]
+        # The update changes nothing. It holds a row that was there already against `sweep`.
+        self.bulk_create(rows, update_conflicts=True, update_fields=["digest"], unique_fields=["digest"])
+        files.write(wanted)
+        return rows
+
+    def sweep_on_commit(self) -> None:
+        """Remove those that nothing refers to. Not before the commit, since a rollback brings no content back."""
+        transaction.on_commit(self._sweep, robust=True)
+
+    @transaction.atomic
+    def _sweep(self) -> None:
+        unused = self.filter(**{relation.name: None for relation in StoredFile._meta.related_objects})
+        for row in self.filter(pk__in=unused).select_for_update():
+            row.delete()
+            files.remove(row.digest)
+
+
+class StoredFile(models.Model):
+    """Nobody reaches one by its digest alone: only through an entry that they can see."""
+
+    digest = models.CharField(max_length=64, unique=True)
+
+    objects = StoredFileQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.digest
+
+
 class Entry(models.Model):
     id = models.UUIDField(primary_key=True, editable=False)
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="entries")
@@ -159,6 +193,7 @@ class Entry(models.Model):
     type = models.CharField(max_length=32)
     data = models.TextField()
     search = models.TextField(blank=True)
+    stored_files = models.ManyToManyField(StoredFile, related_name="entries")
 
     class Meta:
         ordering = ["number"]
@@ -169,7 +204,7 @@ class Entry(models.Model):
 
     @cached_property
     def fact(self) -> entries.Entry:
-        return entries.load_entry(self.data)
+        return entries.load_entry(self.data, files.read)
 
 
 class Segment(models.Model):

@@ -39,11 +39,11 @@ def edit(session: Session, entry: UUID, text: str) -> Run:
     session = services.locked(session.pk)
     row = services.entry_of(session, entry)
     match row.fact:
-        case InputAdded():
-            if not text.strip():
+        case InputAdded(files=files):
+            if not (text.strip() or files):
                 raise ValidationError({"text": "The message is empty."})
             branching.move(session, row.parent)
-            return services.start_run(session, text)
+            return services.start_run(session, text, files)
         case CallAnswered() as result:
             branching.settle(session)  # First, so that every call of the turn has a result.
             end = _rest_of_turn(session, row)[-1]

@@ -1,5 +1,6 @@
 """What people can do to sessions and runs. These write rows; the supervisor does the work."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
@@ -13,7 +14,7 @@ from apps.common.errors import Conflict
 from apps.common.text import one_line
 from apps.sessions import branches, branching, collecting, journal, live
 from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
-from playhead import entries, transitions
+from playhead import File, entries, transitions
 
 _MAX_TITLE = 200
 
@@ -67,16 +68,16 @@ def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) 
 
 
 @transaction.atomic
-def start_run(session: Session, text: str | None) -> Run:
+def start_run(session: Session, text: str | None, files: Sequence[File] = ()) -> Run:
     """Queue a run for a new message, which withdraws a paused run. With None, go on from the tip."""
-    if text is not None and not text.strip():
+    if text is not None and not (text.strip() or files):
         raise ValidationError({"input": "The message is empty."})
     session = locked(session.pk)
     if session.is_working:
         raise Conflict("This session is still working on the last message. Wait for it, or stop it.")
     if session.status == Status.PAUSED:
         journal.append(session, transitions.withdraw(branches.state(session)), session.run)
-    return queue(session, transitions.start(session.agent.name, text))
+    return queue(session, transitions.start(session.agent.name, transitions.message(text, files)))
 
 
 def queue(session: Session, facts: list[entries.Entry]) -> Run:

@@ -19,6 +19,7 @@ _OPENERS = (
     "input_added",
     "model_called",
     "failed_over",
+    "files_withheld",
     "repeat_noticed",
     "answer_rejected",
     "run_ended",
@@ -133,6 +134,13 @@ class Failover:
 
 
 @dataclass
+class Withholding:
+    template: ClassVar[str] = "sessions/_withholding.html"
+    number: int
+    entry: entries.FilesWithheld
+
+
+@dataclass
 class Ending:
     template: ClassVar[str] = "sessions/_ending.html"
     number: int
@@ -183,7 +191,7 @@ class Compaction:
     through: originals.Original | None = None
 
 
-Block: TypeAlias = Turn | Message | Failover | Ending | Switcher | Edit | Compaction
+Block: TypeAlias = Turn | Message | Failover | Withholding | Ending | Switcher | Edit | Compaction
 """Each has the number of its first entry."""
 
 
@@ -218,6 +226,8 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 found.append(Turn(row.number, fact, row.run_id, revision, fact.id, tools_off.get(row.pk, ())))
             case entries.FailedOver():
                 found.append(Failover(row.number, fact))
+            case entries.FilesWithheld():
+                found.append(Withholding(row.number, fact))
             case entries.Branched() if row.pk in points or (session.base and row.number < session.base.number):
                 pass  # The switcher says so, here or in the session that this one was forked from.
             case entries.RunEnded() | entries.Branched():

@@ -5,6 +5,7 @@ from playhead.agent import Agent
 from playhead.budget import Budget
 from playhead.errors import PlayheadError, Suspend, ToolError
 from playhead.events import CallDelta, Event, ReasoningDelta, TextDelta
+from playhead.files import File
 from playhead.generation import Generation
 from playhead.prompt import Instruction
 from playhead.result import RunResult
@@ -19,6 +20,7 @@ __all__ = [
     "Budget",
     "CallDelta",
     "Event",
+    "File",
     "Generation",
     "Instruction",
     "MemoryStore",

@@ -3,11 +3,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from playhead import transitions
 from playhead.budget import Budget
 from playhead.driver import launch
 from playhead.entries import Compacted, CompactionFailed
 from playhead.errors import ConfigError
 from playhead.events import Event
+from playhead.files import File
 from playhead.model import Model
 from playhead.output import Output
 from playhead.prompt import Instruction, Setup
@@ -89,14 +91,28 @@ class Agent:
     def tool(self, name: str) -> Tool | None:
         return self._tools.get(name)
 
-    async def run(self, input: str | None = None, *, session: Session | None = None, context: Any = None) -> RunResult:
+    async def run(
+        self,
+        input: str | None = None,
+        *,
+        files: Sequence[File] = (),
+        session: Session | None = None,
+        context: Any = None,
+    ) -> RunResult:
         """Run until the agent answers, pauses or is stopped. Without `input`, continue the session where it stands.
 
         Raises a `PlayheadError` when the run fails. Cancelling the caller stops the run.
         """
-        return await self._launch(input, session, context, lambda event: None).result()
+        return await self._launch(input, files, session, context, lambda event: None).result()
 
-    def run_sync(self, input: str | None = None, *, session: Session | None = None, context: Any = None) -> RunResult:
+    def run_sync(
+        self,
+        input: str | None = None,
+        *,
+        files: Sequence[File] = (),
+        session: Session | None = None,
+        context: Any = None,
+    ) -> RunResult:
         """`run`, for a program without an event loop."""
         try:
             asyncio.get_running_loop()
@@ -104,12 +120,19 @@ class Agent:
             pass
         else:
             raise ConfigError("run_sync cannot be used inside a running event loop. Use `await agent.run(...)`.")
-        return asyncio.run(self.run(input, session=session, context=context))
+        return asyncio.run(self.run(input, files=files, session=session, context=context))
 
-    def stream(self, input: str | None = None, *, session: Session | None = None, context: Any = None) -> RunStream:
+    def stream(
+        self,
+        input: str | None = None,
+        *,
+        files: Sequence[File] = (),
+        session: Session | None = None,
+        context: Any = None,
+    ) -> RunStream:
         """Start a run, and return its events to iterate over."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        return RunStream(self._launch(input, session, context, events.put_nowait), events)
+        return RunStream(self._launch(input, files, session, context, events.put_nowait), events)
 
     async def compact(self, session: Session) -> Compacted | CompactionFailed | None:
         """Fold the session's older turns into a summary now. Returns how the pass ended, or None if it was stopped."""
@@ -120,13 +143,20 @@ class Agent:
         return next((event for event in reversed(events) if isinstance(event, Compacted | CompactionFailed)), None)
 
     def _launch(
-        self, text: str | None, session: Session | None, context: Any, emit: Callable[[Event], None]
+        self,
+        text: str | None,
+        files: Sequence[File],
+        session: Session | None,
+        context: Any,
+        emit: Callable[[Event], None],
     ) -> LiveRun:
         if not isinstance(text, str | None):
             raise ConfigError(f"The input must be text, not {type(text).__name__}.")
+        if not (isinstance(files, list | tuple) and all(isinstance(file, File) for file in files)):
+            raise ConfigError('files must be a list of Files, as in files=[File.from_path("chart.png")].')
         if not isinstance(session, Session | None):
             raise ConfigError(f"session must be a Session, such as Session(store, 'name'), not {session!r}.")
-        return launch(self, text, session or Session(), context, emit)
+        return launch(self, transitions.message(text, files), session or Session(), context, emit)
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r}, model={self.model!r})"

@@ -11,7 +11,7 @@ from playhead.errors import FatalToolError, StoreError, Suspend, ToolError
 from playhead.run import Run
 from playhead.state import OpenCall
 from playhead.tools.base import Tool, ToolContext
-from playhead.tools.output import result_entry, to_text
+from playhead.tools.output import result_entry, returned
 from playhead.tools.threads import StillRunning
 
 _GRACE = 0.4
@@ -106,7 +106,7 @@ async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, An
 async def _invoke(call: OpenCall, tool: Tool, arguments: dict[str, Any], context: ToolContext[Any]) -> Entry | None:
     """The entry for what the tool did, or None if it was told to stop and is still at work."""
     try:
-        return result_entry(call.id, to_text(await tool.call(arguments, context)))
+        return returned(call.id, await tool.call(arguments, context))
     except Suspend as signal:
         return CallSuspended(call=call.id, reason=signal.reason, prompt=signal.prompt)
     except ToolError as error:

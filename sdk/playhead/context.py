@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from playhead import items
 from playhead.compaction.text import summarising_item, summary_item
@@ -14,6 +15,7 @@ from playhead.entries import (
     CompactionStarted,
     Entry,
     EntryId,
+    FilesWithheld,
     InputAdded,
     ItemEdited,
     MessagePinned,
@@ -24,6 +26,7 @@ from playhead.entries import (
     RunEnded,
 )
 from playhead.errors import ConfigError
+from playhead.files import withholding
 from playhead.prompt import ContextItem
 from playhead.request import Repair
 
@@ -39,7 +42,7 @@ class Context:
         self.generation: EntryId | None = None
         """The latest model call."""
         self.pinned: set[EntryId] = set()
-        self.folded: dict[EntryId, items.Item] = {}
+        self.folded: dict[EntryId, ContextItem] = {}
         self.counted: tuple[int, int] | None = None
         """The latest token count of a request, and how many of the items that request had."""
         self.turns_to_wait = 0
@@ -50,17 +53,23 @@ class Context:
         self._call_ids: set[str] = set()
         self._open: dict[EntryId, str] = {}
         self._results: dict[EntryId, ContextItem] = {}
+        self._refusals: list[FilesWithheld] = []
+        """Of files in results, which hold for later results too."""
+        self._before_withholding: tuple[dict[EntryId, ContextItem], list[FilesWithheld]] | None = None
+        """The items and the refusals, kept until a reply shows that the files were at fault."""
         for entry in entries:
             self.apply(entry)
 
     def apply(self, entry: Entry) -> None:
         match entry:
-            case InputAdded() | RepeatNoticed() | AnswerRejected():
+            case InputAdded():
+                self.items.append(ContextItem(entry.id, entry.item, files=entry.files))
+            case RepeatNoticed() | AnswerRejected():
                 self.items.append(ContextItem(entry.id, entry.item))
             case ModelCalled():
                 self.generation, self._sent = entry.id, len(self.items)
             case ReplyEnded() if not self._pass:
-                self.turns_to_wait = max(self.turns_to_wait - 1, 0)
+                self.turns_to_wait, self._before_withholding = max(self.turns_to_wait - 1, 0), None
                 if entry.usage.input_tokens:
                     self.counted = entry.usage.input_tokens, self._sent
             case OutputAdded() if items.kind_of(entry.item) == "function_call":
@@ -69,6 +78,8 @@ class Context:
                 self.items.append(ContextItem(entry.id, entry.item, entry.family, self.generation))
             case CallAnswered():
                 self._answer(entry)
+            case FilesWithheld():
+                self._withhold(entry)
             case ItemEdited():
                 self.items, self.counted = edited(self.items, {entry.entry: entry.text}), None
             case MessagePinned():
@@ -83,6 +94,7 @@ class Context:
                 self._failures += 1
             case RunEnded() | Branched():
                 self._pass = None
+                self._give_back()
 
     @property
     def shown(self) -> Sequence[ContextItem]:
@@ -112,23 +124,35 @@ class Context:
 
     def _fold(self, entry: Compacted) -> None:
         older = self.up_to(entry.through)
-        self.folded.update((source.entry, source.item) for source in self.foldable(older))
+        self.folded.update((source.entry, source) for source in self.foldable(older))
         pinned = [source for source in older if source.entry in self.pinned]
         self.items = [*pinned, summary_item(entry.id, entry.summary), *self.items[len(older) :]]
         self.counted = entry.tokens, len(self.items)
         self._summary, self._pass, self._failures, self.turns_to_wait = entry, None, 0, 0
 
     def _pin(self, entry: MessagePinned) -> None:
-        shown = next((source.item for source in self.items if source.entry == entry.entry), None)
-        item = shown or self.folded.get(entry.entry, {})
-        if item.get("role") != "user" or (self._summary and entry.entry == self._summary.id):
+        shown = next((source for source in self.items if source.entry == entry.entry), None)
+        source = shown or self.folded.get(entry.entry)
+        if not source or source.item.get("role") != "user" or (self._summary and entry.entry == self._summary.id):
             raise ConfigError(f"Entry {entry.entry} is not a person's message on this branch, so it has no pin.")
         if not entry.pinned:
             self.pinned.discard(entry.entry)
             return
         self.pinned.add(entry.entry)
         if shown is None:  # It was folded, and comes back.
-            self.items, self.counted = [ContextItem(entry.entry, item), *self.items], None
+            self.items, self.counted = [source, *self.items], None
+
+    def _withhold(self, entry: FilesWithheld) -> None:
+        if self._before_withholding is None:
+            self._before_withholding = {source.entry: source for source in self.items}, self._refusals
+        self.items = withholding.applied(self.items, entry)
+        if entry.step == "in_results":
+            self._refusals = [*self._refusals, entry]
+
+    def _give_back(self) -> None:
+        if self._before_withholding:
+            (sources, self._refusals), self._before_withholding = self._before_withholding, None
+            self.items = [sources.get(source.entry, source) for source in self.items]
 
     def _call(self, entry: OutputAdded) -> ContextItem:
         item, call_id = entry.item, entry.item.get("call_id")
@@ -142,7 +166,8 @@ class Context:
         return ContextItem(entry.id, item, entry.family, self.generation, repairs)
 
     def _answer(self, entry: CallAnswered) -> None:
-        self._results[entry.call] = ContextItem(entry.id, items.call_output(self._open[entry.call], entry.output))
+        result = ContextItem(entry.id, items.call_output(self._open[entry.call], entry.output), files=entry.files)
+        self._results[entry.call] = reduce(withholding.marked, self._refusals, result)
         if len(self._results) == len(self._open):
             self.items.extend(self._results[call] for call in self._open)
             self._open, self._results = {}, {}

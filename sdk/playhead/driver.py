@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from playhead import transitions
-from playhead.entries import Failure
+from playhead.entries import Failure, InputAdded
 from playhead.errors import ConfigError, InvalidOutputError, PlayheadError, StoreError
 from playhead.events import Event
 from playhead.journal import Journal
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def launch(
     agent: "Agent",
-    text: str | None,
+    input: InputAdded | None,
     session: Session,
     context: Any,
     emit: Callable[[Event], None],
@@ -43,7 +43,7 @@ def launch(
                 if compact:
                     state, window = journal.state, agent.context_window
                     await journal.append(*transitions.compact(state, journal.context, agent.name, agent.setup, window))
-                return await _drive(Run(agent, journal, context, emit, stop), text, session)
+                return await _drive(Run(agent, journal, context, emit, stop), input, session)
 
     live = LiveRun(asyncio.create_task(drive()), stop)
     # A failure is in the session and goes to whoever waits. With nobody waiting, asyncio would log it as a bug.
@@ -69,14 +69,14 @@ async def _journal(agent: "Agent", session: Session, emit: Callable[[Event], Non
         tracer.leave()
 
 
-async def _drive(run: Run, text: str | None, session: Session) -> RunResult:
+async def _drive(run: Run, input: InputAdded | None, session: Session) -> RunResult:
     journal = run.journal
-    if text is None and _is_finished(journal):
+    if input is None and _is_finished(journal):
         return _result(run, session)  # So that recovering a run which had finished repeats nothing.
-    if text is None and not journal.context.items:
+    if input is None and not journal.context.items:
         raise ConfigError("There is nothing to continue: this session has no messages. Pass an input.")
-    if text is not None or not journal.state.is_open:
-        await journal.append(*transitions.withdraw(journal.state), *transitions.start(run.agent.name, text))
+    if input is not None or not journal.state.is_open:
+        await journal.append(*transitions.withdraw(journal.state), *transitions.start(run.agent.name, input))
     try:
         async with run.agent.model:
             await advance(run)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from playhead import _json
 from playhead.errors import PlayheadError, StoreError
+from playhead.files import File, FileReader
 from playhead.items import Item
 from playhead.usage import Usage
 
@@ -20,6 +21,7 @@ EntryId: TypeAlias = str
 PauseReason: TypeAlias = Literal["approval", "input", "auth", "unknown_outcome", "manual"]
 Outcome: TypeAlias = Literal["ok", "error", "not_run", "interrupted"]
 CompactionCause: TypeAlias = Literal["threshold", "overflow", "manual"]
+Withholding: TypeAlias = Literal["in_results", "new_pdfs", "new_images", "pdfs", "images"]
 
 
 def new_id() -> str:
@@ -51,6 +53,7 @@ class RunStarted(_Entry, frozen=True):
 class InputAdded(_Entry, frozen=True):
     type: Literal["input_added"] = "input_added"
     item: Item
+    files: tuple[File, ...] = ()
 
 
 class ModelCalled(_Entry, frozen=True):
@@ -81,6 +84,16 @@ class FailedOver(_Entry, frozen=True):
     next_model: str
     position: int
     """Of the next model among the fallbacks, counted from 1."""
+
+
+class FilesWithheld(_Entry, frozen=True):
+    """A model refused a request with files, and gets it again with less. If no reply follows, that is undone."""
+
+    type: Literal["files_withheld"] = "files_withheld"
+    model: str
+    """Its family and its name."""
+    step: Withholding
+    error: Failure
 
 
 class OutputAdded(_Entry, frozen=True):
@@ -138,6 +151,7 @@ class CallAnswered(_Entry, frozen=True):
     full_output: str | None = None
     """What the tool returned, when `output` had to be shortened."""
     traceback: str | None = None
+    files: tuple[File, ...] = ()
 
 
 class RepeatNoticed(_Entry, frozen=True):
@@ -225,6 +239,7 @@ Entry: TypeAlias = (
     | ModelCalled
     | AttemptFailed
     | FailedOver
+    | FilesWithheld
     | OutputAdded
     | ReplyEnded
     | ReplyInterrupted
@@ -245,15 +260,20 @@ Entry: TypeAlias = (
 )
 
 
+def files_of(entry: Entry) -> tuple[File, ...]:
+    return entry.files if isinstance(entry, InputAdded | CallAnswered) else ()
+
+
 def dump_entry(entry: Entry) -> str:
     # Not `model_dump`: it would walk the provider's items, and refuses keys and depths that JSON allows.
     fields = {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in entry}
+    fields["files"] = [file.model_dump(exclude_none=True) for file in files_of(entry)] or None
     return _json.to_text({name: value for name, value in fields.items() if value is not None})
 
 
-def load_entry(text: str) -> Entry:
+def load_entry(text: str, read_file: FileReader | None = None) -> Entry:
     try:
-        return _adapter().validate_python(json.loads(text))
+        return _adapter().validate_python(json.loads(text), context=read_file)
     except (ValueError, TypeError) as error:
         raise StoreError(
             f"A stored entry cannot be read: it is damaged, or a newer Playhead wrote it. It starts {text!r:.120}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playhead.entries import EntryId
+from playhead.files import File
 from playhead.items import Item
 from playhead.request import Repair
 from playhead.settings import ModelSettings
@@ -53,6 +54,9 @@ class ContextItem:
     """The provider family that wrote it; None for what people and tools wrote."""
     generation: EntryId | None = None
     repairs: tuple[Repair, ...] = ()
+    files: tuple[File, ...] = ()
+    withheld: frozenset[tuple[str, str]] = frozenset()
+    """Models that refused its files, each with what: an "image", a "pdf", or either "in_result"."""
     encoded: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Adapters keep their encoding here, so that an entry is encoded once and not on every turn."""
 

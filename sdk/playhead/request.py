@@ -1,9 +1,16 @@
 """A request after encoding: byte segments that each know their origin. Joined, they are the HTTP body."""
 
+import base64
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from playhead.files import File
+
+_PLACEHOLDER = re.compile(rb"\0([0-9a-f]{64})\0")
+"""JSON escapes a NUL, so no text can pass for one of these."""
 
 
 class Origin(NamedTuple):
@@ -19,11 +26,44 @@ SYNTAX = Origin("syntax")
 @dataclass(frozen=True)
 class Part:
     data: bytes
+    """With a placeholder wherever one of `files` goes, so that no record of a request copies a file."""
     origin: Origin = SYNTAX
+    files: tuple[File, ...] = ()
+    """Those that it carries as images or documents."""
+
+    @staticmethod
+    def placeholder(file: File) -> str:
+        return f"\0{file.digest}\0"
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()[:32]
+
+    @property
+    def sent(self) -> bytes:
+        """With each file's content, in base64."""
+        if not self.files:
+            return self.data
+        files = {file.digest.encode(): file for file in self.files}
+        return _PLACEHOLDER.sub(lambda found: base64.b64encode(files[found[1]].data), self.data)
+
+    @property
+    def size(self) -> int:
+        """Of `sent`, without reading any file."""
+        if not self.files:
+            return len(self.data)
+        sizes = {file.digest.encode(): (file.size + 2) // 3 * 4 for file in self.files}
+        return len(self.outline) + sum(sizes[digest] for digest in _PLACEHOLDER.findall(self.data))
+
+    @property
+    def placeholders(self) -> set[str]:
+        """Their digests."""
+        return {digest.decode() for digest in _PLACEHOLDER.findall(self.data)}
+
+    @property
+    def outline(self) -> bytes:
+        """With nothing in the files' places."""
+        return _PLACEHOLDER.sub(b"", self.data) if self.files else self.data
 
 
 class Repair(NamedTuple):
@@ -44,4 +84,4 @@ class Request:
 
     @property
     def body(self) -> bytes:
-        return b"".join([part.data for part in self.parts])
+        return b"".join([part.sent if part.files else part.data for part in self.parts])

@@ -1,7 +1,7 @@
 """Where a branch's latest run stands. It is folded from the entries and never stored."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import assert_never
 
@@ -21,6 +21,7 @@ from playhead.entries import (
     EntryId,
     FailedOver,
     Failure,
+    FilesWithheld,
     InputAdded,
     ItemEdited,
     MessagePinned,
@@ -82,8 +83,8 @@ class RunState:
     only_compacts: bool = False
     """A person asked for a pass, and the run ends with it."""
     _last_at: float = 0.0
-    _this_turn: set[tuple[str, str, str]] = field(default_factory=set)
-    _last_turn: set[tuple[str, str, str]] = field(default_factory=set)
+    _this_turn: set[Hashable] = field(default_factory=set)
+    _last_turn: set[Hashable] = field(default_factory=set)
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "RunState":
@@ -137,7 +138,7 @@ class RunState:
                 self.compacting, self.overflow, self.only_compacts = entry, entry.overflow, entry.cause == "manual"
             case Compacted() | CompactionFailed():
                 self.compacting, self.compaction = None, entry
-            case AttemptFailed() | FailedOver() | ItemEdited() | MessagePinned():
+            case AttemptFailed() | FailedOver() | FilesWithheld() | ItemEdited() | MessagePinned():
                 pass
             case _:
                 assert_never(entry)
@@ -164,7 +165,7 @@ class RunState:
 
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:
         self.reply = None
-        self._this_turn.add((call.name, _canonical_arguments(call.item), result.output))
+        self._this_turn.add((call.name, _canonical_arguments(call.item), result.output, result.files))
         if self.calls:
             return
         if self._this_turn == self._last_turn:

@@ -3,6 +3,7 @@
 These only compute. A host that appends entries in its own transactions uses the same ones as `Session`.
 """
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from playhead import items
@@ -25,6 +26,7 @@ from playhead.entries import (
     RunStarted,
 )
 from playhead.errors import ConfigError, SessionConflict
+from playhead.files import File
 from playhead.generation import Generation
 from playhead.prompt import Setup
 from playhead.state import OpenCall, RunState
@@ -38,10 +40,13 @@ def withdraw(state: RunState) -> list[Entry]:
     return _end(state, "cancelled", "a new message came first") if state.is_open else []
 
 
-def start(agent: str, text: str | None) -> list[Entry]:
-    if text is None:
-        return [RunStarted(agent=agent)]
-    return [RunStarted(agent=agent), InputAdded(item=items.user_message(text))]
+def message(text: str | None, files: Sequence[File] = ()) -> InputAdded | None:
+    return InputAdded(item=items.user_message(text or ""), files=tuple(files)) if files or text is not None else None
+
+
+def start(agent: str, input: InputAdded | None) -> list[Entry]:
+    run = RunStarted(agent=agent)
+    return [run, input.model_copy(update={"at": run.at})] if input else [run]
 
 
 def pin(state: RunState, context: Context, entry: EntryId, *, pinned: bool) -> list[Entry]:

@@ -18,7 +18,7 @@ from tests.sdk.helpers import add, agent_on, recorder
     [
         (
             playhead,
-            "Agent Budget CallDelta Event Generation Instruction MemoryStore ModelSettings PlayheadError "
+            "Agent Budget CallDelta Event File Generation Instruction MemoryStore ModelSettings PlayheadError "
             "ReasoningDelta RunResult RunStream SQLiteStore Session Suspend TextDelta Tool ToolContext ToolError Usage "
             "__version__ tool",
         ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from apps.agents.building import build_agent
+from apps.inspector.cases.history import load
 from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler, together
 from apps.inspector.models import Case, Job, Sample
@@ -28,7 +29,7 @@ def prepare(job: Job) -> Plan:
         await sampler.sample(str(case.pk), number, lambda listener: agent.model.generate(prompt, listener), judge)
 
     async def work(sampler: Sampler) -> dict[str, Any]:
-        histories = [(case, [ContextItem(**source) for source in case.history]) for case in cases]
+        histories = [(case, load(case.history)) for case in cases]
         numbers = range(1, job.spec["samples"] + 1)
         async with agent.model:
             await together(one(sampler, case, history, number) for case, history in histories for number in numbers)

@@ -9,9 +9,11 @@ from apps.agents.models import Agent, Revision
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
+from apps.inspector.cases import history
 from apps.inspector.jobs import services as jobs
 from apps.inspector.models import Case, Job, JobKind
 from apps.inspector.subjects import Subject
+from apps.sessions.models import StoredFile
 from playhead import items
 
 MAX_SAMPLES = 50
@@ -24,18 +26,15 @@ def create(
 ) -> Case:
     subject.require_turn("become a case")
     _check_tools(expectations, agent or subject.agent, [spec.name for spec in subject.generation.setup.tools])
-    history = [
-        {"entry": source.entry, "item": source.item, "family": source.family, "generation": source.generation}
-        for source in subject.prompt.items
-    ]
     case = Case.objects.create(
         owner=by,
         agent=agent or subject.agent,
         name=name or suggested_name(subject),
-        history=history,
+        history=history.dump(subject.prompt.items),
         expectations=expectations,
         generation=subject.row,
     )
+    case.stored_files.set(StoredFile.objects.keep([file for source in subject.prompt.items for file in source.files]))
     audit.record("case.created", actor=by, target=case)
     return case
 
@@ -76,6 +75,7 @@ def change(
 def delete(case: Case, *, by: User) -> None:
     audit.record("case.deleted", actor=by, target=case)
     case.delete()
+    StoredFile.objects.sweep_on_commit()
 
 
 def find_revision(agent: Agent, number: int | None) -> Revision:

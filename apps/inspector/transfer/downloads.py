@@ -13,7 +13,7 @@ from apps.accounts.models import User
 from apps.agents import toolbox
 from apps.agents.demo import desk
 from apps.common.errors import Conflict
-from apps.sessions import branches
+from apps.sessions import branches, files
 from apps.sessions.models import Generation, Segment, Session
 from playhead import Tool
 from playhead.archive import Archive, ArchiveError, dumps
@@ -28,12 +28,12 @@ def as_json(session: Session) -> HttpResponse:
 def as_test(session: Session, *, by: User) -> HttpResponse:
     """Raises `Conflict`, with the reason, if the session cannot be played."""
     try:
-        files = asyncio.run(export_test(_archive(session), _tool_sources(by, demo=session.agent.is_demo)))
+        contents = asyncio.run(export_test(_archive(session), _tool_sources(by, demo=session.agent.is_demo)))
     except ArchiveError as error:
         raise Conflict(str(error)) from None
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as bundle:
-        for name, data in files.items():
+        for name, data in contents.items():
             bundle.writestr(name, data)
     return _download(packed.getvalue(), "application/zip", f"{_name(session)}-test.zip")
 
@@ -51,7 +51,7 @@ def _archive(session: Session) -> Archive:
         used = Generation.segments.through.objects.filter(generation__in=calls).values("segment")
         stored = Segment.objects.filter(pk__in=used).values_list("digest", "data")
         segments = {digest: bytes(data) for digest, data in stored}
-    return Archive(entries, packing.unpack_branch(rows, segments), session.title)
+    return Archive(entries, packing.unpack_branch(rows, segments, files.read), session.title)
 
 
 def _tool_sources(user: User, *, demo: bool) -> dict[str, ToolSource]:

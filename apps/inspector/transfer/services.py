@@ -8,7 +8,6 @@ from apps.common.text import printable
 from apps.sessions import generations, journal
 from apps.sessions.models import Session
 from apps.sessions.services import create_session
-from playhead import items
 from playhead.archive import Archive, ArchiveError, loads
 from playhead.debug import parts
 from playhead.entries import InputAdded
@@ -47,4 +46,4 @@ def _check_readable(archive: Archive) -> None:
 
 
 def _first_message(archive: Archive) -> str:
-    return next((items.text_of(entry.item) for entry in archive.entries if isinstance(entry, InputAdded)), "")
+    return next((journal.title_of(entry) for entry in archive.entries if isinstance(entry, InputAdded)), "")

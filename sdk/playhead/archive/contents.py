@@ -78,7 +78,7 @@ def _renamed_generations(generations: Sequence[Generation], ids: Mapping[EntryId
     @cache  # So that requests go on sharing their parts.
     def renamed(part: Part) -> Part:
         kind, ref = part.origin
-        return Part(part.data, Origin(kind, ids.get(ref, ref))) if kind == "entry" else part
+        return replace(part, origin=Origin(kind, ids.get(ref, ref))) if kind == "entry" else part
 
     found: list[Generation] = []
     for generation in generations:

@@ -36,6 +36,7 @@ class Bytes(_Record):
 class PartRecord(Bytes):
     kind: str
     ref: str
+    files: list[dict[str, Any]] = []
 
 
 class RepairRecord(_Record):
@@ -94,6 +95,8 @@ class Document(_Record):
     title: str
     entries: list[dict[str, Any]]
     generations: list[GenerationRecord]
+    files: dict[str, str] = {}
+    """Each file's content in base64, by its digest."""
 
 
 def checksum(document: Mapping[str, Any]) -> str:

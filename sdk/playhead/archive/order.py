@@ -53,6 +53,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             | entries.RepeatNoticed()
             | entries.AnswerRejected()
             | entries.FailedOver()
+            | entries.FilesWithheld()
             | entries.ModelCalled()
             | entries.RunEnded()
         ):

@@ -1,8 +1,9 @@
 """Reads a file whole or not at all. A checksum can be recomputed, so nothing in the file is trusted."""
 
 import base64
+import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, get_args
 
@@ -13,8 +14,9 @@ from playhead.archive import layout, steps
 from playhead.archive.contents import Archive, ArchiveError
 from playhead.archive.opening import open_document
 from playhead.archive.order import Branch
-from playhead.entries import AttemptFailed, Entry, ModelCalled, ReplyEnded
+from playhead.entries import AttemptFailed, Entry, ModelCalled, ReplyEnded, files_of
 from playhead.errors import ConfigError
+from playhead.files import File
 from playhead.generation import Attempt, Generation
 from playhead.prompt import Instruction, Setup, ToolSpec
 from playhead.request import Origin, Part, Repair, Request
@@ -23,6 +25,8 @@ from playhead.usage import Usage
 
 MAX_PARTS = 25_000_000
 """Of all requests together. A small file can describe far more, and each one costs time and memory to import."""
+MAX_REQUEST_BYTES = 2**30
+"""Of one request. A small file can name the same image any number of times."""
 _KINDS = {kind.model_fields["type"].default: kind for kind in get_args(Entry)}
 
 
@@ -31,13 +35,17 @@ def loads(data: bytes | str) -> Archive:
     fields = open_document(data)
     with _at("its layout"):
         document = layout.Document.model_validate(fields)
+    with _at("its files"):
+        contents = {digest: _content(digest, text) for digest, text in document.files.items()}
     branch = Branch()
     for number, entry in enumerate(document.entries, 1):
         with _at(f"entry {number}"):
-            branch.add(_entry(entry))
+            branch.add(_entry(entry, contents))
     if [entry.id for entry in branch.entries if isinstance(entry, ModelCalled)] != [g.id for g in document.generations]:
         raise ArchiveError("The file is damaged: its generations are not those of its model_called entries.")
-    return Archive(branch.entries, _generations(document.generations), document.title)
+    attached = {file.digest for entry in branch.entries for file in files_of(entry)}
+    generations = _generations(document.generations, {digest: contents[digest] for digest in attached})
+    return Archive(branch.entries, generations, document.title)
 
 
 @contextmanager
@@ -52,7 +60,23 @@ def _at(place: str) -> Iterator[None]:
         raise ArchiveError(f"The file is damaged in {place}: {str(error).rstrip('.')}.") from None
 
 
-def _entry(fields: dict[str, Any]) -> Entry:
+def _content(digest: str, text: str) -> bytes:
+    if hashlib.sha256(data := base64.b64decode(text, validate=True)).hexdigest() != digest:
+        raise ValueError("a file's content is not that of its digest")
+    return data
+
+
+def _files(records: object, contents: Mapping[str, bytes]) -> tuple[File, ...]:
+    """Each must come with its content, or a digest would be enough to read a file of someone else's."""
+    if not isinstance(records, list):
+        raise ValueError("its files are not a list")
+    files = tuple(File.model_validate(record, strict=True, context=contents.__getitem__) for record in records)
+    if not all(file.digest in contents and file.size == len(file.data) for file in files):
+        raise ValueError("it names a file whose content is missing")
+    return files
+
+
+def _entry(fields: dict[str, Any], contents: Mapping[str, bytes]) -> Entry:
     name = fields.get("type")
     kind = _KINDS.get(name) if isinstance(name, str) else None
     if kind is None or fields.keys() - kind.model_fields.keys():
@@ -64,7 +88,9 @@ def _entry(fields: dict[str, Any]) -> Entry:
         raise ValueError("it has no id or no time")
     if "item" in fields:
         fields = {**fields, "item": _object(fields["item"])}
-    entry: Entry = kind.model_validate(fields, strict=True)
+    entry: Entry = kind.model_validate({name: fields[name] for name in fields.keys() - {"files"}}, strict=True)
+    if "files" in fields:
+        entry = entry.model_copy(update={"files": _files(fields["files"], contents)})
     if not all(
         0 <= s <= layout.MAX_SECONDS for s in (entry.at, entry.delay if isinstance(entry, AttemptFailed) else 0)
     ):
@@ -74,20 +100,24 @@ def _entry(fields: dict[str, Any]) -> Entry:
     return entry
 
 
-def _generations(records: Sequence[layout.GenerationRecord]) -> list[Generation]:
+def _generations(records: Sequence[layout.GenerationRecord], contents: Mapping[str, bytes]) -> list[Generation]:
     found: list[Generation] = []
     size = 0
     for number, record in enumerate(records, 1):
         with _at(f"model call {number}"):
-            found.append(generation := _generation(record, found[-1] if found else None))
+            found.append(generation := _generation(record, found[-1] if found else None, contents))
         request, setup = generation.request, generation.setup
         size += len(request.parts) + len(request.repairs) + len(setup.instructions) + len(setup.tools)
         if size > MAX_PARTS:
             raise ArchiveError(f"The file is too large to import: its requests have over {MAX_PARTS:,} parts in all.")
+        if contents and sum(part.size for part in request.parts if part.files) > MAX_REQUEST_BYTES:
+            raise ArchiveError(f"The file is too large to import: a request has over {MAX_REQUEST_BYTES:,} bytes.")
     return found
 
 
-def _generation(record: layout.GenerationRecord, before: Generation | None) -> Generation:
+def _generation(
+    record: layout.GenerationRecord, before: Generation | None, contents: Mapping[str, bytes]
+) -> Generation:
     setup, request = (before.setup, before.request) if before else (Setup(), Request("", {}, ()))
     return Generation(
         id=record.id,
@@ -104,7 +134,7 @@ def _generation(record: layout.GenerationRecord, before: Generation | None) -> G
         request=Request(
             record.url,
             record.headers,
-            steps.follow(request.parts, record.parts, _part),
+            steps.follow(request.parts, record.parts, lambda step: _part(step, contents)),
             steps.follow(request.repairs, record.repairs, _repair),
         ),
         attempts=[Attempt(**{**dict(attempt), "body": _bytes(attempt.body)}) for attempt in record.attempts],
@@ -123,11 +153,14 @@ def _tool(step: object) -> ToolSpec:
     return ToolSpec(record.name, record.description, _object(record.parameters))
 
 
-def _part(step: object) -> Part:
+def _part(step: object, contents: Mapping[str, bytes]) -> Part:
     record = layout.PartRecord.model_validate(step)
     if record.kind.startswith("@"):  # Stores keep their own notes among the parts, under such kinds.
         raise ValueError("a part's kind starts with @")
-    return Part(_bytes(record), Origin(record.kind, record.ref))
+    part = Part(_bytes(record), Origin(record.kind, record.ref), _files(record.files, contents))
+    if part.files and not part.placeholders <= {file.digest for file in part.files}:
+        raise ValueError("a part has a place for a file that it does not name")
+    return part
 
 
 def _repair(step: object) -> Repair:

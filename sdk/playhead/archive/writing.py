@@ -8,7 +8,8 @@ from playhead import _json
 from playhead._version import __version__
 from playhead.archive import layout, steps
 from playhead.archive.contents import Archive, ArchiveError
-from playhead.entries import Entry, ModelCalled, dump_entry
+from playhead.entries import Entry, ModelCalled, dump_entry, files_of
+from playhead.errors import StoreError
 from playhead.generation import Attempt, Generation
 from playhead.redaction import masked
 from playhead.request import Part, Repair
@@ -20,7 +21,7 @@ def dumps(archive: Archive) -> bytes:
     if calls != [generation.id for generation in archive.generations]:
         raise ArchiveError("This session cannot be exported: the record of one of its model calls is missing.")
     before = [None, *archive.generations]
-    document = {
+    document: dict[str, Any] = {
         "format": layout.FORMAT,
         "version": layout.VERSION,
         "written_by": f"playhead {__version__}",
@@ -29,6 +30,11 @@ def dumps(archive: Archive) -> bytes:
         "entries": [_entry(entry) for entry in archive.entries],
         "generations": [_generation(*pair) for pair in zip(before, archive.generations, strict=False)],
     }
+    if files := {file.digest: file for entry in archive.entries for file in files_of(entry)}:
+        try:
+            document["files"] = {digest: base64.b64encode(file.data).decode() for digest, file in files.items()}
+        except StoreError as error:
+            raise ArchiveError(f"This session cannot be exported. {error}") from None
     document["checksum"] = layout.checksum(document)
     return json.dumps(document, indent=1).encode() + b"\n"
 
@@ -74,7 +80,8 @@ def _tool(fields: tuple[Hashable, ...]) -> dict[str, Any]:
 
 
 def _part(part: Part) -> dict[str, Any]:
-    return {"kind": part.origin.kind, "ref": part.origin.ref, **_bytes(part.data)}
+    files = {"files": [file.model_dump(exclude_none=True) for file in part.files]} if part.files else {}
+    return {"kind": part.origin.kind, "ref": part.origin.ref, **_bytes(part.data), **files}
 
 
 def _attempt(attempt: Attempt) -> dict[str, Any]:

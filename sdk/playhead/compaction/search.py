@@ -9,8 +9,7 @@ from playhead import items
 from playhead.compaction.text import line_of
 from playhead.entries import EntryId
 from playhead.errors import ToolError
-from playhead.items import Item
-from playhead.prompt import Setup, ToolSpec
+from playhead.prompt import ContextItem, Setup, ToolSpec
 from playhead.request import Repair
 from playhead.tools.base import Tool, ToolContext
 
@@ -40,7 +39,7 @@ def offered(setup: Setup, folded: Sized) -> Setup:
 
 
 class SearchFolded(Tool):
-    def __init__(self, folded: Mapping[EntryId, Item]) -> None:
+    def __init__(self, folded: Mapping[EntryId, ContextItem]) -> None:
         super().__init__(name=SPEC.name, description=SPEC.description, parameters=SPEC.parameters, risk="read")
         self._folded = folded
 
@@ -60,10 +59,11 @@ class SearchFolded(Tool):
 
     def _lines(self) -> Iterator[str]:
         """Without earlier searches, which would match their own queries."""
-        searches = {item.get("call_id") for item in self._folded.values() if items.name_of(item) == SPEC.name}
-        for item in self._folded.values():
-            if items.kind_of(item) == "message" or str(item.get("call_id")) not in searches:
-                yield line_of(item)
+        sources = self._folded.values()
+        searches = {source.item.get("call_id") for source in sources if items.name_of(source.item) == SPEC.name}
+        for source in sources:
+            if items.kind_of(source.item) == "message" or str(source.item.get("call_id")) not in searches:
+                yield line_of(source)
 
 
 def _excerpt(line: str, word: re.Pattern[str]) -> str:

@@ -7,6 +7,7 @@ from playhead.compaction.search import NO_SEARCH, offered
 from playhead.compaction.text import summarising_setup
 from playhead.entries import CompactionFailed, CompactionStarted, Entry, Failure, ReplyEnded
 from playhead.errors import BadRequestError, ContextOverflowError, ModelError
+from playhead.files import withholding
 from playhead.generating import Recorder, call_model, generate
 from playhead.generation import Generation
 from playhead.prompt import Prompt
@@ -16,7 +17,11 @@ _ABOUT_TOOLS = re.compile("tool|function", re.IGNORECASE)
 
 
 async def take_turn(run: Run) -> None:
-    """Call the model. If the request is too large for it, start a pass, but only once a turn."""
+    """Call the model. After a refusal that can be mended, note the remedy, and the loop calls again.
+
+    A request that is too large starts a pass, but only once a turn.
+    """
+    before = run.journal.context.generation
     try:
         await _call_with_search_if_taken(run)
     except ContextOverflowError as error:
@@ -26,6 +31,12 @@ async def take_turn(run: Run) -> None:
         if run.journal.state.overflow or started is None:
             raise
         await run.journal.append(started)
+    except BadRequestError as error:
+        latest = run.journal.context.generation
+        refused = await run.journal.generation(latest) if latest and latest != before else None
+        if not (step := refused and withholding.next_step(run.journal.context.shown, refused, error)):
+            raise
+        await run.journal.append(step)
 
 
 async def _call_with_search_if_taken(run: Run) -> None:

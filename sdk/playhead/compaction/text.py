@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from playhead import items
 from playhead.entries import EntryId
+from playhead.errors import StoreError
+from playhead.files import File, formats
 from playhead.items import Item
 from playhead.prompt import ContextItem, Instruction, Setup
 
@@ -25,8 +27,20 @@ _LEAD = (
 )
 
 
-def line_of(item: Item) -> str:
-    """Empty for reasoning, which is the provider's own, and for kinds that have no text."""
+def line_of(source: ContextItem) -> str:
+    """With its files' names and text. Empty for reasoning, which is the provider's own, and for kinds without text."""
+    return _said(source.item) + "".join(f"\n[Attached: {file.name}]{_text_in(file)}" for file in source.files)
+
+
+def _text_in(file: File) -> str:
+    try:
+        decoded = formats.decode(file.data) if file.kind == "text" else None
+    except StoreError:
+        return ""
+    return f"\n{decoded[0]}" if decoded else ""
+
+
+def _said(item: Item) -> str:
     match items.kind_of(item):
         case "message":
             return f"{'User' if items.is_input(item) else 'Assistant'}: {items.text_of(item)}"
@@ -38,7 +52,14 @@ def line_of(item: Item) -> str:
 
 
 def size_of(sources: Iterable[ContextItem]) -> int:
-    return sum(len(_bytes(line_of(source.item) or items.text_of(source.item))) + _FRAMING for source in sources)
+    return sum(
+        len(_bytes(_said(source.item) or items.text_of(source.item))) + _FRAMING + _size_of_files(source)
+        for source in sources
+    )
+
+
+def _size_of_files(source: ContextItem) -> int:
+    return sum(file.estimated_tokens for file in source.files) * BYTES_PER_TOKEN if source.files else 0
 
 
 def size_of_setup(setup: Setup) -> int:
@@ -62,7 +83,7 @@ def summarising_setup(agent: Setup) -> Setup:
 def summarising_item(entry: EntryId, earlier: str, sources: Sequence[ContextItem], limit: int) -> ContextItem:
     """One message of about `limit` bytes at most. As text, it needs no tool definitions and suits any provider."""
     head = b"Earlier summary: " + _clipped(_bytes(earlier), limit // 3) + b"\n" if earlier else b""
-    lines = [_bytes(line) + b"\n" for source in sources if (line := line_of(source.item))]
+    lines = [_bytes(line) + b"\n" for source in sources if (line := line_of(source))]
     body = (head + b"".join(_fitted(lines, limit - len(head)))).decode(errors="ignore")
     words = min(max(limit // 40, 50), 1000)
     return ContextItem(

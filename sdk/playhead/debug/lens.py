@@ -78,7 +78,8 @@ class Lens:
 
 
 def _weight(part: ReadPart) -> int:
-    return 0 if part.kind == "settings" else len(part.text.encode(errors="replace")) + _FRAMING_BYTES
+    files = sum(file.estimated_tokens for file in part.files) * _BYTES_PER_TOKEN
+    return 0 if part.kind == "settings" else len(part.text.encode(errors="replace")) + _FRAMING_BYTES + files
 
 
 def _model(generation: Generation) -> ReadPart:

@@ -1,10 +1,11 @@
 """What the parts of a request say, read back from the bytes that were sent."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from playhead import _json, items
 from playhead.compaction.text import is_summary
+from playhead.files import File
 from playhead.models.adapters import ADAPTERS
 from playhead.models.encoding import Encoder
 from playhead.request import SYNTAX, Part, Request
@@ -20,6 +21,8 @@ class ReadPart:
     text: str
     size: int = 0
     """In bytes, as sent."""
+    files: tuple[File, ...] = ()
+    """Those that it carried as images or documents."""
 
     @property
     def is_json(self) -> bool:
@@ -35,8 +38,8 @@ def read(request: Request) -> list[ReadPart]:
         encoder = ADAPTERS[protocol].encoder
         for part in request.parts:
             if part.origin.kind == "entry":
-                item = encoder.read_entry(part.data.decode(), item)
-                found.append(read_item(item, part.origin.ref, len(part.data)))
+                item = encoder.read_entry(part.outline.decode(), item)
+                found.append(replace(read_item(item, part.origin.ref, part.size), files=part.files))
             elif part.origin != SYNTAX and part.origin.kind != "model":
                 found.append(_read(part, encoder))
     except (LookupError, TypeError, AttributeError, RecursionError) as error:

@@ -33,13 +33,14 @@ def suspects_in(prompt: Prompt) -> list[Suspect]:
     names = {}
     for source in prompt.items:
         part = read_item(source.item)
+        text = " ".join(filter(None, [part.text, *(f"[{file.name}]" for file in source.files)]))
         if part.role == "call":
             names[source.item["call_id"]] = items.name_of(source.item)
         elif part.role == "result":
             label = f"Call and result of {names[source.item['call_id']]}"
-            found.append(Suspect("conversation", source.entry, label, part.text))
+            found.append(Suspect("conversation", source.entry, label, text))
         elif part.role != "reasoning":  # It comes and goes with the item that it led to.
-            found.append(Suspect("conversation", source.entry, f"{part.label} message", part.text))
+            found.append(Suspect("conversation", source.entry, f"{part.label} message", text))
     return found
 
 

@@ -1,16 +1,19 @@
 """What writing a prompt as parts has in common. What changes least goes first, so that providers' caches hit."""
 
 import re
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 from playhead import _json, items, schemas
 from playhead.errors import ConfigError
+from playhead.files import File, withholding
 from playhead.items import Item
 from playhead.models import history
+from playhead.models.media import Media, Takes, show
 from playhead.models.names import wire_name
 from playhead.prompt import ContextItem, Prompt, ToolSpec
 from playhead.request import Origin, Part, Repair
@@ -19,6 +22,8 @@ FROM_TRANSCRIPT = "the conversation is sent whole with every request"
 SURROGATES = re.compile("[\ud800-\udfff]")
 _OPENER = ContextItem("", items.user_message("."))
 _GO_ON = ContextItem("", items.user_message("Continue."))
+_NUL = uuid.uuid4().hex
+"""Stands for the NULs of a file's placeholder while JSON is written, which would escape them."""
 
 
 @dataclass(slots=True)
@@ -29,11 +34,12 @@ class Block:
     """Where in a request it goes, such as a message of some role. `glue` leads from one slot to the next."""
     data: bytes
     source: ContextItem
+    files: tuple[File, ...] = ()
     parts: dict[bytes, Part] = field(default_factory=dict)
 
     def after(self, glue: bytes) -> Part:
         if (part := self.parts.get(glue)) is None:
-            part = self.parts[glue] = Part(glue + self.data, Origin("entry", self.source.entry))
+            part = self.parts[glue] = Part(glue + self.data, Origin("entry", self.source.entry), self.files)
         return part
 
 
@@ -45,6 +51,11 @@ class Place:
     """For a result, its call."""
     first_call: bool = False
     """For a call, whether it is the first since the last message or result that the model did not write."""
+    media: Sequence[Media] = ()
+    """For a message or a result, the images and PDFs that go with its text."""
+
+
+_Encoded: TypeAlias = tuple[Block | None, tuple[Repair, ...]]
 
 
 class Encoder(ABC):
@@ -53,6 +64,7 @@ class Encoder(ABC):
     vendor: ClassVar[str]
     reserved: ClassVar[Mapping[str, str]]
     """Fields that `extra_body` cannot set, each with the reason."""
+    takes: ClassVar[Takes]
     takes_surrogates: ClassVar[bool] = True
     user_first_and_last: ClassVar[bool] = True
 
@@ -148,7 +160,8 @@ class Encoder(ABC):
         return Part(b"," + self.wire(_merged(present(body), self.settings.extra_body))[1:], Origin("settings"))
 
     def blocks(self) -> list[Block]:
-        found: list[tuple[Block | None, tuple[Repair, ...]]] = []
+        found: list[_Encoded] = []
+        after_results: list[_Encoded] = []
         calls: dict[str, ContextItem] = {}
         first_call = True
         for source in self.prompt.items:
@@ -157,8 +170,15 @@ class Encoder(ABC):
                 calls[source.item["call_id"]], place.first_call, first_call = source, first_call, False
             elif source.family is None:
                 place.call, first_call = calls.get(source.item.get("call_id", "")), True
-            found.append(self._encoded(source, place))
-        blocks = self._without_lone_reasoning(found)
+            if after_results and kind != "function_call_output":
+                found, after_results = found + after_results, []
+            if source.files:
+                encoded, *moved = self._with_files(source, place)
+                after_results += moved
+            else:
+                encoded = self._encoded(source, place)
+            found.append(encoded)
+        blocks = self._without_lone_reasoning(found + after_results)
         return self._with_fillers(blocks) if self.user_first_and_last else blocks
 
     def joined(self, blocks: list[Block], opening: bytes, before: str = "") -> list[Part]:
@@ -168,17 +188,49 @@ class Encoder(ABC):
             before = block.slot
         return [*parts, Part(self.glue(before, "") + b"]")]
 
-    def _encoded(self, source: ContextItem, place: Place) -> tuple[Block | None, tuple[Repair, ...]]:
+    def _encoded(self, source: ContextItem, place: Place) -> _Encoded:
         key = (self.family, place.first_call)
         if (encoded := source.encoded.get(key)) is None:
-            item = history.prepared(source, self.family, self._notes)
-            written = self.block(item, place) if item else None
-            made = [Repair("rewrote" if written else "dropped", source.entry, note) for note in self._notes]
-            self._notes = []
-            encoded = source.encoded[key] = (written and Block(*written, source), (*source.repairs, *made))
+            encoded = source.encoded[key] = self._encode(source, place)
         return encoded
 
-    def _without_lone_reasoning(self, found: list[tuple[Block | None, tuple[Repair, ...]]]) -> list[Block]:
+    def _encode(self, source: ContextItem, place: Place) -> _Encoded:
+        item = history.prepared(source, self.family, self._notes)
+        written = self.block(item, place) if item else None
+        made = [Repair("rewrote" if written else "dropped", source.entry, note) for note in self._notes]
+        self._notes = []
+        return (written and Block(*written, source), (*source.repairs, *made))
+
+    def _with_files(self, source: ContextItem, place: Place) -> list[_Encoded]:
+        """The item, and then the message for its images and PDFs if it is a result that cannot hold them."""
+        model = withholding.key_of(self.family, self.model)
+        if (encoded := source.encoded.get(model)) is not None:
+            return list(encoded)
+        withheld = {what for by, what in source.withheld if by == model}
+        is_result = items.kind_of(source.item) == "function_call_output"
+        shown = show(source.files, self.takes, withheld, in_result=is_result)
+        self._notes += shown.notes
+        text = "\n\n".join(filter(None, [items.text_of(source.item), *shown.sections]))
+        whole = replace(source, item={**source.item, "output" if is_result else "content": text})
+        if is_result and shown.media and (not self.takes.in_results or "in_result" in withheld):
+            names = ", ".join(each.file.name for each in shown.media)
+            lead = f"[Notice from the runtime] These files are part of a tool's result above, not the user's: {names}."
+            moved = Repair("moved", source.entry, f"A result cannot hold files here, so a message brings {names}.")
+            message = ContextItem(source.entry, items.user_message(lead), repairs=(moved,))
+            encoded = [self._encode(whole, place), self._carrying(message, Place(), shown.media)]
+        else:
+            encoded = [self._carrying(whole, place, shown.media)]
+        source.encoded[model] = encoded
+        return encoded
+
+    def _carrying(self, source: ContextItem, place: Place, carried: Sequence[Media]) -> _Encoded:
+        place.media = [replace(each, base64=each.base64.replace("\0", _NUL)) for each in carried]
+        block, repairs = self._encode(source, place)
+        if block and carried:
+            block.data, block.files = block.data.replace(_NUL.encode(), b"\0"), tuple(each.file for each in carried)
+        return block, repairs
+
+    def _without_lone_reasoning(self, found: list[_Encoded]) -> list[Block]:
         blocks: list[Block] = []
         repairs: list[Repair] = []
         # Backwards, since whether reasoning is sent depends on what is sent after it.

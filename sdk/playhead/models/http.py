@@ -152,7 +152,10 @@ class HttpModel(Model):
 
     async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
         try:
-            return await self._send(prompt, *self.encode(prompt), listener)
+            # Converting an image or reading a PDF would hold up every other run on the event loop.
+            is_slow = any(source.files and not source.encoded for source in prompt.items)
+            encoded = await asyncio.to_thread(self.encode, prompt) if is_slow else self.encode(prompt)
+            return await self._send(prompt, *encoded, listener)
         except ReasoningRejectedError:
             if not distrust(prompt.items, self.family):
                 raise

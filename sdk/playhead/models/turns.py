@@ -20,7 +20,7 @@ def glue(before: str, after: str, pieces: str) -> bytes:
 
 
 def unglued(data: str) -> tuple[str | None, dict[str, Any]]:
-    """The role that a part opens, if it opens one, and its piece."""
+    """The role that a part opens, if it opens one, and its first piece. Any others are that one's files."""
     if not (opening := _OPENING.match(data)):
         raise ValueError("This is no part of a turn.")
-    return opening[1], dict(json.loads(data[opening.end() :]))
+    return opening[1], dict(json.JSONDecoder().raw_decode(data, opening.end())[0])

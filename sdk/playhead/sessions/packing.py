@@ -9,12 +9,13 @@ to add one part. The base is the generation before it on the branch.
 import json
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from playhead import _json
 from playhead.entries import EntryId, Failure
 from playhead.errors import StoreError
+from playhead.files import File, FileReader
 from playhead.generation import Attempt, Generation
 from playhead.prompt import Instruction, Setup, ToolSpec
 from playhead.request import Origin, Part, Repair, Request
@@ -25,7 +26,7 @@ T = TypeVar("T")
 PartRef: TypeAlias = tuple[str, str, str]
 """A part's digest, and its origin's kind and ref."""
 _REMEMBERED = 32
-_SETUP, _REPAIRS = "@setup", "@repair"
+_SETUP, _REPAIRS, _FILES = "@setup", "@repair", "@files"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +72,13 @@ class Packer:
 def _all_parts(generation: Generation) -> list[Part]:
     """The request's parts, then its setup and repairs, which repeat from turn to turn in the same way."""
     setup, request = generation.setup, generation.request
+    sent: list[Part] = []
+    for part in request.parts:
+        sent.append(part)
+        if part.files:
+            sent.append(_side_part(_FILES, part.origin.ref, [file.model_dump() for file in part.files]))
     return [
-        *request.parts,
+        *sent,
         *(_side_part(_SETUP, "instruction", [part.text, part.source]) for part in setup.instructions),
         *(_side_part(_SETUP, "tool", [spec.name, spec.description, spec.parameters]) for spec in setup.tools),
         _side_part(_SETUP, "settings", setup.settings.redacted().model_dump(exclude_defaults=True)),
@@ -129,19 +135,24 @@ def pack_record(generation: Generation) -> bytes:
 
 
 def unpack(
-    id: EntryId, record: bytes, manifests: Iterable[str], segments: Callable[[Collection[str]], Mapping[str, bytes]]
+    id: EntryId,
+    record: bytes,
+    manifests: Iterable[str],
+    segments: Callable[[Collection[str]], Mapping[str, bytes]],
+    read_file: FileReader | None = None,
 ) -> Generation:
     """Rebuild a generation. With no manifests it has no parts, repairs or setup, and is quick to read."""
     try:
         refs = expand(manifests)
         data = segments({digest for digest, _, _ in refs})
-        return _generation(id, zlib.decompress(record), [Part(data[digest], Origin(*at)) for digest, *at in refs])
+        parts = [Part(data[digest], Origin(*at)) for digest, *at in refs]
+        return _generation(id, zlib.decompress(record), parts, read_file)
     except (LookupError, TypeError, ValueError, zlib.error) as error:
         raise _damaged(id, error) from error
 
 
 def unpack_branch(
-    rows: Iterable[tuple[EntryId, EntryId | None, str, bytes]], segments: Mapping[str, bytes]
+    rows: Iterable[tuple[EntryId, EntryId | None, str, bytes]], segments: Mapping[str, bytes], read_file: FileReader
 ) -> list[Generation]:
     """Rebuild all of a branch's generations from each one's id, base, manifest and record, oldest first.
 
@@ -152,7 +163,7 @@ def unpack_branch(
     for id, base, manifest, record in rows:
         try:
             parts[id] = _follow(parts[base], manifest, lambda ref: Part(segments[ref[0]], Origin(*ref[1:])))
-            found.append(_generation(id, zlib.decompress(record), parts[id]))
+            found.append(_generation(id, zlib.decompress(record), parts[id], read_file))
         except (LookupError, TypeError, ValueError, zlib.error) as error:
             raise _damaged(id, error) from error
     return found
@@ -162,7 +173,7 @@ def _damaged(id: EntryId, error: Exception) -> StoreError:
     return StoreError(f"The stored generation {id} is damaged: {type(error).__name__}: {error}")
 
 
-def _generation(id: EntryId, record: bytes, parts: list[Part]) -> Generation:
+def _generation(id: EntryId, record: bytes, parts: list[Part], read_file: FileReader | None) -> Generation:
     line, _, bodies = record.partition(b"\n")
     fields = json.loads(line)
     attempts = []
@@ -178,8 +189,14 @@ def _generation(id: EntryId, record: bytes, parts: list[Part]) -> Generation:
         tuple(ToolSpec(*value) for value in side(_SETUP, "tool")),
         ModelSettings(**next(iter(side(_SETUP, "settings")), {})),
     )
-    sent = tuple(part for part in parts if part.origin.kind not in (_SETUP, _REPAIRS))
+    sent: list[Part] = []
+    for part in parts:
+        if part.origin.kind == _FILES:
+            files = tuple(File.model_validate(file, context=read_file) for file in json.loads(part.data))
+            sent[-1] = replace(sent[-1], files=files)
+        elif part.origin.kind not in (_SETUP, _REPAIRS):
+            sent.append(part)
     repairs = tuple(Repair(*value) for value in side(_REPAIRS, ""))
-    request = Request(fields.pop("url"), fields.pop("headers"), sent, repairs)
+    request = Request(fields.pop("url"), fields.pop("headers"), tuple(sent), repairs)
     usage = Usage(**fields.pop("usage"))
     return Generation(id=id, setup=setup, request=request, attempts=attempts, usage=usage, **fields)

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
-from playhead.entries import Entry, EntryId, dump_entry, load_entry
+from playhead.entries import Entry, EntryId, dump_entry, files_of, load_entry
 from playhead.errors import StoreError
 from playhead.generation import Generation
 from playhead.sessions import packing, store
@@ -23,6 +23,7 @@ _SCHEMA = (
     "CREATE TABLE entries (id TEXT PRIMARY KEY, parent TEXT REFERENCES entries, data TEXT NOT NULL)",
     "CREATE TABLE sessions (id TEXT PRIMARY KEY, tip TEXT NOT NULL REFERENCES entries)",
     "CREATE TABLE segments (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE files (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
     """CREATE TABLE generations (
         id TEXT PRIMARY KEY REFERENCES entries, base TEXT REFERENCES generations,
         manifest TEXT NOT NULL, record BLOB NOT NULL)""",
@@ -116,7 +117,7 @@ class SQLiteStore:
     async def generation(self, id: EntryId) -> Generation | None:
         def read() -> Generation | None:
             row = self._db.execute("SELECT record FROM generations WHERE id = ?", (id,)).fetchone()
-            return packing.unpack(id, row[0], self._manifests(id), self._segments) if row else None
+            return packing.unpack(id, row[0], self._manifests(id), self._segments, self._file) if row else None
 
         return await self._run(read)
 
@@ -165,12 +166,15 @@ class SQLiteStore:
         rows = self._db.execute(_PATH, (tip,)).fetchall()
         if rows and rows[0][0] is not None:
             raise StoreError(f"{self.file} is damaged: entry {rows[0][0]} is missing.")
-        return [load_entry(data) for _, data in rows]
+        return [load_entry(data, self._file) for _, data in rows]
 
     def _add(self, session: str, tip: EntryId | None, entries: Sequence[Entry]) -> None:
         for entry in entries:
             self._db.execute("INSERT INTO entries VALUES (?, ?, ?)", (entry.id, tip, dump_entry(entry)))
             tip = entry.id
+            for file in files_of(entry):
+                if not self._db.execute("SELECT 1 FROM files WHERE digest = ?", (file.digest,)).fetchone():
+                    self._db.execute("INSERT INTO files VALUES (?, ?)", (file.digest, file.data))
         if tip is not None:
             self._db.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?)", (session, tip))
 
@@ -182,6 +186,12 @@ class SQLiteStore:
         self._db.executemany("INSERT OR IGNORE INTO segments VALUES (?, ?)", request.segments.items())
         row = (generation.id, request.base, request.manifest, record)
         self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
+
+    def _file(self, digest: str) -> bytes:
+        query = "SELECT data FROM files WHERE digest = ?"
+        if not (row := self._transaction(lambda: self._db.execute(query, (digest,)).fetchone(), write=False)):
+            raise StoreError(f"{self.file} is damaged: the file {digest} is missing.")
+        return bytes(row[0])
 
     def _manifests(self, generation: EntryId) -> list[str]:
         return [manifest for (manifest,) in self._db.execute(_MANIFESTS, (generation,))]

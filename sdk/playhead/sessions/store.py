@@ -22,6 +22,7 @@ class SessionStore(Protocol):
         """Add entries at the tip and save the generation, all or nothing.
 
         Raises `SessionConflict` unless the tip is `after`. A generation is saved again as its call goes on.
+        The content of the entries' files is kept by digest, and `load_entry` is given the way to read it.
         """
 
     async def path(self, entry: EntryId) -> Sequence[Entry]:

@@ -16,7 +16,7 @@ _WIDTH = 160
 
 def between_requests(recorded: Request, made: Request, varying: tuple[str, ...]) -> str:
     """Empty if they are the same bytes, but for the rest of any instruction line that begins as one of `varying`."""
-    if recorded.body == made.body:
+    if b"".join(part.data for part in recorded.parts) == b"".join(part.data for part in made.parts):
         return ""
     try:
         old, new = parts.read(recorded), parts.read(made)
@@ -33,7 +33,7 @@ def between_requests(recorded: Request, made: Request, varying: tuple[str, ...])
     except ValueError:  # Another adapter's parts.
         findings = []
     if not findings:
-        bodies = (request.body.decode(errors="replace") for request in (recorded, made))
+        bodies = (b"".join(part.data for part in side.parts).decode(errors="replace") for side in (recorded, made))
         findings = [f"The bytes differ:\n{between_texts(*bodies)}"]
     more = [f"And {len(findings) - _FINDINGS} more."] if len(findings) > _FINDINGS else []
     return "\n\n".join([*findings[:_FINDINGS], *more, "(- recorded, + now)"])

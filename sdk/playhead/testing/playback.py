@@ -38,13 +38,13 @@ class _Rehearsal(Journal):
         super().__init__(MemoryStore(), "recording", [], lambda entry: None)
         self.state, self.context = state, context
         self.written: list[Entry] = []
-        self.generation: Generation | None = None
+        self.made: Generation | None = None
         self._check = check
 
     async def append(self, *entries: Entry, generation: Generation | None = None) -> None:
         if generation and isinstance(entries[0], ModelCalled):
             self._check(generation)
-            self.generation = generation
+            self.made = generation
         self.written += entries
 
 
@@ -88,10 +88,10 @@ class Playback:
         except ModelError as error:
             if recorded.status == "completed":
                 raise RecordingMismatch(f"The recorded reply to {self._place} cannot be read. {error}") from None
-        if journal.generation is None or not transport.used:
+        if journal.made is None or not transport.used:
             raise self._unused("The agent's model sent no request")
-        if recorded.status == "completed" and journal.generation.output != recorded.output:
-            found = differences.between_values(recorded.output, journal.generation.output)
+        if recorded.status == "completed" and journal.made.output != recorded.output:
+            found = differences.between_values(recorded.output, journal.made.output)
             raise RecordingMismatch(f"The recorded reply to {self._place} is now read differently.\n\n{found}")
 
     async def _call_tool(self, call: OpenCall, recorded: CallAnswered | CallSuspended) -> None:
@@ -129,4 +129,6 @@ def _is_a_tools_word(entry: CallAnswered | CallSuspended) -> bool:
 
 
 def _said(entry: CallAnswered | CallSuspended) -> str:
-    return entry.output if isinstance(entry, CallAnswered) else f"(waits for a person) {entry.prompt}"
+    if isinstance(entry, CallSuspended):
+        return f"(waits for a person) {entry.prompt}"
+    return entry.output + "".join(f"\n(file {file.name}, SHA-256 {file.digest})" for file in entry.files)

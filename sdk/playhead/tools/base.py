@@ -60,7 +60,7 @@ class Tool(ABC):
 
     @abstractmethod
     async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> object:
-        """Do the work. A result that is not text reaches the model as JSON."""
+        """Do the work. A result that is neither text, a `File` nor a list with files reaches the model as JSON."""
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"

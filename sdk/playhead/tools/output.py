@@ -5,9 +5,24 @@ import json
 from pydantic_core import to_jsonable_python
 
 from playhead.entries import CallAnswered, EntryId, Outcome
+from playhead.files import File
 
 MAX_SENT_BYTES = 64 * 1024
 MAX_KEPT_BYTES = 8 * 1024 * 1024
+MAX_FILE_BYTES = 20 * 1024 * 1024
+MAX_FILES = 10
+
+
+def returned(call: EntryId, value: object) -> CallAnswered:
+    """A result is a value, a `File`, or a list of values and files."""
+    members = list(value) if isinstance(value, list | tuple) else [value]
+    if not (files := [member for member in members if isinstance(member, File)]):
+        return result_entry(call, to_text(value))
+    kept = [file for file in files if file.size <= MAX_FILE_BYTES][:MAX_FILES]
+    lines = [to_text(member) for member in members if not isinstance(member, File)]
+    if dropped := ", ".join(file.name for file in files if file not in kept):
+        lines.append(f"[Left out: {dropped}. A result holds up to {MAX_FILES} files of {MAX_FILE_BYTES:,} bytes each.]")
+    return result_entry(call, "\n".join(lines)).model_copy(update={"files": tuple(kept)})
 
 
 def to_text(value: object) -> str:
@@ -24,18 +39,18 @@ def to_text(value: object) -> str:
 def result_entry(
     call: EntryId, text: str, *, outcome: Outcome = "ok", by_person: bool = False, traceback: str | None = None
 ) -> CallAnswered:
-    sent = _shorten(text, MAX_SENT_BYTES)
+    sent = shorten(text, MAX_SENT_BYTES)
     return CallAnswered(
         call=call,
         output=sent,
         outcome=outcome,
         by_person=by_person,
-        full_output=None if sent is text else _shorten(text, MAX_KEPT_BYTES),
-        traceback=traceback and _shorten(traceback, MAX_SENT_BYTES),
+        full_output=None if sent is text else shorten(text, MAX_KEPT_BYTES),
+        traceback=traceback and shorten(traceback, MAX_SENT_BYTES),
     )
 
 
-def _shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int) -> str:
     """Keep the head and the tail, where commands put what they did and how it ended."""
     data = text.encode(errors="surrogatepass")
     if len(data) <= limit:

@@ -5,10 +5,12 @@ from itertools import groupby, takewhile
 from typing import Any
 
 from playhead import _json, items
+from playhead.files.formats import GIF, JPEG, PNG, WEBP
 from playhead.items import Item
 from playhead.models import turns
 from playhead.models.anthropic.decoding import to_item
 from playhead.models.encoding import FROM_TRANSCRIPT, SURROGATES, Block, Encoder, Place, own_settings, present
+from playhead.models.media import Media, Takes
 from playhead.models.names import wire_name
 from playhead.request import Origin, Part, Repair
 
@@ -20,6 +22,8 @@ _PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 class MessagesEncoder(Encoder):
     vendor = "Anthropic"
+    # The limit of 5 MiB is on the base64. Past twenty images in a request, it refuses any over 2000 pixels.
+    takes = Takes((PNG, JPEG, WEBP, GIF), image_side=2000, image_bytes=15 * 2**18, pdfs=True, in_results=True)
     takes_surrogates = False
     reserved = {
         "model": "name the model in Anthropic(...)",
@@ -133,6 +137,8 @@ class MessagesEncoder(Encoder):
             case "message" if not text.strip():
                 self.note("The API refuses a text block that is blank.")
                 return None
+            case "message" if place.media:
+                return "user", self.wire([{"type": "text", "text": text}, *map(_media, place.media)])[1:-1]
             case "message":
                 role, piece = role if item.get("role") == role else "user", {"type": "text", "text": text}
             case "function_call":
@@ -143,7 +149,8 @@ class MessagesEncoder(Encoder):
                     "input": items.parse_arguments(item),
                 }
             case "function_call_output":
-                content = {"content": text} if text.strip() else {}
+                whole = [{"type": "text", "text": text}, *map(_media, place.media)] if place.media else text
+                content = {"content": whole} if text.strip() else {}
                 role, piece = "user", {"type": "tool_result", "tool_use_id": item["call_id"], **content}
             case "reasoning" if not item.get("encrypted_content"):
                 self.note("The API takes thinking back only with its signature, and this came without.")
@@ -173,6 +180,11 @@ class MessagesEncoder(Encoder):
     @staticmethod
     def read_tool(tool: dict[str, Any]) -> dict[str, Any]:
         return {("parameters" if name == "input_schema" else name): value for name, value in tool.items()}
+
+
+def _media(media: Media) -> dict[str, Any]:
+    source = {"type": "base64", "media_type": media.media_type, "data": media.base64}
+    return {"type": "image" if media.is_image else "document", "source": source}
 
 
 def _is_thinking(block: Block) -> bool:

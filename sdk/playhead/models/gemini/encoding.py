@@ -3,10 +3,12 @@
 from typing import Any
 
 from playhead import items
+from playhead.files.formats import JPEG, PNG, WEBP
 from playhead.items import Item
 from playhead.models import turns
 from playhead.models.encoding import FROM_TRANSCRIPT, Encoder, Place, present
 from playhead.models.gemini.decoding import to_item
+from playhead.models.media import Takes
 from playhead.models.names import wire_id, wire_name
 from playhead.request import Origin, Part
 
@@ -16,6 +18,7 @@ _NO_SIGNATURE = "skip_thought_signature_validator"
 
 class GeminiEncoder(Encoder):
     vendor = "Gemini"
+    takes = Takes((PNG, JPEG, WEBP), image_side=3072, image_bytes=7 * 10**6, pdfs=True, in_results=True)
     takes_surrogates = False
     reserved = {
         "systemInstruction": "use the agent's instructions",
@@ -72,11 +75,14 @@ class GeminiEncoder(Encoder):
 
     def block(self, item: Item, place: Place) -> tuple[str, bytes] | None:
         role, text, signature = "model", items.text_of(item), item.get("signature")
+        files = [{"inlineData": {"mimeType": each.media_type, "data": each.base64}} for each in place.media]
         piece: dict[str, Any]
         match items.kind_of(item):
             case "message" if not text and not signature:
                 self.note("The API refuses a part that is empty.")
                 return None
+            case "message" if files:
+                return "user", self.wire([{"text": text}, *files])[1:-1]
             case "message":
                 role, piece = role if item.get("role") == "assistant" else "user", {"text": text}
             case "function_call":
@@ -88,7 +94,7 @@ class GeminiEncoder(Encoder):
                 call = place.call.item if place.call else {}
                 response = {**self._id(call), "name": wire_name(items.name_of(call)), "response": {"output": text}}
                 # A turn that holds both results and text is refused, as if the model had spoken last.
-                role, piece = "user results", {"functionResponse": response}
+                role, piece = "user results", {"functionResponse": present({**response, "parts": files or None})}
             case "reasoning" if not signature:
                 self.note("This is a summary of the model's thoughts. The thoughts themselves return in a signature.")
                 return None

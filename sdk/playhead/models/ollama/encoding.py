@@ -6,8 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from playhead import _json, items, schemas
+from playhead.files.formats import JPEG, PNG
 from playhead.items import Item
 from playhead.models.encoding import FROM_TRANSCRIPT, Block, Encoder, Place, present
+from playhead.models.media import Takes
 from playhead.models.names import wire_name
 from playhead.request import Origin, Part
 
@@ -23,6 +25,8 @@ _OPENING = re.compile(r'["\]]?(?:\}?,?\{"role":"assistant")?,"(thinking|content|
 
 class ChatEncoder(Encoder):
     vendor = "Ollama"
+    # It has a field for images in a result, but many models' templates pass over it.
+    takes = Takes((PNG, JPEG), image_side=6000, image_bytes=15 * 2**20, pdfs=False, in_results=False)
     reserved = {
         "model": "name the model in Ollama(...)",
         "tools": "use the agent's tools",
@@ -88,7 +92,8 @@ class ChatEncoder(Encoder):
             case "message" if item.get("role") == "assistant":
                 return "content", self.wire(text)[1:-1]
             case "message":
-                return "message", self.wire({"role": "user", "content": text})
+                images = [each.base64 for each in place.media]
+                return "message", self.wire(present({"role": "user", "content": text, "images": images or None}))
             case "reasoning":
                 return "thinking", self.wire(text)[1:-1]
             case "function_call":

@@ -4,14 +4,17 @@ import json
 from typing import Any
 
 from playhead import items
+from playhead.files.formats import GIF, JPEG, PNG, WEBP
 from playhead.items import Item
 from playhead.models.encoding import FROM_TRANSCRIPT, Encoder, Place, own_settings, present
+from playhead.models.media import Media, Takes
 from playhead.models.names import wire_name
 from playhead.request import Origin, Part
 
 
 class ResponsesEncoder(Encoder):
     vendor = "OpenAI"
+    takes = Takes((PNG, JPEG, WEBP, GIF), image_side=6000, image_bytes=15 * 2**20, pdfs=True, in_results=True)
     user_first_and_last = False
     reserved = {
         "model": "name the model in OpenAI(...)",
@@ -70,6 +73,9 @@ class ResponsesEncoder(Encoder):
             case "message" if item.get("role") == "assistant":
                 phase = _if_a(str, item.get("phase"))
                 sent = present({"type": "message", "role": "assistant", "content": items.text_of(item), "phase": phase})
+            case "message" | "function_call_output" as kind if place.media:
+                content = [{"type": "input_text", "text": items.text_of(item)}, *map(_media, place.media)]
+                sent = {**item, "content" if kind == "message" else "output": content}
             case "function_call":
                 sent = items.function_call(item["call_id"], item["name"], item["arguments"])
             case "reasoning":
@@ -93,6 +99,14 @@ class ResponsesEncoder(Encoder):
     @staticmethod
     def read_entry(data: str, before: Item) -> Item:
         return dict(json.loads(data.removeprefix(",")))
+
+
+def _media(media: Media) -> dict[str, str]:
+    url = f"data:{media.media_type};base64,{media.base64}"
+    if media.is_image:
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    # The API goes by the name's extension.
+    return {"type": "input_file", "filename": media.file.name.removesuffix(".pdf") + ".pdf", "file_data": url}
 
 
 def _if_a(kind: type, value: object) -> object:

@@ -1,0 +1,104 @@
+"""Reads the formats that models can be shown. The libraries are slow to import, so that waits for the first file."""
+
+import io
+import re
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PDF, TEXT, OTHER = "application/pdf", "text/plain", "application/octet-stream"
+PNG, JPEG, GIF, WEBP = "image/png", "image/jpeg", "image/gif", "image/webp"
+
+_IMAGES = {"PNG": PNG, "JPEG": JPEG, "GIF": GIF, "WEBP": WEBP, "BMP": "image/bmp", "TIFF": "image/tiff"}
+_MAX_PIXELS = 80_000_000
+"""Decoded, each takes four bytes, however small the file is."""
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_ORIENTATION = 0x0112
+
+
+def identify(data: bytes) -> tuple[str, int | None]:
+    """The media type, and a PDF's number of pages. What is damaged counts as OTHER."""
+    if data[:1024].lstrip().startswith(b"%PDF-"):
+        pages = _count_pages(data)
+        return (PDF, pages) if pages else (OTHER, None)
+    try:
+        with _open(data) as image:
+            return _IMAGES.get(image.format or "", JPEG), None  # Phones write JPEGs that are reported as MPO.
+    except ValueError:
+        return (OTHER if decode(data) is None else TEXT), None
+
+
+def decode(data: bytes) -> tuple[str, str] | None:
+    """The text without its byte order mark, and its encoding. None for bytes that are not text."""
+    import charset_normalizer
+
+    found = charset_normalizer.from_bytes(data).best()
+    if found is None or _CONTROL.search(text := str(found)):
+        return None
+    return text.removeprefix("\ufeff"), found.encoding
+
+
+def pdf_text(data: bytes) -> str:
+    """Empty for a scan, and for a PDF whose text cannot be read."""
+    import pypdf
+
+    try:
+        return "\n\n".join(page.extract_text().strip() for page in pypdf.PdfReader(io.BytesIO(data)).pages).strip()
+    except Exception:  # A damaged file can raise anything from inside the parser.
+        return ""
+
+
+def fitted(data: bytes, *, types: Collection[str], side: int, size: int) -> tuple[bytes, str, str] | None:
+    """An image within these limits, with its media type and its size in pixels; None if it is within them as it is.
+
+    Raises ValueError if it cannot be read.
+    """
+    from PIL import ImageOps
+
+    with _open(data) as image:
+        is_plain = getattr(image, "n_frames", 1) == 1 and image.getexif().get(_ORIENTATION, 1) == 1
+        if is_plain and _IMAGES.get(image.format or "") in types and max(image.size) <= side and len(data) <= size:
+            return None
+        is_photo = image.format in ("JPEG", "MPO")
+        upright = ImageOps.exif_transpose(image).convert("RGBA")
+    upright.thumbnail((side, side))
+    if not is_photo and len(written := _written(upright, "PNG")) <= size:
+        return written, PNG, f"{upright.width}×{upright.height}"
+    while len(written := _written(_on_white(upright), "JPEG")) > size:
+        upright.thumbnail((max(upright.size) * 3 // 4,) * 2)
+    return written, JPEG, f"{upright.width}×{upright.height}"
+
+
+def _open(data: bytes) -> "Image":
+    from PIL import Image
+
+    try:
+        image = Image.open(io.BytesIO(data), formats=list(_IMAGES))
+        if image.width * image.height > _MAX_PIXELS:
+            raise ValueError("it has too many pixels")
+        image.load()  # Opening reads only the header, and would pass half a download.
+    except Exception as error:  # As for PDFs.
+        raise ValueError(str(error)) from None
+    return image
+
+
+def _on_white(image: "Image") -> "Image":
+    from PIL import Image
+
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def _written(image: "Image", format: str) -> bytes:
+    image.save(written := io.BytesIO(), format, quality=88)
+    return written.getvalue()
+
+
+def _count_pages(data: bytes) -> int:
+    import pypdf
+
+    try:
+        return len(pypdf.PdfReader(io.BytesIO(data)).pages)
+    except Exception:  # As above. One that needs a password ends here too.
+        return 0

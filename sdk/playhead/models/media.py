@@ -1,0 +1,100 @@
+"""Decides how each file reaches a provider: as it is, converted, as its text, or as a note that it exists."""
+
+import base64
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from playhead.errors import StoreError
+from playhead.files import File, formats
+from playhead.request import Part
+from playhead.tools.output import MAX_SENT_BYTES, shorten
+
+
+@dataclass(frozen=True)
+class Takes:
+    """What an API accepts. Whether one of its models does is found out by trying."""
+
+    images: tuple[str, ...]
+    image_side: int
+    image_bytes: int
+    pdfs: bool
+    in_results: bool
+
+
+@dataclass(frozen=True)
+class Media:
+    """A file that goes natively."""
+
+    file: File
+    media_type: str
+    base64: str
+    """For a file that goes as it is, only a placeholder, which is filled in when the request is sent."""
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type != formats.PDF
+
+
+@dataclass
+class Shown:
+    """An item's files, as a model gets them."""
+
+    sections: list[str] = field(default_factory=list)
+    """To follow the item's text. Every file has one, so that the model knows its name."""
+    media: list[Media] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def leave_out(self, file: File, why: str) -> None:
+        self.sections.append(f"[The file {file.name} ({file.size:,} bytes) cannot be shown to you: {why}.]")
+        self.notes.append(f"The model is told only the name of {file.name}, since {why}.")
+
+
+def show(files: Collection[File], takes: Takes, withheld: Collection[str], *, in_result: bool) -> Shown:
+    shown = Shown()
+    for file in files:
+        try:
+            data = file.data
+        except StoreError:
+            shown.leave_out(file, "its content is missing from the store")
+            continue
+        match file.kind:
+            case "image" if "image" in withheld:
+                shown.leave_out(file, "this model refused it")
+            case "image":
+                _image(shown, file, data, takes)
+            case "pdf" if takes.pdfs and "pdf" not in withheld:
+                shown.sections.append(f"[Attached PDF: {file.name}]")
+                shown.media.append(Media(file, formats.PDF, Part.placeholder(file)))
+            case "pdf":
+                why = "this model refused the PDF" if takes.pdfs else "this API takes no PDFs"
+                if text := formats.pdf_text(data):
+                    shown.sections.append(_quoted(file, text, in_result))
+                    shown.notes.append(f"{file.name} is sent as its text, without pictures or layout, since {why}.")
+                else:
+                    shown.leave_out(file, f"{why}, and no text could be read from it")
+            case "text" if decoded := formats.decode(data):
+                shown.sections.append(_quoted(file, decoded[0], in_result))
+                if not decoded[1].startswith(("ascii", "utf")):
+                    shown.notes.append(f"{file.name} is not Unicode, and was read as {decoded[1]}. That is a guess.")
+            case _:
+                shown.leave_out(file, "it is not an image, a PDF or text")
+    return shown
+
+
+def _image(shown: Shown, file: File, data: bytes, takes: Takes) -> None:
+    try:
+        converted = formats.fitted(data, types=takes.images, side=takes.image_side, size=takes.image_bytes)
+    except ValueError:
+        shown.leave_out(file, "it is damaged")
+        return
+    shown.sections.append(f"[Attached image: {file.name}]")
+    if converted is None:
+        shown.media.append(Media(file, file.media_type, Part.placeholder(file)))
+        return
+    smaller, media_type, pixels = converted
+    shown.media.append(Media(file, media_type, base64.b64encode(smaller).decode()))
+    shown.notes.append(f"{file.name} is sent as one upright {media_type} of {pixels} pixels, to suit this API.")
+
+
+def _quoted(file: File, text: str, in_result: bool) -> str:
+    return f'<file name="{file.name}">\n{shorten(text, MAX_SENT_BYTES) if in_result else text}\n</file>'
