@@ -22,6 +22,8 @@ DEBUG = environment.flag("DEBUG")
 TOOL_SOURCES = environment.names("TOOLS")
 MAX_BODY_BYTES = environment.number("MAX_BODY_BYTES", 2 * 1024 * 1024)
 MAX_IMPORT_BYTES = environment.number("MAX_IMPORT_BYTES", 128 * 1024 * 1024)
+MAX_FILE_BYTES = environment.number("MAX_FILE_BYTES", 20 * 1024 * 1024)
+MAX_FILES = environment.number("MAX_FILES", 10)
 MAX_JSON_DEPTH = environment.number("MAX_JSON_DEPTH", 100)
 MAX_EVENT_BYTES = environment.number("MAX_EVENT_BYTES", 16 * 1024 * 1024)
 MAX_RESPONSE_BYTES = environment.number("MAX_RESPONSE_BYTES", 64 * 1024 * 1024)
@@ -128,6 +130,7 @@ SESSION_COOKIE_AGE = 90 * 24 * 3600
 CSRF_COOKIE_NAME = f"playhead_csrf_{_INSTALL}"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY_BYTES
+DATA_UPLOAD_MAX_NUMBER_FILES = MAX_FILES + 100  # Above ours, which has the better message.
 
 USE_I18N = False
 TIME_ZONE = "UTC"

@@ -15,7 +15,7 @@ from apps.agents.api import AgentViewSet, PriceViewSet, ProviderViewSet
 from apps.audit.api import EventViewSet
 from apps.common.rest.errors import no_such_route
 from apps.inspector import urls as inspector
-from apps.sessions.api import RunViewSet, SessionViewSet
+from apps.sessions.api import EntryFile, RunViewSet, SessionViewSet
 from apps.sessions.views import home
 
 admin.site.site_header = admin.site.site_title = "Playhead"
@@ -35,6 +35,7 @@ schema = SpectacularJSONAPIView.as_view(
 api = [
     *inspector.api,
     *router.urls,
+    path("entries/<uuid:id>/files/<slug:digest>", EntryFile.as_view(), name="entry-file"),
     path("openapi.json", schema, name="schema"),
     re_path(r"", no_such_route),
 ]
@@ -63,4 +64,5 @@ urlpatterns = [
     path("", include("apps.sessions.urls")),
     path("", include("apps.inspector.urls")),
 ]
+handler400 = "apps.common.rest.errors.bad_request"
 handler500 = "apps.common.rest.errors.server_error"

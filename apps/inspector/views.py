@@ -1,5 +1,6 @@
 """The Inspector's panel, and the tabs that show a call's bytes."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,7 @@ from apps.sessions.models import Generation, Session
 from apps.sessions.views import find_session
 from playhead import Generation as Call
 from playhead.debug.parts import read_item
+from playhead.request import Part
 
 _TABS = {
     "context": "inspector/lens/_tab.html",
@@ -94,7 +96,7 @@ def _tab(
 ) -> dict[str, Any]:
     match chosen.get("tab"):
         case "request":
-            return _excerpt(subject.generation.request.body, call.request.headers)
+            return _request(subject.generation.request.parts, call.request.headers)
         case "response":
             return _response(call, chosen)
         case "trace":
@@ -106,6 +108,18 @@ def _tab(
         case "case":
             return cases.tab(request, subject, chosen)
     return lens.tab(session, subject, chosen)
+
+
+def _request(parts: Sequence[Part], headers: dict[str, str]) -> dict[str, Any]:
+    """One image's base64 would fill the excerpt, so a file's place is only marked."""
+    marked = []
+    for part in parts:
+        data = part.data
+        for file in part.files:
+            data = data.replace(Part.placeholder(file).encode(), f"… {file.size:,} bytes, in base64 …".encode())
+        marked.append(data)
+    whole = {"size": sum(part.size for part in parts), "has_files": any(part.files for part in parts)}
+    return _excerpt(b"".join(marked), headers) | whole
 
 
 def _response(call: Call, chosen: dict[str, Any]) -> dict[str, Any]:

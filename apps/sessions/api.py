@@ -1,16 +1,20 @@
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
-from apps.common.rest.parsing import Strict, validated
-from apps.sessions import attempts, branches, compacting, rewinding, services
-from apps.sessions.models import Run, Session
+from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, Visible
+from apps.common.rest.parsing import BoundedJSONParser, Strict, validated
+from apps.sessions import attachments, attempts, branches, compacting, rewinding, services
+from apps.sessions.models import Entry, Run, Session
 from apps.sessions.serializers import (
     BranchListSerializer,
     BranchPointListSerializer,
@@ -18,6 +22,7 @@ from apps.sessions.serializers import (
     EntrySerializer,
     ForkSerializer,
     InputSerializer,
+    InputWithFilesSerializer,
     PinSerializer,
     RegenerateSerializer,
     ResumeSerializer,
@@ -59,18 +64,23 @@ class SessionViewSet(OwnedViewSet[Session]):
         return self.get_paginated_response(EntrySerializer(self.paginate_queryset(rows), many=True).data)
 
     @extend_schema(responses=RunSerializer(many=True))
-    @action(detail=True)
+    @action(detail=True, parser_classes=[BoundedJSONParser, MultiPartParser])
     def runs(self, request: Request, pk: str) -> Response:
         """The session's runs, newest first."""
         rows: QuerySet[Any] = self.get_object().runs.select_related("revision")
         return self.get_paginated_response(RunSerializer(self.paginate_queryset(rows), many=True).data)
 
-    @extend_schema(request=InputSerializer, responses={202: RunSerializer})
+    @extend_schema(
+        request={"application/json": InputSerializer, "multipart/form-data": InputWithFilesSerializer},
+        responses={202: RunSerializer},
+    )
     @runs.mapping.post
+    @attachments.takes_files
     def start_run(self, request: Request, pk: str) -> Response:
-        """Send a message. Answers 409 while another run is at work."""
+        """Send a message; to attach files, as a multipart form. Answers 409 while another run is at work."""
         session = self.get_object()
-        run = services.start_run(session, validated(InputSerializer, request.data, request)["input"])
+        body = validated(InputWithFilesSerializer if request.FILES else InputSerializer, request.data, request)
+        run = services.start_run(session, body.get("input", ""), attachments.accepted(body.get("files", [])))
         return Response(RunSerializer(run).data, status=202)
 
     @extend_schema(request=ForkSerializer, responses={201: SessionSerializer})
@@ -152,6 +162,17 @@ class SessionViewSet(OwnedViewSet[Session]):
         session = self.get_object()
         points = attempts.along(session, list(branches.rows_to(session.tip_id).defer("data", "search")))
         return Response(BranchPointListSerializer({"results": points.values(), "next": None}).data)
+
+
+class EntryFile(Visible[Entry]):
+    queryset = Entry.objects.all()
+    serializer_class = EntrySerializer
+    lookup_url_kwarg = "id"
+
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    def get(self, request: Request, id: UUID, digest: str) -> HttpResponse:
+        """The content of one of the `files` of a message or a tool's result."""
+        return attachments.download(self.get_object(), digest)
 
 
 @extend_schema_view(list=extend_schema(parameters=[RunFilter]))

@@ -14,6 +14,7 @@ from apps.sessions import branches, rewinding, services
 from apps.sessions.models import Entry, Session
 from apps.sessions.serializers import ForkSerializer
 from apps.sessions.views import done, find_session, typed
+from playhead import entries
 
 
 @require_POST
@@ -35,6 +36,7 @@ def edit(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
         rewinding.edit(session, row.pk, typed(request, "text"))
         return done()
     context = {"is_result": row.type == "call_answered", "text": rewinding.text_to_edit(session, row)}
+    context["files"] = entries.files_of(row.fact)
     return render(request, "sessions/_edit_form.html", context)
 
 

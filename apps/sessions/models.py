@@ -182,6 +182,11 @@ class StoredFile(models.Model):
         return self.digest
 
 
+class EntryQuerySet(models.QuerySet["Entry"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(session__in=Session.objects.visible_to(user))
+
+
 class Entry(models.Model):
     id = models.UUIDField(primary_key=True, editable=False)
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="entries")
@@ -194,6 +199,8 @@ class Entry(models.Model):
     data = models.TextField()
     search = models.TextField(blank=True)
     stored_files = models.ManyToManyField(StoredFile, related_name="entries")
+
+    objects = EntryQuerySet.as_manager()
 
     class Meta:
         ordering = ["number"]

@@ -141,6 +141,18 @@ class InputSerializer(Strict):
     input = AnyText()
 
 
+class InputWithFilesSerializer(Strict):
+    input = AnyText(required=False, allow_blank=True)
+    files = serializers.ListField(child=serializers.FileField(allow_empty_file=True))
+
+
+class FileSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    media_type = serializers.CharField()
+    size = serializers.IntegerField()
+    digest = serializers.CharField()
+
+
 class ResumeSerializer(Strict):
     call = serializers.UUIDField(required=False, help_text="Needed only when several calls are waiting.")
     action = serializers.ChoiceField(get_args(transitions.Resolution), default="answer")

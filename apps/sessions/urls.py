@@ -19,6 +19,7 @@ urlpatterns = [
     path("sessions/<uuid:pk>/entries/<uuid:entry>/edit", branch_views.edit, name="edit"),
     path("sessions/<uuid:pk>/entries/<uuid:entry>/switch", branch_views.switch, name="switch"),
     path("sessions/<uuid:pk>/entries/<uuid:entry>/fork", branch_views.fork, name="fork"),
+    path("entries/<uuid:pk>/files/<slug:digest>", views.file, name="file"),
     path("runs/<uuid:pk>/stop", views.stop, name="stop"),
     path("runs/<uuid:pk>/calls/<uuid:call>", views.resume, name="resume"),
 ]

@@ -13,8 +13,8 @@ from django_htmx.http import HttpResponseClientRedirect
 from apps.accounts.models import signed_in
 from apps.agents.demo import desk
 from apps.agents.models import Agent
-from apps.sessions import branches, compacting, services, transcript
-from apps.sessions.models import Run, Session
+from apps.sessions import attachments, branches, compacting, services, transcript
+from apps.sessions.models import Entry, Run, Session
 
 _LISTED = 50
 
@@ -30,6 +30,7 @@ def home(request: HttpRequest) -> HttpResponse:
     return redirect(latest or "sessions:new")
 
 
+@attachments.takes_files
 @require_http_methods(["GET", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
     """A session is made by its first message, so that no empty ones pile up."""
@@ -38,9 +39,10 @@ def new(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         if not (agent := agents.get(request.POST.get("agent", ""))):
             raise ValidationError("That agent no longer exists. Choose another.")
+        files = attachments.accepted(request.FILES.getlist("files"))
         with transaction.atomic():
             session = services.create_session(agent, by=user)
-            services.start_run(session, typed(request, "input"))
+            services.start_run(session, typed(request, "input"), files)
         return HttpResponseClientRedirect(session.get_absolute_url())
     if not agents:
         return redirect("agents:setup")
@@ -71,10 +73,17 @@ def listing(request: HttpRequest) -> HttpResponse:
     return render(request, "sessions/_list.html", {"current": request.GET.get("current")} | sidebar(request))
 
 
+@attachments.takes_files
 @require_POST
 def send(request: HttpRequest, pk: UUID) -> HttpResponse:
-    services.start_run(find_session(request, pk), typed(request, "input"))
+    session = find_session(request, pk)
+    services.start_run(session, typed(request, "input"), attachments.accepted(request.FILES.getlist("files")))
     return done()
+
+
+@require_GET
+def file(request: HttpRequest, pk: UUID, digest: str) -> HttpResponse:
+    return attachments.download(get_object_or_404(Entry.objects.visible_to(signed_in(request)), pk=pk), digest)
 
 
 @require_POST

@@ -9,6 +9,8 @@ function toast(text) {
   toastTimer = setTimeout(() => (box.hidden = true), 7000);
 }
 
+document.addEventListener("toast", ({ detail }) => toast(detail.text));
+
 document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
   const isMessage = xhr.getResponseHeader("content-type")?.startsWith("text/plain");
   toast(isMessage ? xhr.responseText : `The server refused that (HTTP ${xhr.status}). Reload the page.`);

@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.processes import PATIENCE, Workbench
 
 expect.set_options(timeout=PATIENCE * 500)
+OWN = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
 
 
 # Playwright keeps an event loop running in this thread, which async tests in other modules must not meet.
@@ -42,7 +43,7 @@ def context(browser):
     context.set_default_timeout(PATIENCE * 500)
     context.grant_permissions(["clipboard-read", "clipboard-write"])
     context.on("weberror", lambda error: problems.append(error.error))
-    context.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or problems.append(request.url))
+    context.on("request", lambda request: request.url.startswith(OWN) or problems.append(request.url))
     context.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
     yield context
     context.close()

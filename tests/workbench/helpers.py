@@ -3,8 +3,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from django.apps import apps
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test import Client
+from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from apps.accounts import services as accounts
 from playhead import Suspend, tool
@@ -54,6 +56,12 @@ class Api:
 
     def send(self, session, text):
         return self.make(f"/sessions/{session['id']}/runs", input=text)
+
+    def upload(self, session, files, **fields):
+        body = {**fields, "files": [SimpleUploadedFile(name, data) for name, data in files.items()]}
+        return self.request(
+            "POST", f"/sessions/{session['id']}/runs", encode_multipart(BOUNDARY, body), MULTIPART_CONTENT
+        )
 
     def entries(self, session):
         return self.all(f"/sessions/{session['id']}/entries")

@@ -50,6 +50,9 @@ def urls(api, provider, agent, session, paused, server, work):
     blame = api.make(f"/generations/{call}/blames", outcome=outcome, within=["instructions"])["id"]
     case = api.make("/cases", generation=call, expectations=[outcome], name="Private")["id"]
     check = api.make("/checks", agent=agent["id"], samples=1)["id"]
+    other = api.make("/sessions", agent=agent["id"])
+    api.upload(other, {"private.txt": b"Private"})
+    with_file = api.entries(other)[1]
     work()
     arguments = {
         r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
@@ -60,6 +63,7 @@ def urls(api, provider, agent, session, paused, server, work):
         r"/checks/": [check],
         r"/providers?/": [provider["id"]],
         r"/(agents|agent)/{}": [agent["id"], 1],
+        r"/entries/{}/files/": [with_file["id"], with_file["files"][0]["digest"]],
         r"/entries/{}": [session["id"], api.entries(session)[1]["id"]],
         r"/sessions/": [session["id"], api.entries(session)[-1]["id"]],
         r"/runs/": [paused["id"], paused["suspended"][0]["id"]],

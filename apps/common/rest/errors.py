@@ -11,13 +11,15 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 
+from apps.common.bodies import text_too_large
 from apps.common.errors import Conflict
+from playhead.errors import StoreError
 
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     from rest_framework.views import exception_handler  # It loads the authentication class, and so the models.
 
-    if isinstance(error, Conflict):
+    if isinstance(error, Conflict | StoreError):
         return Response(_body("conflict", str(error)), status=409)
     if isinstance(error, django_errors.ValidationError | exceptions.ValidationError):
         fields = field_errors(error)
@@ -52,6 +54,13 @@ def error_response(request: HttpRequest, status: int, code: str, message: str) -
 def no_such_route(request: HttpRequest) -> HttpResponse:
     hint = "Routes have no trailing slash." if request.path.endswith("/") else "See /api/v1/openapi.json."
     return error_response(request, 404, "not_found", f"There is no such route. {hint}")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """For a form that Django refuses while it parses it."""
+    if isinstance(exception, django_errors.RequestDataTooBig):
+        return error_response(request, 413, "too_large", f"{text_too_large()} Files do not count towards that.")
+    return error_response(request, 400, "parse_error", "The form cannot be read, or has too many parts.")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

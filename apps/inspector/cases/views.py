@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -11,7 +12,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from apps.accounts.models import signed_in
 from apps.agents.models import Agent
 from apps.common.rest.parsing import from_form
-from apps.inspector.cases import form, matrix, services
+from apps.inspector.cases import form, history, matrix, services
 from apps.inspector.cases.api import CaseSerializer, CheckInput
 from apps.inspector.jobs.views import jobs_of
 from apps.inspector.models import Case, JobKind
@@ -97,7 +98,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     context = {
         "agent": case.agent,
         "case": case,
-        "history": [read_item(source["item"]) for source in case.history],
+        "history": [replace(read_item(source.item), files=source.files) for source in history.load(case.history)],
         "results": results,
         "name": case.name,
         "rows": form.rows(case.expectations),

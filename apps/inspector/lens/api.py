@@ -3,6 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from apps.inspector.replays.api import StretchSerializer
+from apps.sessions.serializers import FileSerializer
 
 
 class PartSerializer(serializers.Serializer[Any]):
@@ -18,6 +19,7 @@ class PartSerializer(serializers.Serializer[Any]):
 class ShareSerializer(PartSerializer):
     text = serializers.CharField(source="part.text")
     size = serializers.IntegerField(source="part.size", help_text="In bytes, as sent.")
+    files = FileSerializer(source="part.files", many=True, help_text="Those that it carried as images or documents.")
     estimated_tokens = serializers.IntegerField(source="tokens")
 
 

@@ -12,9 +12,9 @@ from rest_framework.response import Response
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import Visible
 from apps.agents.models import Agent
-from apps.common.middleware import import_too_large
 from apps.common.rest.parsing import Reference, validated
 from apps.inspector.transfer import downloads, services
+from apps.inspector.transfer.limit import import_too_large
 from apps.sessions.models import Session
 from apps.sessions.serializers import SessionSerializer
 

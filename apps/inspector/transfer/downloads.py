@@ -22,7 +22,10 @@ from playhead.testing.exporting import ToolSource, export_test
 
 
 def as_json(session: Session) -> HttpResponse:
-    return _download(dumps(_archive(session)), "application/json", f"{_name(session)}.playhead.json")
+    try:
+        return _download(dumps(_archive(session)), "application/json", f"{_name(session)}.playhead.json")
+    except ArchiveError as error:
+        raise Conflict(str(error)) from None
 
 
 def as_test(session: Session, *, by: User) -> HttpResponse:

@@ -1,8 +1,8 @@
 from django.urls import path
 
-from apps.common.middleware import takes_import
 from apps.inspector.transfer import views
 from apps.inspector.transfer.api import SessionExport, SessionExportTest, SessionImport
+from apps.inspector.transfer.limit import takes_import
 
 urlpatterns = [
     path("sessions/import", views.import_, name="import"),

@@ -10,8 +10,8 @@ from django_htmx.http import HttpResponseClientRedirect
 from apps.accounts.models import signed_in
 from apps.agents.models import Agent
 from apps.common.errors import Conflict
-from apps.common.middleware import import_too_large, takes_import
 from apps.inspector.transfer import downloads, services
+from apps.inspector.transfer.limit import import_too_large, takes_import
 from apps.sessions.models import Session
 from apps.sessions.views import find_session
 

@@ -1,0 +1,10 @@
+from django.conf import settings
+
+from apps.common.bodies import Upload
+
+
+def import_too_large() -> str:
+    return f"The file is larger than the limit of {settings.MAX_IMPORT_BYTES:,} bytes (PLAYHEAD_MAX_IMPORT_BYTES)."
+
+
+takes_import = Upload(lambda: settings.MAX_IMPORT_BYTES, import_too_large, any_type=True)

@@ -1,0 +1,69 @@
+"""Takes in the files that people attach, and hands out those of an entry."""
+
+from collections.abc import Sequence
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
+from django.http import Http404, HttpResponse
+from django.utils.http import content_disposition_header
+
+from apps.common.bodies import Upload
+from apps.common.text import printable
+from apps.sessions.models import Entry
+from playhead import File, entries
+
+SHOWN_INLINE = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Browsers show these and run nothing in them."""
+
+
+def limits() -> str:
+    return (
+        f"A message takes up to {settings.MAX_FILES} files (PLAYHEAD_MAX_FILES) "
+        f"of {settings.MAX_FILE_BYTES:,} bytes each (PLAYHEAD_MAX_FILE_BYTES)."
+    )
+
+
+takes_files = Upload(lambda: settings.MAX_FILES * settings.MAX_FILE_BYTES, limits)
+
+
+def accepted(uploads: Sequence["UploadedFile[bytes]"]) -> list[File]:
+    """Call it outside a transaction: decoding a large image would hold up every other writer."""
+    if len(uploads) > settings.MAX_FILES:
+        raise ValidationError({"files": f"There are {len(uploads)} files. {limits()}"})
+    return [_accepted(upload) for upload in uploads]
+
+
+def _accepted(upload: "UploadedFile[bytes]") -> File:
+    name = printable(upload.name or "file")
+    if (upload.size or 0) > settings.MAX_FILE_BYTES:
+        raise ValidationError({"files": f"{name} is too large. {limits()}"})
+    if not upload.size:
+        raise ValidationError({"files": f"{name} is empty."})
+    file = File.from_bytes(upload.read(), name)
+    if file.kind == "other":
+        raise ValidationError(
+            {
+                "files": f"{name} is of a kind that models cannot read, or is damaged or locked by a password. "
+                "Attach text, a PDF, or a PNG, JPEG, GIF, WebP, BMP or TIFF image."
+            }
+        )
+    return file
+
+
+def download(entry: Entry, digest: str) -> HttpResponse:
+    if not (file := next((file for file in entries.files_of(entry.fact) if file.digest == digest), None)):
+        raise Http404
+    response = served(file.data, file.name, file.media_type)
+    response["Cache-Control"] = "private, max-age=86400, immutable"
+    return response
+
+
+def served(data: bytes, name: str, media_type: str) -> HttpResponse:
+    """Whatever a person, a tool or an import supplied, it must not become a page of this site."""
+    inline = media_type in SHOWN_INLINE
+    headers = {
+        "Content-Disposition": content_disposition_header(not inline, " ".join(printable(name).split()) or "file"),
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+    }
+    return HttpResponse(data, content_type=media_type if inline else "application/octet-stream", headers=headers)
