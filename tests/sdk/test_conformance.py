@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from playhead import ModelSettings, Usage
+from playhead import ModelSettings, Usage, items
 from playhead.models import OpenAI, Retry
+from playhead.request import Repair
 from playhead.testing import conformance
 
 CHECKS = {str(check): check for check in conformance.CHECKS}
@@ -42,6 +43,28 @@ class ForgetsReasoning(OpenAI):
         return await super().generate(replace(prompt, items=kept), listener)
 
 
+class DropsFiles(OpenAI):
+    async def generate(self, prompt, listener):
+        return await super().generate(replace(prompt, items=list(map(self.without_files, prompt.items))), listener)
+
+    def without_files(self, source):
+        return replace(source, files=())
+
+
+class NamesFiles(DropsFiles):
+    def without_files(self, source):
+        if not source.files:
+            return source
+        names = " ".join(file.name for file in source.files)
+        item = {**source.item, "output" if "output" in source.item else "content": items.text_of(source.item) + names}
+        return replace(source, item=item, files=(), repairs=(Repair("dropped", source.entry, names),))
+
+
+@pytest.mark.parametrize("check", [name for name in CHECKS if "image" in name])
+async def test_an_adapter_that_takes_no_images_passes_by_naming_them(check):
+    await CHECKS[check](lambda server: NamesFiles("scripted", base_url=server.url, api_key=server.api_key))
+
+
 class ShowsItsKey(OpenAI):
     def __repr__(self):
         return repr(vars(self))
@@ -62,6 +85,8 @@ class DecodesEachChunk(OpenAI):
         (HidesTheCutOff, "a_reply_cut_off_runs_no_calls", "no scripted reply"),
         (IgnoresSettings, "a_setting_is_sent_or_refused_by_name", "temperature was ignored"),
         (ForgetsReasoning, "reasoning_returns_unaltered_with_what_it_led_to", "reasoning"),
+        (DropsFiles, "an_image_in_a_message_is_sent_or_named", "red.png was dropped in silence"),
+        (DropsFiles, "images_of_tools_go_in_their_results_or_after_them_all", "red.png was dropped in silence"),
         (ShowsItsKey, "the_key_is_sent_but_never_recorded", "repr"),
         (DecodesEachChunk, "it_never_matters_where_chunks_split", "did not survive|\ufffd"),
     ],

@@ -29,7 +29,7 @@ from tests.sdk.helpers import add, agent_on, recorder
         ),
         (
             testing,
-            "Gate ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "
+            "Gate ReceivedFile ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "
             "calls drops errors fails raw says thinks uses",
         ),
         (archive, "Archive ArchiveError dumps export_session import_session loads"),

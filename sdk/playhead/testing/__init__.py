@@ -1,5 +1,6 @@
 """Tests agents through the real client, parser and loop: against a scripted server on loopback, or a recording."""
 
+from playhead.testing.dialects.media import ReceivedFile
 from playhead.testing.playback import RecordingMismatch
 from playhead.testing.recording import Recording
 from playhead.testing.replies import Gate, Reply, calls, drops, errors, fails, raw, says, thinks, uses
@@ -7,6 +8,7 @@ from playhead.testing.server import ReceivedRequest, ScriptedServer
 
 __all__ = [
     "Gate",
+    "ReceivedFile",
     "ReceivedRequest",
     "Recording",
     "RecordingMismatch",

@@ -6,6 +6,7 @@ from typing import Any
 from playhead.items import Item, text_of
 from playhead.prompt import ToolSpec
 from playhead.testing.dialects import DIALECTS, Provider
+from playhead.testing.dialects.media import ReceivedFile
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class ReceivedRequest:
     def items(self) -> list[Item]:
         """The conversation as Responses items. A signature is the `encrypted_content` of a reasoning item."""
         return list(DIALECTS[self.provider].items(self.json))
+
+    @property
+    def files(self) -> list[ReceivedFile]:
+        """The images and documents, in order. A file that went as text is in `text`."""
+        return list(DIALECTS[self.provider].files(self.json))
 
     @property
     def text(self) -> str:

@@ -5,10 +5,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from playhead import items
+from playhead.testing.dialects import media
 from playhead.testing.signatures import is_scripted, seal
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ROLES = ("user", "assistant", "system", "developer")
+_FILE_FIELDS = {
+    "input_image": "type image_url file_id detail prompt_cache_breakpoint",
+    "input_file": "type file_data file_id file_url filename detail prompt_cache_breakpoint",
+}
+_DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
+
+
+def files_in(item: items.Item) -> Iterator[media.ReceivedFile]:
+    for part in _file_parts(item):
+        if found := _DATA_URL.fullmatch(part.get("image_url") or part.get("file_data") or ""):
+            yield media.ReceivedFile(found[1], found[2], items.kind_of(item) == "function_call_output")
 
 
 def problems(body: Any) -> Iterator[str]:
@@ -62,6 +74,10 @@ def _pair_problems(history: list[items.Item]) -> Iterator[str]:
 
 
 def _item_problems(item: items.Item, following: items.Item) -> Iterator[str]:
+    for part in _file_parts(item):
+        if item.get("role") == "assistant":
+            yield f"Invalid value: {part['type']!r}. Supported values are: 'output_text' and 'refusal'."
+        yield from _file_problems(part)
     match items.kind_of(item):
         case "message":
             if item.get("role") not in _ROLES or not isinstance(item.get("content"), str | list):
@@ -84,3 +100,22 @@ def _item_problems(item: items.Item, following: items.Item) -> Iterator[str]:
                 yield "The encrypted content could not be verified."
             if not following or following.get("role") == "user" or following.get("type") == "function_call_output":
                 yield "Reasoning was provided without its required following item."
+
+
+def _file_parts(item: items.Item) -> list[dict[str, Any]]:
+    parts = item.get("output" if items.kind_of(item) == "function_call_output" else "content")
+    return [part for part in parts if part.get("type") in _FILE_FIELDS] if isinstance(parts, list) else []
+
+
+def _file_problems(part: dict[str, Any]) -> Iterator[str]:
+    yield from (f"Unknown parameter: {name!r}." for name in part.keys() - _FILE_FIELDS[part["type"]].split())
+    is_image = part["type"] == "input_image"
+    url = part.get("image_url" if is_image else "file_data") or ""
+    if part.get("file_id") or part.get("file_url") or (is_image and url.startswith(("http://", "https://"))):
+        return
+    if not (found := _DATA_URL.fullmatch(url)):
+        yield "Expected a base64-encoded data URL with a media type."
+        return
+    if not is_image and not part.get("filename"):
+        yield "Missing required parameter: 'filename'."
+    yield from media.problems(media.ReceivedFile(found[1], found[2]), media.IMAGES if is_image else [media.PDF])

@@ -5,11 +5,14 @@ async def test_my_adapter(check):
     await check(lambda server: MyModel("any-name", base_url=server.url, api_key=server.api_key))
 """
 
-from playhead.testing.conformance import histories, streams, tools
+from playhead.testing.conformance import files, histories, streams, tools
 from playhead.testing.conformance.bench import Check, Factory
 
 CHECKS: tuple[Check, ...] = tuple(
-    value for module in (streams, histories, tools) for value in vars(module).values() if isinstance(value, Check)
+    value
+    for module in (streams, histories, tools, files)
+    for value in vars(module).values()
+    if isinstance(value, Check)
 )
 
 __all__ = ["CHECKS", "Check", "Factory"]

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from playhead import items
 from playhead.agent import Agent
 from playhead.errors import PlayheadError
+from playhead.files import File
 from playhead.generation import Generation
 from playhead.model import Model
 from playhead.result import RunResult
@@ -64,10 +65,10 @@ class Bench:
         """The latest."""
         return (await self.session.generations())[-1]
 
-    async def run(self, text: str, *replies: Reply) -> RunResult:
+    async def run(self, text: str, *replies: Reply, files: Sequence[File] = ()) -> RunResult:
         """Send a message that must take exactly these replies."""
         self.server.script(*replies)
-        result = await self.agent.run(text, session=self.session)
+        result = await self.agent.run(text, files=files, session=self.session)
         self.server.verify()
         return result
 

@@ -11,6 +11,7 @@ from playhead.prompt import ToolSpec
 from playhead.testing.dialects import anthropic_rules, base
 from playhead.testing.dialects.anthropic_rules import blocks_of
 from playhead.testing.dialects.base import Dialect, Json, Pieces
+from playhead.testing.dialects.media import ReceivedFile
 from playhead.testing.replies import Call, Drop, Gate, Refusal, Reply, StreamError, Text, Thought
 from playhead.testing.signatures import sign
 from playhead.testing.writing import counts_of, encoded, joined, named_event, new_id
@@ -55,7 +56,11 @@ class AnthropicDialect(Dialect):
 
     def items(self, body: Json) -> Iterator[Item]:
         for message in body["messages"]:
-            yield from (_item(message["role"], block) for block in blocks_of(message["content"]))
+            blocks = [block for block in blocks_of(message["content"]) if block["type"] not in ("image", "document")]
+            yield from (_item(message["role"], block) for block in blocks)
+
+    def files(self, body: Json) -> Iterator[ReceivedFile]:
+        return anthropic_rules.files_in(body)
 
     def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
         if "anthropic-version" not in headers:

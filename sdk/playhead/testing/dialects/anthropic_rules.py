@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from playhead.testing.dialects import media
 from playhead.testing.dialects.base import Json, has_lone_surrogate, unknown_fields
 from playhead.testing.signatures import is_scripted, sign
 
@@ -25,8 +26,10 @@ _BLOCK_FIELDS = {
     "redacted_thinking": "type data",
     "tool_use": "type id name input cache_control caller toolset_name",
     "tool_result": "type tool_use_id content is_error cache_control status toolset_name",
+    "image": "type source cache_control transformations",
+    "document": "type source cache_control citations context title",
 }
-_OTHER_BLOCK = re.compile(r"image|document|search_result|container_upload|\w+_tool_(use|result)|tool_reference")
+_OTHER_BLOCK = re.compile(r"search_result|container_upload|\w+_tool_(use|result)|tool_reference")
 _THINKING_FIELDS = {"enabled": "type budget_tokens display", "adaptive": "type display", "disabled": "type"}
 _CHOICE_FIELDS = {
     "auto": "type disable_parallel_tool_use",
@@ -35,10 +38,21 @@ _CHOICE_FIELDS = {
     "none": "type",
 }
 _THOUGHTS = ("thinking", "redacted_thinking")
+_USERS = ("tool_result", "image", "document")
+_MAX_IMAGE = 5 * 2**20
+"""Of its base64."""
 
 
 def blocks_of(content: Any) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+
+
+def files_in(body: Json) -> Iterator[media.ReceivedFile]:
+    for block in (block for message in body["messages"] for block in blocks_of(message["content"])):
+        in_result = block["type"] == "tool_result"
+        for inner in blocks_of(block.get("content") or []) if in_result else [block]:
+            if inner["type"] in ("image", "document") and inner["source"]["type"] == "base64":
+                yield media.ReceivedFile(inner["source"]["media_type"], inner["source"]["data"], in_result)
 
 
 def problems(body: Any) -> Iterator[str]:
@@ -124,7 +138,7 @@ def _block_problems(block: Json, role: str) -> Iterator[str]:
         yield from _extra(block, _BLOCK_FIELDS[kind])
     elif not _OTHER_BLOCK.fullmatch(kind):
         yield f"Input tag {kind!r} does not match any of the expected tags."
-    if (kind in (*_THOUGHTS, "tool_use") and role != "assistant") or (kind == "tool_result" and role != "user"):
+    if (kind in (*_THOUGHTS, "tool_use") and role != "assistant") or (kind in _USERS and role != "user"):
         yield f"`{kind}` blocks cannot be in `{role}` messages."
     match kind:
         case "text" if not isinstance(block.get("text"), str) or not block["text"].strip():
@@ -135,6 +149,8 @@ def _block_problems(block: Json, role: str) -> Iterator[str]:
                 yield "Invalid `signature` in `thinking` block."
         case "redacted_thinking" if not block.get("data") or is_scripted(block["data"]):
             yield "Invalid `data` in `redacted_thinking` block."
+        case "image" | "document":
+            yield from _source_problems(kind, block.get("source") or {})
         case "tool_use":
             if not _ID.fullmatch(block.get("id") or ""):
                 yield f"tool_use.id: String should match pattern '^{_ID.pattern}$'."
@@ -147,6 +163,20 @@ def _block_problems(block: Json, role: str) -> Iterator[str]:
                 yield "tool_result: content cannot be empty if `is_error` is true."
             if isinstance(block.get("content"), list):
                 yield from (problem for inner in block["content"] for problem in _block_problems(inner, role))
+
+
+def _source_problems(kind: str, source: Json) -> Iterator[str]:
+    if source.get("type") not in ("base64", "url", "file", "text", "content"):
+        yield f"{kind}.source: Input tag {source.get('type')!r} does not match any of the expected tags."
+    if source["type"] != "base64":
+        return
+    yield from _extra(source, "type media_type data")
+    if not source.get("media_type"):
+        yield f"{kind}.source.media_type: Field required."
+    file = media.ReceivedFile(source["media_type"], source.get("data", ""))
+    yield from media.problems(file, media.IMAGES if kind == "image" else [media.PDF])
+    if kind == "image" and len(file.encoded) > _MAX_IMAGE:
+        yield f"image exceeds 5 MB maximum: {len(file.encoded)} bytes > {_MAX_IMAGE} bytes."
 
 
 def _pair_problems(messages: list[Json]) -> Iterator[str]:

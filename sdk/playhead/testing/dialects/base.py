@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from playhead.items import Item
 from playhead.models.http import HttpModel, HttpOptions
 from playhead.prompt import ToolSpec
+from playhead.testing.dialects.media import ReceivedFile
 from playhead.testing.replies import Drop, Gate, Refusal, Reply, StreamError
 
 Json: TypeAlias = dict[str, Any]
@@ -52,6 +53,9 @@ class Dialect(ABC):
 
     @abstractmethod
     def items(self, body: Json) -> Iterable[Item]: ...
+
+    @abstractmethod
+    def files(self, body: Json) -> Iterable[ReceivedFile]: ...
 
     @abstractmethod
     def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:

@@ -13,6 +13,7 @@ from playhead.prompt import ToolSpec
 from playhead.testing.dialects import base, gemini_rules
 from playhead.testing.dialects.base import Dialect, Json, Pieces
 from playhead.testing.dialects.gemini_rules import camel, declarations_of, is_dummy
+from playhead.testing.dialects.media import ReceivedFile
 from playhead.testing.replies import Call, Counts, Drop, Gate, Refusal, Reply, StreamError, Text, Thought
 from playhead.testing.signatures import sign
 from playhead.testing.writing import arguments_of, counts_of, encoded, joined, new_id
@@ -77,6 +78,10 @@ class GeminiDialect(Dialect):
             for part in content["parts"]:
                 yield from _items(camel(part), "assistant" if content.get("role") == "model" else "user", pairing)
 
+    def files(self, body: Json) -> Iterator[ReceivedFile]:
+        for content in body["contents"]:
+            yield from gemini_rules.files_in(content["parts"])
+
     def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
         if _query(path, "alt") != "sse":
             yield "The scripted server only streams events. Add ?alt=sse."
@@ -120,7 +125,7 @@ def _items(part: Json, role: str, pairing: base.Pairing) -> Iterator[Item]:
                 yield call_output(pairing.result(result.get("id")), json.dumps(result["response"]))
     elif part.get("text"):
         yield base.message_item(role, part["text"])
-    elif "text" not in part:
+    elif not part.keys() & {"text", "inlineData"}:
         yield part
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from playhead.testing.dialects import media
 from playhead.testing.dialects.base import Json, has_lone_surrogate, unknown_fields
 from playhead.testing.signatures import decoded, is_intact, is_scripted
 
@@ -23,6 +24,8 @@ _SCHEMA_FIELDS = (
     "type format title description nullable enum default example pattern minimum maximum minLength maxLength "
     "items minItems maxItems properties required minProperties maxProperties propertyOrdering anyOf"
 )
+_RESULT_TYPES = ("image/png", "image/jpeg", "image/webp", media.PDF, "text/plain")
+_TYPES = (*_RESULT_TYPES, "image/heic", "image/heif")
 _LEVELS = ("MINIMAL", "LOW", "MEDIUM", "HIGH", "XHIGH")
 
 
@@ -38,6 +41,14 @@ def is_dummy(signature: str) -> bool:
 
 def declarations_of(body: Json) -> list[Json]:
     return [camel(one) for tool in body.get("tools") or [] for one in camel(tool).get("functionDeclarations", [])]
+
+
+def files_in(parts: list[Json], *, in_result: bool = False) -> Iterator[media.ReceivedFile]:
+    for part in map(camel, parts):
+        if "inlineData" in part:
+            blob = camel(part["inlineData"])
+            yield media.ReceivedFile(blob.get("mimeType", ""), blob.get("data", ""), in_result)
+        yield from files_in(part.get("functionResponse", {}).get("parts", []), in_result=True)
 
 
 def problems(body: Any) -> Iterator[str]:
@@ -117,6 +128,7 @@ def _content_problems(content: Json) -> Iterator[str]:
         yield "parts must not be empty."
     for part in map(camel, content["parts"]):
         yield from _unknown(part, f"{_DATA} thought thoughtSignature videoMetadata partMetadata mediaResolution")
+        yield from _file_problems(part)
         signature = part.get("thoughtSignature")
         if len(part.keys() & _DATA.split()) != 1 or (part.get("text") == "" and not signature):
             yield "A part needs exactly one kind of data, and text must not be empty."
@@ -131,6 +143,19 @@ def _content_problems(content: Json) -> Iterator[str]:
                     yield f"A {kind} needs a name, and a turn with the role {role!r}."
                 if not isinstance(part[kind].get(payload, {} if role == "model" else None), dict):
                     yield f"Invalid value at '{kind}.{payload}': it must be an object."
+
+
+def _file_problems(part: Json) -> Iterator[str]:
+    inner = [camel(one) for one in part.get("functionResponse", {}).get("parts", [])]
+    for one in inner:
+        yield from _unknown(one, "inlineData fileData mediaProcessing mediaResolution")
+    for one in (part, *inner):
+        yield from _unknown(one.get("inlineData", {}), "mimeType data displayName")
+    for file in files_in([part]):
+        if not file.media_type:
+            yield "inlineData needs a mimeType."
+        if file.in_result or not file.media_type.startswith(("audio/", "video/", "text/")):
+            yield from media.problems(file, _RESULT_TYPES if file.in_result else _TYPES)
 
 
 def _turn_problems(contents: list[Json]) -> Iterator[str]:

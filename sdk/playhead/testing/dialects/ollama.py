@@ -11,6 +11,7 @@ from playhead.models.http import HttpModel, HttpOptions
 from playhead.prompt import ToolSpec
 from playhead.testing.dialects import base, ollama_rules
 from playhead.testing.dialects.base import Dialect, Json, Pieces
+from playhead.testing.dialects.media import ReceivedFile
 from playhead.testing.replies import Call, Counts, Drop, Gate, Refusal, Reply, StreamError, Text, Thought
 from playhead.testing.writing import arguments_of, counts_of, encoded, new_id
 
@@ -48,6 +49,9 @@ class OllamaDialect(Dialect):
                 yield base.message_item(message["role"], message.get("content", ""))
             for call in message.get("tool_calls") or []:
                 yield pairing.call(call["function"]["name"], call["function"].get("arguments", {}), call.get("id"))
+
+    def files(self, body: Json) -> Iterator[ReceivedFile]:
+        return ollama_rules.files_in(body)
 
     def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
         return ollama_rules.problems(body)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from playhead.testing.dialects import media
 from playhead.testing.dialects.base import Json, unknown_fields
 
 _FIELDS = "model messages tools stream think format options keep_alive truncate shift logprobs top_logprobs"
@@ -11,6 +12,11 @@ _OPTIONS = (
     "num_ctx num_batch num_gpu main_gpu use_mmap num_thread num_keep seed num_predict top_k top_p min_p typical_p "
     "repeat_last_n temperature repeat_penalty presence_penalty frequency_penalty stop"
 )
+
+
+def files_in(body: Json) -> Iterator[media.ReceivedFile]:
+    for message in body["messages"]:
+        yield from (media.ReceivedFile("", image, message["role"] == "tool") for image in message.get("images") or [])
 
 
 def problems(body: Any) -> Iterator[str]:
@@ -30,6 +36,8 @@ def problems(body: Any) -> Iterator[str]:
         for call in message.get("tool_calls") or []:
             if not isinstance(call["function"].get("arguments", {}), dict):
                 yield "json: cannot unmarshal messages.tool_calls.function.arguments: it must be an object."
+    for file in files_in(body):
+        yield from media.problems(file, ("image/png", "image/jpeg", "image/webp"))
     for tool in body.get("tools") or []:
         schema = tool.get("function", {}).get("parameters") or {}
         properties = (schema.get("properties") or {}).values()
@@ -43,6 +51,8 @@ def hazards(body: Json) -> Iterator[str]:
     ignored = unknown_fields(body, _FIELDS) + unknown_fields(body.get("options") or {}, _OPTIONS)
     ignored += [name for message in body["messages"] for name in unknown_fields(message, _MESSAGE_FIELDS)]
     yield from (f"Ollama would ignore the unknown field {name!r}." for name in ignored)
+    if any(file.in_result for file in files_in(body)):
+        yield "Many models' templates would pass over an image in a tool's result. Send it in a message after them."
     names = [tool.get("function", {}).get("name") for tool in body.get("tools") or []]
     if not all(names) or len(set(names)) < len(names):
         yield "A tool's name is missing or repeated."

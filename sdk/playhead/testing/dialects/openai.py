@@ -10,6 +10,7 @@ from playhead.models.http import HttpModel, HttpOptions
 from playhead.prompt import ToolSpec
 from playhead.testing import responses, strict
 from playhead.testing.dialects.base import Dialect, Json, Pieces
+from playhead.testing.dialects.media import ReceivedFile
 from playhead.testing.replies import Refusal, Reply
 
 
@@ -30,6 +31,10 @@ class OpenAIDialect(Dialect):
 
     def items(self, body: Json) -> Iterable[Item]:
         return [user_message(body["input"])] if isinstance(body["input"], str) else list(body["input"])
+
+    def files(self, body: Json) -> Iterator[ReceivedFile]:
+        for item in self.items(body):
+            yield from strict.files_in(item)
 
     def problems(self, path: str, headers: Mapping[str, str], body: Any) -> Iterator[str]:
         return strict.problems(body)
