@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ PDF, TEXT, OTHER = "application/pdf", "text/plain", "application/octet-stream"
 PNG, JPEG, GIF, WEBP = "image/png", "image/jpeg", "image/gif", "image/webp"
 
 _IMAGES = {"PNG": PNG, "JPEG": JPEG, "GIF": GIF, "WEBP": WEBP, "BMP": "image/bmp", "TIFF": "image/tiff"}
+TYPES = (*_IMAGES.values(), PDF, TEXT, OTHER)
 _MAX_PIXELS = 80_000_000
 """Decoded, each takes four bytes, however small the file is."""
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
@@ -31,13 +33,17 @@ def identify(data: bytes) -> tuple[str, int | None]:
 
 
 def decode(data: bytes) -> tuple[str, str] | None:
-    """The text without its byte order mark, and its encoding. None for bytes that are not text."""
+    """The text without its byte order mark, and the encoding if that is a guess. None for bytes that are not text."""
+    # First, since the library takes some UTF-8 for other encodings. Many NULs mean UTF-16, or no text.
+    if data.count(0) * 100 <= len(data):
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig"), ""
     import charset_normalizer
 
     found = charset_normalizer.from_bytes(data).best()
     if found is None or _CONTROL.search(text := str(found)):
         return None
-    return text.removeprefix("\ufeff"), found.encoding
+    return text.removeprefix("\ufeff"), "" if found.bom else found.encoding
 
 
 def pdf_text(data: bytes) -> str:
@@ -71,17 +77,19 @@ def fitted(data: bytes, *, types: Collection[str], side: int, size: int) -> tupl
     return written, JPEG, f"{upright.width}×{upright.height}"
 
 
-def _open(data: bytes) -> "Image":
+@contextmanager
+def _open(data: bytes) -> Iterator["Image"]:
+    """Damage raises ValueError, also where it shows only later, in another frame or in the metadata."""
     from PIL import Image
 
     try:
-        image = Image.open(io.BytesIO(data), formats=list(_IMAGES))
-        if image.width * image.height > _MAX_PIXELS:
-            raise ValueError("it has too many pixels")
-        image.load()  # Opening reads only the header, and would pass half a download.
+        with Image.open(io.BytesIO(data), formats=list(_IMAGES)) as image:
+            if image.width * image.height > _MAX_PIXELS:
+                raise ValueError("it has too many pixels")
+            image.load()  # Opening reads only the header, and would pass half a download.
+            yield image
     except Exception as error:  # As for PDFs.
         raise ValueError(str(error)) from None
-    return image
 
 
 def _on_white(image: "Image") -> "Image":

@@ -9,6 +9,8 @@ from playhead.files import File, formats
 from playhead.request import Part
 from playhead.tools.output import MAX_SENT_BYTES, shorten
 
+FROM_A_TOOL = "[Notice from the runtime] These files are part of a tool's result above, not the user's"
+
 
 @dataclass(frozen=True)
 class Takes:
@@ -74,10 +76,10 @@ def show(files: Collection[File], takes: Takes, withheld: Collection[str], *, in
                     shown.leave_out(file, f"{why}, and no text could be read from it")
             case "text" if decoded := formats.decode(data):
                 shown.sections.append(_quoted(file, decoded[0], in_result))
-                if not decoded[1].startswith(("ascii", "utf")):
-                    shown.notes.append(f"{file.name} is not Unicode, and was read as {decoded[1]}. That is a guess.")
+                if decoded[1]:
+                    shown.notes.append(f"{file.name} is not UTF-8, and was read as {decoded[1]}. That is a guess.")
             case _:
-                shown.leave_out(file, "it is not an image, a PDF or text")
+                shown.leave_out(file, "it is damaged, locked, or not an image, a PDF or text")
     return shown
 
 
@@ -97,4 +99,6 @@ def _image(shown: Shown, file: File, data: bytes, takes: Takes) -> None:
 
 
 def _quoted(file: File, text: str, in_result: bool) -> str:
-    return f'<file name="{file.name}">\n{shorten(text, MAX_SENT_BYTES) if in_result else text}\n</file>'
+    inside = shorten(text, MAX_SENT_BYTES) if in_result else text
+    inside = inside.replace("</file>", "<\\/file>")  # Or the rest could pass for the user's words.
+    return f'<file name="{file.name}">\n{inside}\n</file>'

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from playhead import items
-from playhead.files.formats import GIF, JPEG, PNG, WEBP
+from playhead.files.formats import JPEG, PNG, WEBP
 from playhead.items import Item
 from playhead.models.encoding import FROM_TRANSCRIPT, Encoder, Place, own_settings, present
 from playhead.models.media import Media, Takes
@@ -14,7 +14,8 @@ from playhead.request import Origin, Part
 
 class ResponsesEncoder(Encoder):
     vendor = "OpenAI"
-    takes = Takes((PNG, JPEG, WEBP, GIF), image_side=6000, image_bytes=15 * 2**20, pdfs=True, in_results=True)
+    # OpenAI takes a GIF too, but Ollama's version of this API does not.
+    takes = Takes((PNG, JPEG, WEBP), image_side=6000, image_bytes=15 * 2**20, pdfs=True, in_results=True)
     user_first_and_last = False
     reserved = {
         "model": "name the model in OpenAI(...)",
