@@ -22,14 +22,16 @@ def key_of(family: str, model: str) -> str:
 def next_step(context: Sequence[ContextItem], refused: Generation, error: BadRequestError) -> FilesWithheld | None:
     sent = {part.origin.ref: part.files for part in refused.request.parts if part.files}
     moved = {repair.entry for repair in refused.request.repairs if repair.action == "moved"}
+    model = key_of(refused.family, refused.model)
     for step in get_args(Withholding):
         for source in context[_first(context, step) :]:
             if step == "in_results":
                 changes = _is_result(source) and source.entry in sent.keys() - moved
             else:
                 changes = any(file.kind == _kind(step) for file in sent.get(source.entry, ()))
-            if changes:
-                return FilesWithheld(model=key_of(refused.family, refused.model), step=step, error=Failure.of(error))
+            # An adapter may take no notice of a step, and must not be asked again for ever.
+            if changes and (model, _kind(step)) not in source.withheld:
+                return FilesWithheld(model=model, step=step, error=Failure.of(error))
     return None
 
 

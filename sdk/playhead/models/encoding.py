@@ -13,7 +13,7 @@ from playhead.errors import ConfigError
 from playhead.files import File, withholding
 from playhead.items import Item
 from playhead.models import history
-from playhead.models.media import Media, Takes, show
+from playhead.models.media import FROM_A_TOOL, Media, Takes, show
 from playhead.models.names import wire_name
 from playhead.prompt import ContextItem, Prompt, ToolSpec
 from playhead.request import Origin, Part, Repair
@@ -208,15 +208,15 @@ class Encoder(ABC):
             return list(encoded)
         withheld = {what for by, what in source.withheld if by == model}
         is_result = items.kind_of(source.item) == "function_call_output"
-        shown = show(source.files, self.takes, withheld, in_result=is_result)
+        was_result = any(repair.action == "moved" for repair in source.repairs)
+        shown = show(source.files, self.takes, withheld, in_result=is_result or was_result)
         self._notes += shown.notes
         text = "\n\n".join(filter(None, [items.text_of(source.item), *shown.sections]))
         whole = replace(source, item={**source.item, "output" if is_result else "content": text})
         if is_result and shown.media and (not self.takes.in_results or "in_result" in withheld):
             names = ", ".join(each.file.name for each in shown.media)
-            lead = f"[Notice from the runtime] These files are part of a tool's result above, not the user's: {names}."
             moved = Repair("moved", source.entry, f"A result cannot hold files here, so a message brings {names}.")
-            message = ContextItem(source.entry, items.user_message(lead), repairs=(moved,))
+            message = ContextItem(source.entry, items.user_message(f"{FROM_A_TOOL}: {names}."), repairs=(moved,))
             encoded = [self._encode(whole, place), self._carrying(message, Place(), shown.media)]
         else:
             encoded = [self._carrying(whole, place, shown.media)]

@@ -43,6 +43,8 @@ _BAD_REASONING = re.compile(
     r"|(corrupted|invalid) thought.signature|thought.signature.{0,20}(not valid|invalid)",
     re.IGNORECASE,
 )
+# Ollama and llama.cpp answer these with HTTP 500, though the same request would fail again.
+_BAD_IMAGE = re.compile(r"required for image input|image input is not supported|image: unknown format")
 _ADVICE = re.compile(r"(?:try again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
 # An error inside a stream has no HTTP status, so its code stands for one.
 _STATUS_OF_CODE = (
@@ -124,7 +126,7 @@ class Failures:
             kind, lead = AuthError, "The provider refused the API key. Check that it is right, and allowed to do this."
         elif status in (404, 405, 501) and not streamed:
             kind, lead = ProtocolError, f"There is no such API at this address. {self.api.hint} {self._needs}"
-        elif status in (408, 409) or status >= 500:
+        elif status in (408, 409) or (status >= 500 and not _BAD_IMAGE.search(clues)):
             kind, lead = ServerError, "The provider is overloaded or has a fault."
         else:
             kind, lead = BadRequestError, "The provider refused the request."

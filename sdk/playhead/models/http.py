@@ -15,6 +15,7 @@ from playhead import _json
 from playhead._version import __version__
 from playhead.entries import Failure
 from playhead.errors import ConfigError, ModelError, ProtocolError, ReasoningRejectedError
+from playhead.files import withholding
 from playhead.generation import Attempt, Generation
 from playhead.model import Listener, Model
 from playhead.models.connection import Connection, Timeouts, clean_key, clean_url
@@ -153,7 +154,8 @@ class HttpModel(Model):
     async def generate(self, prompt: Prompt, listener: Listener) -> Generation:
         try:
             # Converting an image or reading a PDF would hold up every other run on the event loop.
-            is_slow = any(source.files and not source.encoded for source in prompt.items)
+            key = withholding.key_of(self.family, self.name)
+            is_slow = any(source.files and key not in source.encoded for source in prompt.items)
             encoded = await asyncio.to_thread(self.encode, prompt) if is_slow else self.encode(prompt)
             return await self._send(prompt, *encoded, listener)
         except ReasoningRejectedError:

@@ -8,6 +8,7 @@ from playhead.errors import ModelError
 from playhead.events import CallDelta, Delta, TextDelta
 from playhead.generation import Generation
 from playhead.model import Listener
+from playhead.models.media import FROM_A_TOOL
 from playhead.models.names import made_up_id
 from playhead.models.wrappers import text_calls
 from playhead.models.wrappers.base import Relay, Send, Wrapper
@@ -69,11 +70,16 @@ def _as_text(context: Sequence[ContextItem]) -> list[ContextItem]:
 
 
 def _rewritten(source: ContextItem, name: str) -> ContextItem:
+    repairs = [Repair("rewrote", source.entry, _REWRITTEN)]
     if items.kind_of(source.item) == "function_call":
         item = items.assistant_message(text_calls.write_call(source.item))
     else:
-        item = items.user_message(text_calls.write_result(name, items.text_of(source.item)))
-    return replace(source, item=item, repairs=(Repair("rewrote", source.entry, _REWRITTEN),))
+        text = text_calls.write_result(name, items.text_of(source.item))
+        if source.files:
+            text += f"\n{FROM_A_TOOL}:"
+            repairs.append(Repair("moved", source.entry, "The result's files follow its text, in the same message."))
+        item = items.user_message(text)
+    return replace(source, item=item, repairs=tuple(repairs))
 
 
 def _with_calls(output: list[items.Item], *, place: int) -> list[items.Item]:
