@@ -15,8 +15,8 @@ from playhead.entries import InputAdded, ItemEdited
 from playhead.errors import IncompleteReplyError, ModelError
 from playhead.testing import Gate, Reply, ScriptedServer, calls, drops, errors, fails, says, thinks, uses
 from tests.sdk.helpers import ODD_TEXT, add, recorder, results
+from tests.sdk.samples import BILL, BINARY, NOTES, PROVIDERS, RED, carried, paint
 
-PROVIDERS = ("openai", "anthropic", "gemini", "ollama")
 THINKING = {
     "openai": ModelSettings(reasoning_effort="low"),
     "anthropic": ModelSettings(reasoning_budget=1024, prompt_cache="5m"),
@@ -41,14 +41,15 @@ async def test_one_conversation_goes_round_every_provider_with_restarts(server, 
         server.script(step, says(f"Answer {n}."))
         with SQLiteStore(tmp_path / "sessions.db") as store:
             session = Session(store, "chat")
-            assert (await agent_of(server, provider).run(f"Question {n}?", session=session)).output == f"Answer {n}."
-            generation = (await session.generations())[-1]
+            result = await agent_of(server, provider).run(f"Question {n}?", files=[] if n else [RED], session=session)
+            generation, request = (await session.generations())[-1], server.requests[-1]
+            assert (request.provider, generation.request.body) == (provider, request.body)
 
-        request = server.requests[-1]
-        assert (request.provider, generation.request.body) == (provider, request.body)
+        assert (result.output, carried(request)) == (f"Answer {n}.", [RED.data])
         assert results(request) == [str(turn + b) for turn in range(n + 1) for b in (10, 20)]
         said = [text for turn in range(n + 1) for text in (f"Question {turn}?", "Adding.", f"Answer {turn}.")]
-        assert [item["content"] for item in of_kind(request, "message")] == said[:-1]
+        said[0] += "\n\n[Attached image: red.png]"
+        assert [items.text_of(item) for item in of_kind(request, "message")] == said[:-1]
         # Its own reasoning goes back, from before the restarts too. Each of the others' is dropped, and said to be.
         own = route[: n + 1].count(provider)
         assert len(of_kind(request, "reasoning")) == own
@@ -75,7 +76,7 @@ tool_calls = st.builds(
     st.sampled_from(["add", "add", "Team Notes (dev) page.read", "absent", ""]),
     st.sampled_from(['{"a": 1, "b": 2}', '{"a": 1, "b": 2}', "", '{"a": 1', "[]", json.dumps({"text": ODD_TEXT})]),
     st.sampled_from([None, None, "", "same", "functions.add:0"]),
-)
+) | st.just(calls("paint", colour="blue"))
 endings = st.sampled_from([*[Reply()] * 5, uses(cut_off="max_output_tokens"), errors(), drops()])
 steps = st.lists(st.builds(thinks, texts) | st.builds(says, texts) | tool_calls, max_size=4)
 replies = st.builds(lambda steps, ending: sum(steps, Reply()) + ending, steps, endings) | st.sampled_from(
@@ -89,6 +90,7 @@ moves = st.fixed_dictionaries(
         "thinking": st.booleans(),
         "tools": st.sampled_from([True, True, True, False]),
         "text": texts | st.none(),
+        "files": st.lists(st.sampled_from([RED, BILL, NOTES, BINARY]), max_size=2),
         "replies": st.lists(replies, max_size=3),
         "stop": st.sampled_from([False, False, False, True]),
     }
@@ -112,11 +114,11 @@ async def play(server, session, move):
     last = says("Halfway", Gate(), " there") if move["stop"] else says("Done.")
     waiting = iter(move["replies"])
     server.respond = lambda request: next(waiting, last)
-    tools = [add, recorder([], "Team Notes (dev) page.read")] if move["tools"] else []
+    tools = [add, paint, recorder([], "Team Notes (dev) page.read")] if move["tools"] else []
     agent = agent_of(server, move["provider"], tools, thinking=move["thinking"])
     entries = await session.entries()
     can_go_on = Context(entries).items and any(isinstance(entry, InputAdded) for entry in entries)
-    stream = agent.stream(move["text"] if can_go_on else move["text"] or "Hi", session=session)
+    stream = agent.stream(move["text"] if can_go_on else move["text"] or "Hi", files=move["files"], session=session)
     with contextlib.suppress(ModelError, IncompleteReplyError):
         async for event in stream:
             if isinstance(event, TextDelta) and event.text == "Halfway":
@@ -148,4 +150,5 @@ def test_any_history_goes_on_with_any_provider(tmp_path_factory, moves):
         requests = asyncio.run(converse(server, tmp_path_factory.mktemp("history") / "sessions.db", moves))
 
     assert len({len(results(request)) for request in requests}) == 1
+    assert len({request.text.count("red.png") for request in requests}) == 1
     assert not any("Halfway" in request.text for request in server.requests)

@@ -158,7 +158,7 @@ def _part(step: object, contents: Mapping[str, bytes]) -> Part:
     if record.kind.startswith("@"):  # Stores keep their own notes among the parts, under such kinds.
         raise ValueError("a part's kind starts with @")
     part = Part(_bytes(record), Origin(record.kind, record.ref), _files(record.files, contents))
-    if part.files and not part.placeholders <= {file.digest for file in part.files}:
+    if not part.placeholders <= {file.digest for file in part.files}:
         raise ValueError("a part has a place for a file that it does not name")
     return part
 

@@ -1,7 +1,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
@@ -24,7 +24,7 @@ class File(BaseModel, frozen=True, defer_build=True):
     """What entries and requests hold of a file. A store keeps the content once, and it is read when it is needed."""
 
     name: str = Field(max_length=_LONGEST_NAME)
-    media_type: str = Field(pattern=r"^[a-z]+/[a-z0-9.+-]+$")
+    media_type: str = Field(pattern=f"^({'|'.join(formats.TYPES)})$")
     """Found from the content, since providers refuse a file that is not what it is said to be."""
     size: int = Field(ge=0, lt=2**53)
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
@@ -77,6 +77,11 @@ class File(BaseModel, frozen=True, defer_build=True):
 
     def __hash__(self) -> int:
         return hash((self.digest, self.name))
+
+
+def with_names(text: str, files: Iterable[File]) -> str:
+    """For people, where only text can be shown."""
+    return "\n".join(filter(None, [text, *(f"[Attached: {file.name}]" for file in files)]))
 
 
 def _plain(name: str) -> str:

@@ -23,7 +23,6 @@ _SCHEMA = (
     "CREATE TABLE entries (id TEXT PRIMARY KEY, parent TEXT REFERENCES entries, data TEXT NOT NULL)",
     "CREATE TABLE sessions (id TEXT PRIMARY KEY, tip TEXT NOT NULL REFERENCES entries)",
     "CREATE TABLE segments (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
-    "CREATE TABLE files (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
     """CREATE TABLE generations (
         id TEXT PRIMARY KEY REFERENCES entries, base TEXT REFERENCES generations,
         manifest TEXT NOT NULL, record BLOB NOT NULL)""",
@@ -143,6 +142,8 @@ class SQLiteStore:
             raise StoreError(f"{self.file} is another program's database. Give the session store a file of its own.")
         elif version > _VERSION:
             raise StoreError(f"{self.file} was written by a newer Playhead (format {version}). Upgrade to open it.")
+        # Apart from the schema, since a store of this format may have been made without it.
+        self._db.execute("CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, data BLOB NOT NULL)")
 
     def _tune(self) -> None:
         # SQLite refuses to enter WAL mode while another process holds the file, and does not wait. Whichever

@@ -2,6 +2,7 @@
 
 from playhead import entries, items
 from playhead.entries import Entry, Failure
+from playhead.files import with_names
 from playhead.generation import Generation
 from playhead.tracing.ledger import Ledger
 from playhead.tracing.model_calls import ModelCall
@@ -61,7 +62,7 @@ class _Run:
         # No `assert_never`: an entry that takes no time has no span, so a new kind need not be named here.
         match entry:
             case entries.InputAdded():
-                self._input.append(items.text_of(entry.item))
+                self._input.append(with_names(items.text_of(entry.item), entry.files))
             case entries.ModelCalled():
                 self._model, self._failover = ModelCall(self.ledger, entry, generation, self._failover), None
             case entries.FailedOver():

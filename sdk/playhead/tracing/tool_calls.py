@@ -2,6 +2,7 @@
 
 from playhead import items
 from playhead.entries import CallAnswered, CallReleased, CallStarted, CallSuspended, Entry, EntryId, OutputAdded
+from playhead.files import with_names
 from playhead.tracing.ledger import Ledger
 from playhead.tracing.spans import Span, SpanStatus
 
@@ -35,7 +36,7 @@ class ToolCalls:
             self._ledger.end(wait, entry.at, resolution="retry")
 
     def answered(self, entry: CallAnswered) -> None:
-        content = {"result": entry.output, "traceback": entry.traceback}
+        content = {"result": with_names(entry.output, entry.files), "traceback": entry.traceback}
         if (wait := self._ledger.find("wait", call=entry.call)) and entry.by_person:
             self._ledger.end(wait, entry.at, content=content, resolution="answer" if entry.outcome == "ok" else "fail")
         elif wait:
