@@ -79,7 +79,8 @@ class SessionViewSet(OwnedViewSet[Session]):
     def start_run(self, request: Request, pk: str) -> Response:
         """Send a message; to attach files, as a multipart form. Answers 409 while another run is at work."""
         session = self.get_object()
-        body = validated(InputWithFilesSerializer if request.FILES else InputSerializer, request.data, request)
+        has_files = request.FILES or "files" in request.POST
+        body = validated(InputWithFilesSerializer if has_files else InputSerializer, request.data, request)
         run = services.start_run(session, body.get("input", ""), attachments.accepted(body.get("files", [])))
         return Response(RunSerializer(run).data, status=202)
 

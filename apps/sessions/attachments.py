@@ -35,7 +35,8 @@ def accepted(uploads: Sequence["UploadedFile[bytes]"]) -> list[File]:
 
 
 def _accepted(upload: "UploadedFile[bytes]") -> File:
-    name = printable(upload.name or "file")
+    # Browsers and curl write a name's quotation marks as %22, and Django leaves them so.
+    name = printable(upload.name or "file").replace("%22", '"')
     if (upload.size or 0) > settings.MAX_FILE_BYTES:
         raise ValidationError({"files": f"{name} is too large. {limits()}"})
     if not upload.size:

@@ -143,7 +143,11 @@ class InputSerializer(Strict):
 
 class InputWithFilesSerializer(Strict):
     input = AnyText(required=False, allow_blank=True)
-    files = serializers.ListField(child=serializers.FileField(allow_empty_file=True))
+    files = serializers.ListField(
+        child=serializers.FileField(
+            allow_empty_file=True, error_messages={"invalid": "Must be a file with a name. In curl: -F files=@PATH."}
+        )
+    )
 
 
 class FileSerializer(serializers.Serializer[Any]):

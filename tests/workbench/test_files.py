@@ -1,11 +1,14 @@
 import base64
 import hashlib
+import io
 import shutil
 from pathlib import Path
 
 import pytest
 from django.conf import settings as live_settings
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
+from PIL import Image
 
 from apps.agents import toolbox
 from apps.sessions.models import Segment, Session
@@ -214,3 +217,43 @@ def test_a_conversation_goes_on_when_a_files_content_is_lost(api, server, sessio
     first = api.all("/generations")[-1]["id"]
     assert refusal(api.get(f"/generations/{first}/request")) == (409, "conflict")
     assert refusal(api.get(f"/sessions/{session['id']}/export")) == (409, "conflict")
+
+
+def test_the_replay_editor_shows_the_files_that_go_with_a_message(pages, session, show):
+    show(session, {"chart.png": CHART, "notes.txt": b"Buy milk"})
+
+    editor = pages.get(f"/sessions/{session['id']}/inspector?tab=replay").text
+
+    assert '<span class="clip">chart.png, notes.txt</span></summary>' in editor
+    assert f"/files/{DIGEST}" in editor
+
+
+def test_a_case_for_a_message_of_files_alone_is_named_after_them(api, session, show):
+    call = api.generations(show(session, {"chart.png": CHART}))[0]["id"]
+
+    case = api.make("/cases", generation=call, expectations=[{"kind": "matches", "pattern": "chart"}])
+
+    assert case["name"] == "chart.png"
+
+
+def test_quotation_marks_in_a_name_arrive_as_they_were(api, session, show):
+    show(session, {"The %22final%22 100%25.txt": b"Text"})
+
+    assert api.entries(session)[1]["files"][0]["name"] == 'The "final" 100%25.txt'
+
+
+def test_a_path_sent_in_place_of_a_file_is_told_the_fix(api, session):
+    body = encode_multipart(BOUNDARY, {"input": "Look", "files": "chart.png"})
+
+    response = api.request("POST", f"/sessions/{session['id']}/runs", body, MULTIPART_CONTENT)
+
+    assert refusal(response) == (400, "files")
+    assert "files=@PATH" in response.json()["error"]["message"]
+
+
+def test_the_lens_says_that_an_image_was_converted(pages, session, show):
+    scan = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(scan, "TIFF")
+    show(session, {"scan.tiff": scan.getvalue()})
+
+    assert "Rewritten by the adapter.</strong> scan.tiff" in pages.get(f"/sessions/{session['id']}/inspector").text

@@ -48,7 +48,11 @@ def _check_tools(expectations: list[dict[str, Any]], agent: Agent, also: list[st
 
 
 def suggested_name(subject: Subject) -> str:
-    asked = [items.text_of(source.item) for source in subject.prompt.items if source.item.get("role") == "user"]
+    asked = [
+        items.text_of(source.item).strip() or ", ".join(file.name for file in source.files)
+        for source in subject.prompt.items
+        if source.item.get("role") == "user"
+    ]
     return one_line(asked[-1] if asked else "", 80) or "Untitled case"
 
 

@@ -1,7 +1,7 @@
 """The replay editor: the call's parts as fields, and the fields as edits."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -25,7 +25,7 @@ def fields(subject: Subject, user: User, *, start_from: Job | None, focus: str) 
     was = edits.original(subject)
     changed = start_from.spec["edits"] if start_from else {}
     values, texts = {**was, **changed}, changed.get("items", {})
-    parts = [read_item(source.item, source.entry) for source in subject.prompt.items]
+    parts = [replace(read_item(source.item, source.entry), files=source.files) for source in subject.prompt.items]
     wanted = {focus, *texts, *(part.ref for part in parts[-_ITEMS_SHOWN:])}
     sent = {spec["name"]: spec for spec in values["tools"]}
     loaded = {name: asdict(tool.spec) for name, tool in toolbox.available_to(user).items()}
@@ -37,6 +37,7 @@ def fields(subject: Subject, user: User, *, start_from: Job | None, focus: str) 
             {
                 "part": part,
                 "text": part.text if texts.get(part.ref) is None else texts[part.ref],
+                "file_names": ", ".join(file.name for file in part.files),
                 "left_out": texts.get(part.ref, "") is None,
                 "open": part.ref == focus or part.ref in texts,
             }
