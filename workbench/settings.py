@@ -51,8 +51,12 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "apps.audit",
     "apps.accounts",
-    "apps.agents",
+    "apps.workspaces",
+    "apps.mcp",
+    "apps.skills",
+    "apps.agents",  # After those with built-in tools, since it loads the user's and checks their names.
     "apps.sessions",
+    "apps.approvals",
     "apps.inspector",
 ]
 MIGRATION_MODULES = {
@@ -60,7 +64,7 @@ MIGRATION_MODULES = {
     "accounts": "migrations.accounts",
     "agents": "migrations.agents",
     "transcripts": "migrations.sessions",
-    "inspector": "migrations.inspector",
+    **{app: f"migrations.{app}" for app in ("approvals", "inspector", "workspaces", "mcp", "skills")},
 }
 MIDDLEWARE = [
     "apps.common.middleware.guard",

@@ -12,11 +12,15 @@ from rest_framework.routers import SimpleRouter
 
 from apps.accounts.authentication import BearerAuthentication
 from apps.agents.api import AgentViewSet, PriceViewSet, ProviderViewSet
+from apps.approvals import urls as approvals
 from apps.audit.api import EventViewSet
 from apps.common.rest.errors import no_such_route
 from apps.inspector import urls as inspector
+from apps.mcp import urls as mcp
 from apps.sessions.api import EntryFile, RunViewSet, SessionViewSet
 from apps.sessions.views import home
+from apps.skills import urls as skills
+from apps.workspaces import urls as workspaces
 
 admin.site.site_header = admin.site.site_title = "Playhead"
 admin.site.index_title = "Settings"
@@ -34,6 +38,10 @@ schema = SpectacularJSONAPIView.as_view(
 )
 api = [
     *inspector.api,
+    *approvals.api,
+    *workspaces.api,
+    *mcp.api,
+    *skills.api,
     *router.urls,
     path("entries/<uuid:id>/files/<slug:digest>", EntryFile.as_view(), name="entry-file"),
     path("openapi.json", schema, name="schema"),
@@ -62,7 +70,7 @@ urlpatterns = [
     path("accounts/", include("apps.accounts.urls")),
     path("", include("apps.agents.urls")),
     path("", include("apps.sessions.urls")),
-    path("", include("apps.inspector.urls")),
+    *(path("", include(app)) for app in (inspector, approvals, workspaces, mcp, skills)),
 ]
 handler400 = "apps.common.rest.errors.bad_request"
 handler500 = "apps.common.rest.errors.server_error"

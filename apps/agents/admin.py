@@ -73,7 +73,9 @@ class AgentAdmin(OwnedAdmin[Agent]):
     search_fields = ["name", "model"]
     readonly_fields = ["history"]
     fieldsets = [
-        (None, {"fields": ["name", "provider", "model", "instructions", "tools", "max_turns"]}),
+        (None, {"fields": ["name", "provider", "model", "instructions", "max_turns"]}),
+        ("Tools", {"fields": ["tool_set", "tools", "workspace", "mcp_servers", "skills"]}),
+        (None, {"fields": ["search_url", "private_addresses"]}),
         (None, {"fields": ["context_window", "compact_at"]}),
         (
             None,

@@ -1,11 +1,12 @@
 from copy import copy
-from typing import Any
+from typing import Any, get_args
+from uuid import UUID
 
 from django import forms
 from django.core.exceptions import ValidationError
 
 from apps.accounts.models import User
-from apps.agents import admin_fallbacks, toolbox, validation
+from apps.agents import admin_fallbacks, extensions, toolbox, validation
 from apps.agents.admin_fields import JSONObjectField
 from apps.agents.models import Agent, Provider
 from apps.common.text import one_line
@@ -46,6 +47,9 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         widget=forms.CheckboxSelectMultiple,
         help_text="To add your own, start Playhead with --tools my_tools.py.",
     )
+    workspace = forms.TypedChoiceField(required=False, coerce=UUID, empty_value=None)
+    mcp_servers = forms.MultipleChoiceField(label="MCP servers", required=False, widget=forms.CheckboxSelectMultiple)
+    skills = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
     temperature = forms.FloatField(required=False, min_value=0)
     max_output_tokens = forms.IntegerField(required=False, min_value=1)
     reasoning_effort = forms.CharField(required=False, help_text="For models that reason: low, medium, high and so on.")
@@ -76,7 +80,7 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         model = Agent
         fields = [
             *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "compact_at"),
-            "settings",
+            *("settings", "tool_set", "workspace", "mcp_servers", "skills", "search_url", "private_addresses"),
             *("text_tools", "response_cache_seconds", "budget_tokens", "budget_seconds", "output_schema"),
         ]
 
@@ -87,14 +91,21 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         stored = dict(self.instance.settings)
         self.initial.update({name: stored.pop(name, None) for name in _OWN_FIELDS})
         self.initial["settings"] = stored
-        labels = {name: f"{name} (not loaded)" for name in self.instance.tools}
-        for name, tool in toolbox.available_to(self.user).items():
-            labels[name] = f"{name}: {one_line(tool.spec.description, 90)}"
-        tools: Any = self.fields["tools"]
-        tools.choices = list(labels.items())
+        self._offer_tools()
         provider: Any = self.fields["provider"]
         provider.queryset = Provider.objects.visible_to(self.user)
         admin_fallbacks.show(self, self.instance, self.user)
+
+    def _offer_tools(self) -> None:
+        fields: Any = self.fields
+        labels = {name: f"{name}: {tool.description}" for name, tool in extensions.builtins.items()}
+        for name, tool in toolbox.available_to(self.user).items():
+            labels[name] = f"{name}: {one_line(tool.spec.description, 90)}"
+        missing = {name: f"{name} (not loaded)" for name in self.instance.tools if name not in labels}
+        fields["tools"].choices = list((labels | missing).items())
+        for field in get_args(extensions.Attached):
+            fields[field].choices = list(extensions.choices(field, self.user).items())
+        fields["workspace"].choices = [("", "A private one for each session"), *fields["workspace"].choices]
 
     def clean_output_schema(self) -> Any:
         return self.cleaned_data["output_schema"] or None

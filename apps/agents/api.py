@@ -53,6 +53,8 @@ class FallbackSerializer(Strict):
 class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
     provider = Reference(queryset=Provider.objects)
     tools = serializers.ListField(child=serializers.CharField(), required=False)
+    mcp_servers = serializers.ListField(child=serializers.UUIDField(), required=False)
+    skills = serializers.ListField(child=serializers.UUIDField(), required=False)
     settings = serializers.DictField(required=False, help_text="The fields of the SDK's ModelSettings.")
     output_schema = serializers.DictField(
         required=False, allow_null=True, allow_empty=False, help_text="A JSON Schema."
@@ -63,6 +65,7 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
         model = Agent
         fields = [
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
+            *("tool_set", "workspace", "mcp_servers", "skills", "search_url", "private_addresses"),
             *("compact_at", "budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
         ]

@@ -6,8 +6,9 @@ from django.conf import settings
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import placeholders, secrets, toolbox, wrapping
+from apps.agents import extensions, placeholders, secrets, toolbox, wrapping
 from apps.agents.demo.model import ScriptedTransport
+from apps.agents.extensions import Building
 from apps.agents.models import FallbackSpec, Kind, Provider, Revision
 from playhead.agent import DEFAULT_COMPACT_AT
 from playhead.errors import ConfigError
@@ -55,17 +56,19 @@ def family_of(provider: Provider) -> str:
     return ADAPTERS[provider.kind].family_at(provider.base_url)
 
 
-def build_tools(names: list[str], owner: User, provider: Provider) -> list[playhead.Tool]:
-    available = toolbox.available_to(owner, demo=provider.kind == Kind.DEMO)
-    if missing := [name for name in names if name not in available]:
+def build_tools(building: Building, provider: Provider) -> list[playhead.Tool | playhead.Toolset]:
+    names = building.configuration.tools
+    available = toolbox.available_to(building.owner, demo=provider.kind == Kind.DEMO)
+    if missing := [name for name in names if name not in available and name not in extensions.builtins]:
         raise ConfigError(
-            f"There is no tool called {missing[0]!r}. The tools are: {', '.join(available)}. "
+            f"There is no tool called {missing[0]!r}. The tools are: {', '.join([*available, *extensions.builtins])}. "
             "An admin adds more by starting Playhead with --tools."
         )
-    return [available[name] for name in names]
+    own = [available[name] for name in names if name in available]
+    return [*own, *(tool for build in extensions.builders for tool in build(building))]
 
 
-def build_agent(revision: Revision | None, *, fallbacks: bool = True) -> playhead.Agent:
+def build_agent(revision: Revision | None, *, fallbacks: bool = True, **where: Any) -> playhead.Agent:
     """The configuration is the revision's. The provider's key and the owner's access are read as they are now."""
     if revision is None or revision.provider is None:
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
@@ -73,7 +76,7 @@ def build_agent(revision: Revision | None, *, fallbacks: bool = True) -> playhea
         name=revision.name,
         model=_model_of(revision, revision.provider, fallbacks=fallbacks),
         instructions=lambda: placeholders.fill(revision.instructions),
-        tools=build_tools(revision.tools, revision.agent.owner, revision.provider),
+        tools=build_tools(Building(revision, revision.agent.owner, **where), revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
         context_window=revision.context_window,

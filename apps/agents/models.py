@@ -32,6 +32,15 @@ class ApprovalMode(models.TextChoices):
     NEVER = "never", "Never ask"
 
 
+class ToolSet(models.TextChoices):
+    """Each has all of those before it."""
+
+    EXPLORE = "explore", "Explore: read and search files"
+    PLAN = "plan", "Plan: also keep a to-do list and ask questions"
+    SHELL = "shell", "Shell: also change files, and run commands, tests and git"
+    EVERYTHING = "everything", "Everything: also the web and pull requests"
+
+
 class Provider(Owned):
     name = models.CharField(max_length=100)
     kind = models.CharField(max_length=20, choices=Kind, default=Kind.OPENAI)
@@ -75,6 +84,20 @@ class Configuration(models.Model):
         blank=True, help_text="{{today}} and {{now}} are replaced with the date and the time, in UTC, at each call."
     )
     tools = JSONText(default=list, blank=True)
+    tool_set = models.CharField(
+        "ready-made set", max_length=20, choices=ToolSet, blank=True, help_text="Built-in tools, in one choice."
+    )
+    workspace = models.UUIDField(null=True, blank=True)
+    mcp_servers = JSONText("MCP servers", default=list, blank=True)
+    skills = JSONText(default=list, blank=True)
+    search_url = models.CharField(
+        "SearXNG address", max_length=500, blank=True, help_text="Where web_search asks. Its JSON format must be on."
+    )
+    private_addresses = models.BooleanField(
+        "reach private addresses",
+        default=False,
+        help_text="Lets the web tools reach this machine and its network. For admins only.",
+    )
     settings = JSONText(default=dict, blank=True)
     approval_mode = models.CharField(max_length=20, choices=ApprovalMode, default=ApprovalMode.NEVER)
     max_turns = models.PositiveIntegerField(

@@ -27,7 +27,8 @@ def save_provider(provider: Provider, *, api_key: str | None = None, by: User) -
 def save_agent(agent: Agent, *, by: User) -> Agent:
     """Save the agent, as a new revision if anything has changed."""
     agent.full_clean()
-    agent.tools = list(dict.fromkeys(agent.tools))
+    for field in ("tools", "mcp_servers", "skills"):
+        setattr(agent, field, list(dict.fromkeys(map(str, getattr(agent, field)))))
     validation.check_agent(agent)
     stored = Agent.objects.select_for_update().filter(pk=agent.pk).first()
     before, after = stored.configuration() if stored else {}, agent.configuration()

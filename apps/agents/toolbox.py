@@ -10,6 +10,7 @@ from types import ModuleType
 from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts.models import User
+from apps.agents import extensions
 from apps.agents.demo import desk
 from playhead import Tool
 
@@ -19,6 +20,8 @@ _DEMO = {tool.name: tool for tool in desk.TOOLS}
 
 
 def register(tool: Tool) -> None:
+    if tool.name in extensions.builtins:
+        raise ImproperlyConfigured(f"A built-in tool is called {tool.name!r}. Rename yours with @tool(name=...).")
     if _tools.setdefault(tool.name, tool) is not tool:
         raise ImproperlyConfigured(f"Two tools are called {tool.name!r}. Rename one with @tool(name=...).")
 

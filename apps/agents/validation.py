@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
 import playhead
-from apps.agents import secrets
+from apps.agents import extensions, secrets
 from apps.agents.building import build_model, build_tools, provider_of
 from apps.agents.models import Agent, FallbackSpec, Kind, Provider
 from apps.common.text import printable
@@ -59,8 +59,13 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
 
 def check_agent(agent: Agent) -> None:
     """Build what a run would build, so that a mistake shows now and not at the first message."""
+    for field in get_args(extensions.Attached):
+        if missing := set(extensions.attached(agent, field)) - extensions.choices(field, agent.owner).keys():
+            raise ValidationError({field: f"{min(missing)} does not exist, or has been deleted."})
+    if agent.private_addresses and not agent.owner.is_admin:
+        raise ValidationError({"private_addresses": "Only an admin's agent may reach private addresses."})
     with about("tools"):
-        tools = build_tools(agent.tools, agent.owner, agent.provider)
+        tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
     if agent.output_schema is not None:
         with about("output_schema"):
             check_schema(agent.output_schema)

@@ -8,7 +8,7 @@ from apps.sessions.models import Entry, Run, Session, Status
 from playhead import transitions
 from playhead.entries import ItemEdited
 
-PREAMBLE = ("branched", "item_edited", "run_started")
+PREAMBLE = ("branched", "item_edited", "run_started", "notice_added")
 """The types of entry that lie between a branch point and an attempt's first message or model call."""
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from apps.common.text import one_line, searchable
-from apps.sessions import branches, live
+from apps.sessions import branches, hooks, live
 from apps.sessions.models import Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status, StoredFile
 from playhead import Usage, entries, items
 from playhead.result import suspended_calls
@@ -45,6 +45,8 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
             row.stored_files.add(*StoredFile.objects.keep(attached))
         if run:
             _index(fact, session, run)
+        for hook in hooks.appended:
+            hook(fact, session, run)
     live.changed(live.entries_of(session.pk))
 
 
@@ -77,7 +79,7 @@ def _index(fact: entries.Entry, session: Session, run: Run) -> None:
         case entries.InputAdded() if not session.title:
             set_title(session, title_of(fact))
             session.save(update_fields=["title", "search"])
-        case entries.ReplyEnded():
+        case entries.ReplyEnded() | entries.CallAnswered() if fact.usage:
             run.usage = (Usage(**run.usage) + fact.usage).model_dump()
             run.save(update_fields=["usage"])
         case entries.ReplyInterrupted(cause="abandoned"):

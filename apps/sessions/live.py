@@ -15,7 +15,7 @@ from uuid import UUID
 from django.db import transaction
 from django.http import HttpRequest
 
-from playhead import CallDelta, Event, ReasoningDelta, TextDelta
+from playhead import CallDelta, Event, OutputDelta, ReasoningDelta, TextDelta
 from playhead.events import Delta
 
 Topic: TypeAlias = tuple[str, UUID | str | None]
@@ -125,7 +125,7 @@ class Hub:
                 preview.add(event)
                 self.previews[session] = preview
                 self.notify(topic)
-            else:
+            elif not isinstance(event, OutputDelta):
                 withdraw()
                 preview = Preview(event.id)
 

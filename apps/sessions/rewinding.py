@@ -12,6 +12,7 @@ from apps.sessions.models import Entry, Run, Session
 from playhead import items
 from playhead.entries import CallAnswered, InputAdded, ItemEdited, ModelCalled
 
+_WITHIN_A_TURN = ("run_paused", "notice_added", "state_saved")
 _NOT_EDITABLE = "Only a person's message or a tool's result can be edited."
 
 
@@ -89,7 +90,7 @@ def _rest_of_turn(session: Session, result: Entry) -> list[Entry]:
     rows = list(Entry.objects.filter(pk__in=branches.tail_ids(session.tip_id, down_to=result.number)).defer("data"))
     if result not in rows[:1]:
         raise Conflict("That result is not on the active branch. Switch to its attempt first.")
-    turn = list(takewhile(lambda row: row.type.startswith("call_") or row.type == "run_paused", rows))
+    turn = list(takewhile(lambda row: row.type.startswith("call_") or row.type in _WITHIN_A_TURN, rows))
     return turn + list(takewhile(lambda row: row.type in branching.PREAMBLE, rows[len(turn) :]))
 
 

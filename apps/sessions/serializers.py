@@ -109,6 +109,8 @@ class SuspendedCallSerializer(serializers.Serializer[Any]):
     arguments = serializers.CharField()
     reason = serializers.CharField()
     prompt = serializers.CharField()
+    choices = serializers.ListField(child=serializers.CharField())
+    link = serializers.CharField(allow_null=True)
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):

@@ -12,7 +12,7 @@ from apps.agents.models import Agent
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
-from apps.sessions import branches, branching, collecting, journal, live
+from apps.sessions import branches, branching, collecting, hooks, journal, live
 from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
 from playhead import File, entries, transitions
 
@@ -52,6 +52,8 @@ def delete_session(session: Session, *, by: User) -> None:
     audit.record("session.deleted", actor=by, target=session)
     live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk), live.WORK)
     live.changed(*map(live.entries_of, session.forks.values_list("pk", flat=True)))  # They link back to it.
+    for hook in hooks.deleting:
+        hook(session)
     collecting.delete(session)
 
 
@@ -64,6 +66,8 @@ def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) 
     session.forked_from, session.base = source, at
     session.save(update_fields=["forked_from", "base"])
     branching.point_at(session, at)
+    for hook in hooks.forked:
+        hook(source, session)
     return session
 
 

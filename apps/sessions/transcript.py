@@ -109,6 +109,11 @@ class Turn:
         return self.ended.at - self.entry.at if self.ended else None
 
     @property
+    def is_open(self) -> bool:
+        unanswered = (output.kind == "function_call" and not output.result for output in self.outputs.values())
+        return not (self.ended or self.interrupted) or any(unanswered)
+
+    @property
     def is_empty(self) -> bool:
         shown = (output.kind == "function_call" or output.text for output in self.outputs.values())
         return self.ended is not None and not self.entry.purpose and not any(shown)
@@ -124,6 +129,13 @@ class Message:
     @property
     def text(self) -> str:
         return items.text_of(self.entry.item)
+
+
+@dataclass
+class Notice:
+    template: ClassVar[str] = "sessions/_notice.html"
+    number: int
+    entry: entries.NoticeAdded
 
 
 @dataclass
@@ -191,7 +203,7 @@ class Compaction:
     through: originals.Original | None = None
 
 
-Block: TypeAlias = Turn | Message | Failover | Withholding | Ending | Switcher | Edit | Compaction
+Block: TypeAlias = Turn | Message | Notice | Failover | Withholding | Ending | Switcher | Edit | Compaction
 """Each has the number of its first entry."""
 
 
@@ -239,7 +251,11 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 found.append(Compaction(row.number, fact, folded[fact.through]))
             case entries.CompactionStarted() | entries.CompactionFailed():
                 found.append(Compaction(row.number, fact))
-            case entries.RunStarted() | entries.RunPaused() | entries.MessagePinned():
+            case entries.NoticeAdded() if found and isinstance(turn := found[-1], Turn) and turn.is_open:
+                turn.notices = [*turn.notices, fact.text]  # A page redraws only its last block as that grows.
+            case entries.NoticeAdded():
+                found.append(Notice(row.number, fact))
+            case entries.RunStarted() | entries.RunPaused() | entries.MessagePinned() | entries.StateSaved():
                 pass
             case _:
                 turn = next(block for block in reversed(found) if isinstance(block, Turn))

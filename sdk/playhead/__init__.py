@@ -4,7 +4,7 @@ from playhead._version import __version__
 from playhead.agent import Agent
 from playhead.budget import Budget
 from playhead.errors import PlayheadError, Suspend, ToolError
-from playhead.events import CallDelta, Event, ReasoningDelta, TextDelta
+from playhead.events import CallDelta, Event, OutputDelta, ReasoningDelta, TextDelta
 from playhead.files import File
 from playhead.generation import Generation
 from playhead.prompt import Instruction
@@ -12,7 +12,7 @@ from playhead.result import RunResult
 from playhead.sessions import MemoryStore, Session, SQLiteStore
 from playhead.settings import ModelSettings
 from playhead.stream import RunStream
-from playhead.tools import Tool, ToolContext, tool
+from playhead.tools import Result, Tool, ToolContext, Toolset, tool
 from playhead.usage import Usage
 
 __all__ = [
@@ -25,8 +25,10 @@ __all__ = [
     "Instruction",
     "MemoryStore",
     "ModelSettings",
+    "OutputDelta",
     "PlayheadError",
     "ReasoningDelta",
+    "Result",
     "RunResult",
     "RunStream",
     "SQLiteStore",
@@ -36,6 +38,7 @@ __all__ = [
     "Tool",
     "ToolContext",
     "ToolError",
+    "Toolset",
     "Usage",
     "__version__",
     "tool",

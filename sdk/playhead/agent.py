@@ -1,4 +1,5 @@
 import asyncio
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -18,6 +19,7 @@ from playhead.sessions.session import LiveRun, Session
 from playhead.settings import ModelSettings
 from playhead.stream import RunStream
 from playhead.tools.base import Tool
+from playhead.tools.toolset import Toolset
 from playhead.tracing import SpanProcessor, live
 
 DEFAULT_MAX_TURNS = 50
@@ -36,7 +38,7 @@ class Agent:
         name: str = "agent",
         model: Model,
         instructions: Instructions = "",
-        tools: Sequence[Tool] = (),
+        tools: Sequence[Tool | Toolset] = (),
         max_turns: int = DEFAULT_MAX_TURNS,
         settings: ModelSettings | None = None,
         output: Any = None,
@@ -66,14 +68,15 @@ class Agent:
         self.model = model
         self.max_turns = max_turns
         self.span_processors = live.checked(name, span_processors)
-        self._tools = _by_name(name, tools)
+        self._tools, self.toolsets = _sorted(name, tools)
         specs = tuple(tool.spec for tool in self._tools.values())
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
         self._pieces += (self.output.instruction,) if self.output else ()
         fixed = _instructions(name, [piece for piece in self._pieces if not callable(piece)])
         self._setup = Setup(fixed, specs, settings or ModelSettings())
         choice = self._setup.settings.tool_choice
-        if choice not in (None, "auto", "none", *self._tools) and not (choice == "required" and self._tools):
+        known = choice in (None, "auto", "none", *self._tools) or (choice == "required" and self._tools)
+        if not (known or self.toolsets):
             raise ConfigError(f"tool_choice is {choice!r}, but agent {name!r} has no such tool.")
 
     @property
@@ -90,6 +93,15 @@ class Agent:
 
     def tool(self, name: str) -> Tool | None:
         return self._tools.get(name)
+
+    def extended(self, tools: Sequence[Tool], instructions: Sequence[Instruction]) -> "Agent":
+        """A copy with these added, and with no toolsets left to open."""
+        other = copy.copy(self)
+        other._tools, other.toolsets = self._tools | {tool.name: tool for tool in tools}, ()
+        other._pieces = (*self._pieces, *instructions)
+        specs = tuple(tool.spec for tool in other._tools.values())
+        other._setup = replace(self._setup, instructions=(*self._setup.instructions, *instructions), tools=specs)
+        return other
 
     async def run(
         self,
@@ -169,16 +181,20 @@ def _check_window(agent: str, window: object, share: object) -> None:
         raise ConfigError(f"compact_at of agent {agent!r} must be a share above 0 and up to 1, not {share!r}.")
 
 
-def _by_name(agent: str, tools: Sequence[Tool]) -> dict[str, Tool]:
+def _sorted(agent: str, tools: Sequence[Tool | Toolset]) -> tuple[dict[str, Tool], tuple[Toolset, ...]]:
     if not isinstance(tools, Iterable):
         raise ConfigError(f"The tools of agent {agent!r} must be a list, even of one tool.")
     named: dict[str, Tool] = {}
+    toolsets: dict[str, Toolset] = {}
     for tool in tools:
-        if not isinstance(tool, Tool):
+        if isinstance(tool, Toolset):
+            if toolsets.setdefault(tool.name, tool) is not tool:
+                raise ConfigError(f"Agent {agent!r} has two toolsets called {tool.name!r}. Give one another name.")
+        elif not isinstance(tool, Tool):
             raise ConfigError(f"Agent {agent!r} was given {tool!r}, which is not a tool. Decorate it with @tool.")
-        if named.setdefault(tool.name, tool) is not tool:
+        elif named.setdefault(tool.name, tool) is not tool:
             raise ConfigError(f"Agent {agent!r} has two tools called {tool.name!r}. Rename one with @tool(name=...).")
-    return named
+    return named, tuple(toolsets.values())
 
 
 def _instructions(agent: str, pieces: Sequence[object]) -> tuple[Instruction, ...]:

@@ -12,6 +12,7 @@ from playhead.run import Run
 from playhead.state import OpenCall
 from playhead.tools.base import Tool, ToolContext
 from playhead.tools.output import result_entry, returned
+from playhead.tools.progress import Progress
 from playhead.tools.threads import StillRunning
 
 _GRACE = 0.4
@@ -36,8 +37,11 @@ async def answer_calls(run: Run) -> None:
 
 
 def _only_reads(run: Run, call: OpenCall) -> bool:
-    tool = run.tool(call.name)
-    return tool is None or tool.risk == "read"
+    try:
+        tool, arguments = _prepare(run, call)
+    except ToolError:
+        return True
+    return tool.risk_of(arguments) == "read"
 
 
 def _unknown_outcome(call: OpenCall) -> CallSuspended:
@@ -51,7 +55,8 @@ async def _answer(run: Run, call: OpenCall) -> None:
     except ToolError as error:
         await run.journal.append(result_entry(call.id, f"Error: {error}", outcome="error"))
         return
-    await run.journal.append(CallStarted(call=call.id, repeatable=tool.repeatable or tool.risk == "read"))
+    reads = tool.risk_of(arguments) == "read"
+    await run.journal.append(CallStarted(call=call.id, repeatable=tool.repeatable or reads, display=tool.display))
     if run.stopping:
         await run.journal.append(result_entry(call.id, "Not run: the run was stopped.", outcome="not_run"))
         return
@@ -60,7 +65,7 @@ async def _answer(run: Run, call: OpenCall) -> None:
     except (FatalToolError, StoreError) as error:
         await run.journal.append(result_entry(call.id, f"Error: {error}", outcome="error"))
         raise
-    await run.journal.append(entry)
+    await run.journal.append(*([] if reads else await run.saved_states()), entry)
 
 
 def _prepare(run: Run, call: OpenCall) -> tuple[Tool, dict[str, Any]]:
@@ -81,7 +86,8 @@ def _prepare(run: Run, call: OpenCall) -> tuple[Tool, dict[str, Any]]:
 
 
 async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> Entry:
-    context = ToolContext(data=run.context, session=run.journal.session, call=call.id)
+    progress = Progress(call.id, run.emit)
+    context = ToolContext(data=run.context, session=run.journal.session, call=call.id, progress=progress)
     # A task of its own, so that a tool which ignores cancellation cannot hold the loop.
     task = asyncio.create_task(_invoke(call, tool, arguments, context))
     try:
@@ -98,6 +104,7 @@ async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, An
             return _cut_short(call, why, ended=True)
         return (task.done() and task.result()) or _cut_short(call, why, ended=False)
     finally:
+        progress.close()
         if not task.done():
             context.stopped.set()
             task.cancel()
@@ -108,7 +115,10 @@ async def _invoke(call: OpenCall, tool: Tool, arguments: dict[str, Any], context
     try:
         return returned(call.id, await tool.call(arguments, context))
     except Suspend as signal:
-        return CallSuspended(call=call.id, reason=signal.reason, prompt=signal.prompt)
+        choices = signal.choices or None
+        return CallSuspended(
+            call=call.id, reason=signal.reason, prompt=signal.prompt, choices=choices, link=signal.link
+        )
     except ToolError as error:
         return result_entry(call.id, f"Error: {error}", outcome="error")
     except StillRunning:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from playhead import transitions
 from playhead.entries import Failure, InputAdded
+from playhead.equipping import equipped
 from playhead.errors import ConfigError, InvalidOutputError, PlayheadError, StoreError
 from playhead.events import Event
 from playhead.journal import Journal
@@ -15,6 +16,7 @@ from playhead.loop import advance
 from playhead.result import RunResult
 from playhead.run import Run
 from playhead.sessions.session import LiveRun, Session
+from playhead.tools.toolset import Opening
 from playhead.tracing.live import Tracer
 
 if TYPE_CHECKING:
@@ -78,8 +80,7 @@ async def _drive(run: Run, input: InputAdded | None, session: Session) -> RunRes
     if input is not None or not journal.state.is_open:
         await journal.append(*transitions.withdraw(journal.state), *transitions.start(run.agent.name, input))
     try:
-        async with run.agent.model:
-            await advance(run)
+        await _work(run)
     except PlayheadError as error:
         await _record(error, journal, session)
         raise
@@ -88,6 +89,19 @@ async def _drive(run: Run, input: InputAdded | None, session: Session) -> RunRes
         await _record(unexpected, journal, session)
         raise unexpected from cause
     return _result(run, session)
+
+
+async def _work(run: Run) -> None:
+    journal = run.journal
+    if journal.state.suspended:  # It can only pause again, so nothing need be opened.
+        await advance(run)
+        return
+    opening = Opening(session=journal.session, data=run.context, interrupted=journal.standing.interrupted)
+    async with run.agent.model, equipped(run.agent, opening, journal.standing.saved, run.stop) as equipment:
+        run = replace(run, agent=equipment.agent, equipment=equipment)
+        if entries := [*run.news(equipment.notices), *await run.saved_states()]:
+            await journal.append(*entries)
+        await advance(run)
 
 
 def _is_finished(journal: Journal) -> bool:

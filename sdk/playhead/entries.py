@@ -20,6 +20,7 @@ from playhead.usage import Usage
 EntryId: TypeAlias = str
 PauseReason: TypeAlias = Literal["approval", "input", "auth", "unknown_outcome", "manual"]
 Outcome: TypeAlias = Literal["ok", "error", "not_run", "interrupted"]
+Display: TypeAlias = Literal["terminal", "diff", "table", "image", "todo", "markdown"]
 CompactionCause: TypeAlias = Literal["threshold", "overflow", "manual"]
 Withholding: TypeAlias = Literal["in_results", "new_pdfs", "new_images", "pdfs", "images"]
 
@@ -125,6 +126,7 @@ class CallStarted(_Entry, frozen=True):
     type: Literal["call_started"] = "call_started"
     call: EntryId
     repeatable: bool
+    display: Display | None = None
 
 
 class CallSuspended(_Entry, frozen=True):
@@ -132,6 +134,9 @@ class CallSuspended(_Entry, frozen=True):
     call: EntryId
     reason: PauseReason
     prompt: str
+    choices: list[str] | None = None
+    link: str | None = None
+    """Where the person has to go, as to sign in."""
 
 
 class CallReleased(_Entry, frozen=True):
@@ -152,6 +157,26 @@ class CallAnswered(_Entry, frozen=True):
     """What the tool returned, when `output` had to be shortened."""
     traceback: str | None = None
     files: tuple[File, ...] = ()
+    shown: str | None = None
+    """What people see in place of `output`."""
+    usage: Usage | None = None
+    """Of model calls that the tool made."""
+
+
+class NoticeAdded(_Entry, frozen=True):
+    """For people only: something that the agent was given could not be used."""
+
+    type: Literal["notice_added"] = "notice_added"
+    source: str
+    text: str
+
+
+class StateSaved(_Entry, frozen=True):
+    """How a toolset finds again what it keeps outside the session, as that was at this point of the branch."""
+
+    type: Literal["state_saved"] = "state_saved"
+    key: str
+    value: str
 
 
 class RepeatNoticed(_Entry, frozen=True):
@@ -247,6 +272,8 @@ Entry: TypeAlias = (
     | CallSuspended
     | CallReleased
     | CallAnswered
+    | NoticeAdded
+    | StateSaved
     | RepeatNoticed
     | AnswerRejected
     | ItemEdited

@@ -1,5 +1,6 @@
 """Every error that the SDK raises. The class says who can act; `code` is its stable, stored name."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 if TYPE_CHECKING:
@@ -67,12 +68,21 @@ class FatalToolError(PlayheadError):
 class Suspend(Exception):
     """Raise in a tool to pause the run until a person answers, fails or retries the call."""
 
-    def __init__(self, prompt: str, *, reason: Literal["input", "auth"] = "input") -> None:
-        if reason not in ("input", "auth"):
-            raise ConfigError(f"Suspend takes the reason 'input' or 'auth', not {reason!r}.")
+    def __init__(
+        self,
+        prompt: str,
+        *,
+        reason: Literal["input", "auth", "unknown_outcome"] = "input",
+        choices: Sequence[str] = (),
+        link: str | None = None,
+    ) -> None:
+        if reason not in ("input", "auth", "unknown_outcome"):
+            raise ConfigError(f"Suspend takes the reason 'input', 'auth' or 'unknown_outcome', not {reason!r}.")
         super().__init__(prompt)
         self.prompt = str(prompt)
         self.reason = reason
+        self.choices = [str(choice) for choice in choices]
+        self.link = link
 
 
 class ModelError(PlayheadError):

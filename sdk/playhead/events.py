@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from playhead.entries import Entry
+from playhead.entries import Entry, EntryId
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,5 +28,13 @@ class CallDelta:
     name: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class OutputDelta:
+    """A piece of what a tool is putting out while it works."""
+
+    text: str
+    call: EntryId
+
+
 Delta: TypeAlias = TextDelta | ReasoningDelta | CallDelta
-Event: TypeAlias = Entry | Delta
+Event: TypeAlias = Entry | Delta | OutputDelta

@@ -8,6 +8,7 @@ from playhead.entries import Entry, EntryId
 from playhead.errors import SessionConflict, StoreError
 from playhead.generation import Generation
 from playhead.sessions.store import SessionStore
+from playhead.standing import Standing
 from playhead.state import RunState
 
 _RETRY_WAITS = (0.05, 0.25, 1.0)
@@ -27,6 +28,7 @@ class Journal:
         self.session = session
         self.state = RunState.of(entries)
         self.context = Context(entries)
+        self.standing = Standing(entries)
         self.writing = asyncio.Lock()
         self._store = store
         self._tip = entries[-1].id if entries else None
@@ -40,6 +42,7 @@ class Journal:
             for entry in entries:
                 self.state = self.state.after(entry)
                 self.context.apply(entry)
+                self.standing.apply(entry)
                 if self._trace:
                     self._trace(entry, generation)
                 self._announce(entry)

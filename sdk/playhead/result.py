@@ -2,8 +2,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from playhead import items
-from playhead.entries import EntryId, Failure, PauseReason
-from playhead.state import RunState
+from playhead.entries import CallSuspended, EntryId, Failure, PauseReason
+from playhead.state import OpenCall, RunState
 from playhead.usage import Usage
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ class SuspendedCall:
     arguments: str
     reason: PauseReason
     prompt: str
+    choices: tuple[str, ...] = ()
+    link: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +56,9 @@ class RunResult:
 
 
 def suspended_calls(state: RunState) -> tuple[SuspendedCall, ...]:
-    return tuple(
-        SuspendedCall(call.id, call.name, items.arguments_of(call.item), call.suspended.reason, call.suspended.prompt)
-        for call in state.calls.values()
-        if call.suspended
-    )
+    return tuple(_waiting(call, call.suspended) for call in state.calls.values() if call.suspended)
+
+
+def _waiting(call: OpenCall, wait: CallSuspended) -> SuspendedCall:
+    arguments = items.arguments_of(call.item)
+    return SuspendedCall(call.id, call.name, arguments, wait.reason, wait.prompt, tuple(wait.choices or ()), wait.link)

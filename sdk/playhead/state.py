@@ -26,6 +26,7 @@ from playhead.entries import (
     ItemEdited,
     MessagePinned,
     ModelCalled,
+    NoticeAdded,
     OutputAdded,
     RepeatNoticed,
     ReplyEnded,
@@ -33,6 +34,7 @@ from playhead.entries import (
     RunEnded,
     RunPaused,
     RunStarted,
+    StateSaved,
 )
 from playhead.items import Item
 from playhead.usage import Usage
@@ -82,6 +84,7 @@ class RunState:
     """The provider's refusal of this turn's request, once a pass has been started for it."""
     only_compacts: bool = False
     """A person asked for a pass, and the run ends with it."""
+    notices: set[str] = field(default_factory=set)
     _last_at: float = 0.0
     _this_turn: set[Hashable] = field(default_factory=set)
     _last_turn: set[Hashable] = field(default_factory=set)
@@ -96,6 +99,10 @@ class RunState:
 
     def after(self, entry: Entry) -> "RunState":
         """Take in one entry. Returns this object, changed, or a new one when a run starts."""
+        if isinstance(entry, NoticeAdded):
+            self.notices.add(entry.text)
+        if isinstance(entry, NoticeAdded | StateSaved):  # They may come at any point, and change nothing of it.
+            return self
         self.pause = None
         if self._was_at_work_until(entry):
             self.worked += max(entry.at - self._last_at, 0)
@@ -165,6 +172,8 @@ class RunState:
 
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:
         self.reply = None
+        if result.usage:
+            self.usage += result.usage
         self._this_turn.add((call.name, _canonical_arguments(call.item), result.output, result.files))
         if self.calls:
             return

@@ -18,9 +18,9 @@ from tests.sdk.helpers import add, agent_on, recorder
     [
         (
             playhead,
-            "Agent Budget CallDelta Event File Generation Instruction MemoryStore ModelSettings PlayheadError "
-            "ReasoningDelta RunResult RunStream SQLiteStore Session Suspend TextDelta Tool ToolContext ToolError Usage "
-            "__version__ tool",
+            "Agent Budget CallDelta Event File Generation Instruction MemoryStore ModelSettings OutputDelta "
+            "PlayheadError ReasoningDelta Result RunResult RunStream SQLiteStore Session Suspend TextDelta Tool "
+            "ToolContext ToolError Toolset Usage __version__ tool",
         ),
         (
             models,

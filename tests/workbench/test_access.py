@@ -13,13 +13,16 @@ from apps.audit.models import Event
 from apps.sessions.models import Session
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
+from tests.workbench.access import approvals, mcp, skills, workspaces
 from tests.workbench.helpers import Api, refusal, rows
 from workbench.asgi import application
 
 PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive", "/accounts/link/{}", "/admin/login/"}
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
-FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/")
+APPS = (approvals, mcp, skills, workspaces)
+FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/", *(r for app in APPS for r in app.FOR_ADMINS))
 FOR_ANYONE_SIGNED_IN = {
+    *(route for app in APPS for route in app.FOR_ANYONE_SIGNED_IN),
     *("/", "/setup", "/setup/models", "/setup/demo", "/sessions", "/sessions/new", "/sessions/import"),
     *("/accounts/password", "/accounts/password/set"),
     *("/admin/", "/admin/logout/", "/admin/password_change/", "/admin/password_change/done/"),
@@ -54,7 +57,8 @@ def urls(api, provider, agent, session, paused, server, work):
     api.upload(other, {"private.txt": b"Private"})
     with_file = api.entries(other)[1]
     work()
-    arguments = {
+    arguments = {where: ids for app in APPS for where, ids in app.arguments(api, agent, session, paused).items()}
+    arguments |= {
         r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
         r"/spans/": [session["id"], call],
         r"/prices?/": [api.make("/prices", model="scripted", input=1, output=2)["id"]],

@@ -10,7 +10,7 @@ from tests.processes import PATIENCE, Workbench
 
 ROOT = Path(__file__).parents[2]
 API = (ROOT / "docs/api.md").read_text()
-BRANCHES = (ROOT / "docs/branches.md").read_text()
+PAGES = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 CONFIGURATION = (ROOT / "docs/configuration.md").read_text()
 SOURCE = "".join(path.read_text() for path in (ROOT / "workbench").rglob("*.py"))
 
@@ -29,7 +29,7 @@ def test_every_variable_is_documented_with_its_default(settings):
 def test_every_route_is_documented(api):
     paths = api.read("/openapi.json")["paths"]
     served = {(method.upper(), path.removeprefix("/api/v1")) for path in paths for method in paths[path]}
-    rows = re.findall(r"^\| `([A-Z ]+) (/\S+)`", API + BRANCHES, re.MULTILINE)
+    rows = re.findall(r"^\| `([A-Z ]+) (/\S+)`", PAGES, re.MULTILINE)
 
     documented = {(method, path) for methods, path in rows for method in methods.split()}
     assert documented == served | {("GET", "/healthz"), ("GET", "/openapi.json")}

@@ -26,7 +26,9 @@ class RunWorker(Worker[Run]):
         claims.fail(self.row, failure)  # The loop records its own failures. This is for those before it began.
 
     async def _drive(self) -> None:
-        agent = await self._database(lambda: build_agent(self.row.revision))
+        agent = await self._database(
+            lambda: build_agent(self.row.revision, session=self.row.session_id, database=self._database)
+        )
         session = Session(RunStore(self.row, self._database), str(self.row.session_id))
         stream = self._stream = agent.stream(session=session)
         if self._stopping:

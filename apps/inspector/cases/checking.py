@@ -9,16 +9,18 @@ from apps.inspector.cases.history import load
 from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler, together
 from apps.inspector.models import Case, Job, Sample
-from playhead import Generation, items
+from playhead import Agent, Generation, items
 from playhead.compaction.search import offered
 from playhead.compaction.text import is_summary
+from playhead.equipping import equipped
 from playhead.prompt import ContextItem, Prompt
+from playhead.tools import Opening
 
 
 def prepare(job: Job) -> Plan:
     agent, cases = build_agent(job.revision, fallbacks=False), list(Case.objects.filter(pk__in=job.spec["cases"]))
 
-    async def one(sampler: Sampler, case: Case, history: list[ContextItem], number: int) -> None:
+    async def one(sampler: Sampler, agent: Agent, case: Case, history: list[ContextItem], number: int) -> None:
         def judge(sample: Sample, call: Generation) -> dict[str, Any]:
             sample.case, sample.failures = case, _failures(case, call)
             return {}
@@ -31,8 +33,10 @@ def prepare(job: Job) -> Plan:
     async def work(sampler: Sampler) -> dict[str, Any]:
         histories = [(case, load(case.history)) for case in cases]
         numbers = range(1, job.spec["samples"] + 1)
-        async with agent.model:
-            await together(one(sampler, case, history, number) for case, history in histories for number in numbers)
+        async with agent.model, equipped(agent, Opening()) as ready:
+            await together(
+                one(sampler, ready.agent, case, history, number) for case, history in histories for number in numbers
+            )
         return {}
 
     return work

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import User
+from apps.agents import extensions
 from apps.agents.models import Agent, FallbackSpec, Provider, Revision
 from playhead.debug import diff_lines
 from playhead.debug.diffs import Stretch
@@ -74,7 +75,10 @@ def _as_text(revision: Revision, field: str) -> str:
             return f"{value.name} ({value.base_url or value.kind})" if value else "(deleted)"
         case "fallbacks":
             return "\n".join(_fallback_as_text(fallback, revision.agent.owner) for fallback in value)
-        case "text_tools":
+        case "workspace" | "mcp_servers" | "skills":
+            names = extensions.choices(field, revision.agent.owner)
+            return "\n".join(names.get(pk, "(deleted)") for pk in extensions.attached(revision, field))
+        case _ if isinstance(value, bool):
             return "On" if value else "Off"
         case "tools":
             return "\n".join(value)

@@ -18,7 +18,7 @@ class Branch:
         """Raises ValueError or ConfigError for an entry that cannot come next."""
         if entry.id in self._ids:
             raise ValueError("an earlier entry has the same id")
-        if not self.entries and not isinstance(entry, entries.RunStarted):
+        if not self.entries and not isinstance(entry, entries.RunStarted | entries.StateSaved):
             raise ValueError("a branch begins with run_started")
         if problem := _problem(entry, self._state):
             raise ValueError(f"{entry.type} cannot come here, since {problem}")
@@ -62,7 +62,9 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             return None if state.generating else "no model call is under way"
         case entries.CallStarted() | entries.CallSuspended() | entries.CallReleased() | entries.CallAnswered():
             return None if entry.call in state.calls else "its call is not open"
-        case entries.RunPaused():
+        case entries.StateSaved():
+            return None
+        case entries.RunPaused() | entries.NoticeAdded():
             return no_run
         case entries.Branched():
             return unanswered

@@ -1,8 +1,10 @@
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args
 
+from playhead.entries import Display
 from playhead.errors import ConfigError
 from playhead.prompt import ToolSpec
 
@@ -28,6 +30,8 @@ class ToolContext(Generic[T]):
     """The same when the call is redone after a crash, so it can serve as an idempotency key."""
     stopped: threading.Event = field(default_factory=threading.Event)
     """Set on a stop or a timeout. A blocking tool that watches it can end early."""
+    progress: Callable[[str], None] = lambda text: None
+    """Shows people more output while the tool works, from any thread. It is not stored, nor sent to the model."""
 
 
 class Tool(ABC):
@@ -42,8 +46,12 @@ class Tool(ABC):
         risk: Risk = "sensitive",
         repeatable: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
+        display: Display | None = None,
+        always_asks: bool = False,
     ) -> None:
         check_name(name)
+        if display not in (None, *get_args(Display)):
+            raise ConfigError(f"The display of tool {name!r} is {display!r}. Use: {', '.join(get_args(Display))}.")
         if risk not in get_args(Risk):
             raise ConfigError(f"The risk of tool {name!r} is {risk!r}. Use one of: {', '.join(get_args(Risk))}.")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
@@ -53,6 +61,19 @@ class Tool(ABC):
         self.risk = risk
         self.repeatable = repeatable
         self.timeout = timeout
+        self.display = display
+        self.always_asks = always_asks
+
+    def risk_of(self, arguments: dict[str, Any]) -> Risk:
+        """Of one call, by its validated arguments. A tool that both reads and writes tells them apart here."""
+        return self.risk
+
+    async def preview(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str | None:
+        """What the call would do, for the person who approves it, in the form of `display`. It changes nothing.
+
+        A `ToolError` becomes the call's result, and nobody is asked.
+        """
+        return None
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments as `call` takes them, or raise a `ToolError` that tells the model what to change."""

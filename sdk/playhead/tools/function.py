@@ -5,6 +5,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from pydantic import ValidationError
 
+from playhead.entries import Display
 from playhead.errors import ConfigError, ToolError
 from playhead.tools.base import DEFAULT_TIMEOUT, Risk, Tool, ToolContext
 from playhead.tools.signature import Signature, underlying
@@ -63,6 +64,8 @@ def tool(
     risk: Risk = "sensitive",
     repeatable: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    display: Display | None = None,
+    always_asks: bool = False,
 ) -> FunctionTool[P, R]: ...
 @overload
 def tool(
@@ -72,6 +75,8 @@ def tool(
     risk: Risk = "sensitive",
     repeatable: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    display: Display | None = None,
+    always_asks: bool = False,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(
     function: Callable[P, R] | None = None,
@@ -82,20 +87,31 @@ def tool(
     risk: Risk = "sensitive",
     repeatable: bool = False,
     timeout: float | None = DEFAULT_TIMEOUT,
+    display: Display | None = None,
+    always_asks: bool = False,
 ) -> FunctionTool[P, R] | Callable[[Callable[P, R]], FunctionTool[P, R]]:
     """Make a tool from a typed function, sync or async.
 
     Args:
         name: What the model calls it. The function's name by default.
         description: What the model is told. The docstring by default.
-        risk: "read" tools run side by side; all others run one at a time.
+        risk: What an approval mode goes by. "read" tools run side by side; all others run one at a time.
         repeatable: Running it twice does no harm, so after a crash it is redone without asking anyone.
         timeout: Seconds, or None for no limit.
+        display: How a page draws its result.
+        always_asks: Each call needs a person's approval, whatever the agent's mode.
     """
 
     def decorate(function: Callable[P, R]) -> FunctionTool[P, R]:
         return FunctionTool(
-            function, name=name, description=description, risk=risk, repeatable=repeatable, timeout=timeout
+            function,
+            name=name,
+            description=description,
+            risk=risk,
+            repeatable=repeatable,
+            timeout=timeout,
+            display=display,
+            always_asks=always_asks,
         )
 
     return decorate if function is None else decorate(function)

@@ -1,20 +1,43 @@
 """Turns what a tool returned into what is stored and what the model is given."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 
 from pydantic_core import to_jsonable_python
 
 from playhead.entries import CallAnswered, EntryId, Outcome
 from playhead.files import File
+from playhead.usage import Usage
 
 MAX_SENT_BYTES = 64 * 1024
+MAX_SHOWN_BYTES = 256 * 1024
 MAX_KEPT_BYTES = 8 * 1024 * 1024
 MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_FILES = 10
 
 
+@dataclass(frozen=True)
+class Result:
+    """For a tool to return, when there is more to say than the model's text."""
+
+    text: str
+    _: KW_ONLY
+    shown: str | None = None
+    """What people see in place of the text, in the form of the tool's `display`."""
+    files: Sequence[File] = ()
+    failed: bool = False
+    usage: Usage | None = None
+    """Of model calls that the tool made. It counts towards the run's."""
+
+
 def returned(call: EntryId, value: object) -> CallAnswered:
-    """A result is a value, a `File`, or a list of values and files."""
+    """A result is a value, a `File`, a list of values and files, or a `Result`."""
+    if isinstance(value, Result):
+        entry = returned(call, [value.text, *value.files] if value.files else value.text)
+        shown = None if value.shown is None else shorten(to_text(value.shown), MAX_SHOWN_BYTES)
+        outcome = "error" if value.failed else "ok"
+        return entry.model_copy(update={"shown": shown, "outcome": outcome, "usage": value.usage})
     members = list(value) if isinstance(value, list | tuple) else [value]
     if not (files := [member for member in members if isinstance(member, File)]):
         return result_entry(call, to_text(value))

@@ -87,6 +87,7 @@ class _Run:
                 self._tools.released(entry)
             case entries.CallAnswered():
                 self._tools.answered(entry)
+                self._usage += entry.usage or Usage()
             case entries.CompactionStarted() | entries.Compacted() | entries.CompactionFailed():
                 self._compaction(entry)
             case entries.RunEnded():

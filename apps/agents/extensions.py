@@ -1,0 +1,89 @@
+"""How the apps above this one give agents tools. Each registers in its `AppConfig.ready()`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
+from uuid import UUID
+
+from asgiref.sync import sync_to_async
+from django.db.models import QuerySet
+
+from apps.accounts.models import User
+from apps.agents.models import Agent, Configuration, ToolSet
+from playhead import Tool, Toolset
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Attached: TypeAlias = Literal["workspace", "mcp_servers", "skills"]
+"""The fields of a configuration that hold ids of another app's rows."""
+
+
+class Database(Protocol):
+    """Runs a function that uses the ORM, for code on the event loop."""
+
+    def __call__(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]: ...
+
+
+async def _in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return await sync_to_async(work)(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    description: str
+    """One line, for the admin."""
+    least: ToolSet
+    """The smallest of the ready-made sets that has it."""
+
+
+@dataclass(frozen=True)
+class Building:
+    configuration: Configuration
+    owner: User
+    """Whose rights the tools have."""
+    session: UUID | None = None
+    """None when no tool will be called."""
+    database: Database = _in_thread
+    nested: bool = False
+    """The agent is another's tool. `session` is then that of the outermost, whose run saves all state."""
+
+    def wants(self, name: str) -> bool:
+        return name in self.configuration.tools or name in in_set(self.configuration.tool_set)
+
+
+Builder: TypeAlias = Callable[[Building], Sequence[Tool | Toolset]]
+"""It may use the ORM, and must not wait for anything else. A `ConfigError` fails the run, or refuses the agent."""
+
+builtins: dict[str, Builtin] = {}
+builders: list[Builder] = []
+_choices: dict[Attached, Callable[[User], QuerySet[Any]]] = {}
+
+
+def register(builder: Builder, *tools: Builtin) -> None:
+    builders.append(builder)
+    builtins.update({tool.name: tool for tool in tools})
+
+
+def attachable(field: Attached, choices: Callable[[User], QuerySet[Any]]) -> None:
+    _choices[field] = choices
+
+
+def choices(field: Attached, user: User) -> dict[str, str]:
+    """By id, the name of each row that this person's agents may have."""
+    return {str(row.pk): str(row) for row in _choices[field](user)} if field in _choices else {}
+
+
+def attached(configuration: Configuration, field: Attached) -> list[str]:
+    value = getattr(configuration, field)
+    return value if isinstance(value, list) else [str(value)] if value else []
+
+
+def users_of(field: Attached, pk: UUID) -> list[Agent]:
+    return [agent for agent in Agent.objects.only("name", field) if str(pk) in attached(agent, field)]
+
+
+def in_set(tool_set: str) -> list[str]:
+    order = ToolSet.values
+    within = order[: order.index(tool_set) + 1] if tool_set else []
+    return [tool.name for tool in builtins.values() if tool.least in within]

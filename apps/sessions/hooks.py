@@ -1,0 +1,11 @@
+"""Where the apps above this one hear of changes, in the transaction of the change. Each adds its own at start-up."""
+
+from collections.abc import Callable
+
+from apps.sessions.models import Run, Session
+from playhead.entries import Entry
+
+appended: list[Callable[[Entry, Session, Run | None], None]] = []
+forked: list[Callable[[Session, Session], None]] = []
+"""Given the source, then the fork."""
+deleting: list[Callable[[Session], None]] = []

@@ -1,0 +1,30 @@
+"""What holds for a branch from one run to the next, besides its conversation."""
+
+from collections.abc import Iterable
+
+from playhead.entries import Branched, CallAnswered, CallStarted, Entry, EntryId, StateSaved
+
+
+class Standing:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.saved: dict[str, str] = {}
+        self._unfinished: set[EntryId] = set()
+        for entry in entries:
+            self.apply(entry)
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether a call has started since the last saved state, and was not seen to its end."""
+        return bool(self._unfinished)
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case StateSaved():
+                self.saved[entry.key] = entry.value
+                self._unfinished.clear()
+            case CallStarted():
+                self._unfinished.add(entry.call)
+            case CallAnswered(outcome="ok" | "error", by_person=False):
+                self._unfinished.discard(entry.call)
+            case Branched():
+                self._unfinished.clear()

@@ -1,0 +1,41 @@
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable
+
+from playhead.entries import EntryId
+from playhead.events import Event, OutputDelta
+from playhead.tools.output import MAX_SHOWN_BYTES
+
+_FULL = "\n[There is more. The end is shown when the call is over.]\n"
+
+
+class Progress:
+    """Takes a tool's live output to the run's stream. It is bounded, since a run never waits for its reader."""
+
+    def __init__(self, call: EntryId, emit: Callable[[Event], None]) -> None:
+        self._call = call
+        self._emit = emit
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+        self._room = MAX_SHOWN_BYTES
+        self._closed = False
+
+    def __call__(self, text: str) -> None:
+        if self._room <= 0 or not text:
+            return
+        piece, self._room = text[: self._room], self._room - len(text)
+        delta = OutputDelta(piece + (_FULL if self._room <= 0 else ""), self._call)
+        if threading.get_ident() == self._thread:
+            self._send(delta)
+            return
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._send, delta)
+
+    def close(self) -> None:
+        """A thread may outlive its call."""
+        self._closed = True
+
+    def _send(self, delta: OutputDelta) -> None:
+        if not self._closed:
+            self._emit(delta)
