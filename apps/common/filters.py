@@ -14,6 +14,7 @@ register = template.Library()
 _MAX_INDENTED = 1_000_000
 
 register.filter("markdown", markup.markdown)
+register.filter("reply", markup.reply)
 register.filter("one_line", text.one_line)
 
 

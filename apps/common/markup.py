@@ -1,5 +1,6 @@
 """Markdown and code as safe HTML. The text comes from models and tools, and is never trusted."""
 
+import json
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -34,6 +35,15 @@ def markdown(text: str) -> SafeString:
     if len(text) > _MAX_FORMATTED:
         return format_html('<p class="plain">{}</p>', text)
     return mark_safe(_CLEANER.clean(_PARSER.render(text)))
+
+
+def reply(text: str) -> SafeString:
+    """Markdown, unless all of it is JSON, whose backslashes, stars and indentation Markdown would swallow."""
+    try:
+        is_json = len(text) <= _MAX_FORMATTED and isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        is_json = False
+    return format_html('<pre class="code">{}</pre>', highlighted(text.strip(), "json")) if is_json else markdown(text)
 
 
 def settled_length(text: str) -> int:

@@ -1,4 +1,8 @@
+import html
+import json
+
 import pytest
+from django.utils.html import strip_tags
 
 from playhead.testing import calls, says, uses
 from tests.workbench.helpers import Api, refusal, rows
@@ -24,6 +28,15 @@ def test_an_answer_must_fit_the_agents_schema_and_the_session_can_still_be_debug
     replay = api.make(f"/generations/{api.generations(run)[-1]['id']}/replays", instructions=kinder)
     work()
     assert api.make(f"/replays/{replay['id']}/apply")["instructions"] == "Be kind."
+
+
+def test_an_answer_in_json_is_shown_as_it_was_written(pages, session, talk):
+    answer = json.dumps({"note": '*a* __init__ <b>"b"</b> C:\\dir &amp;'}, indent=2)
+
+    talk(session, "Note?", says(answer))
+
+    transcript = pages.get(f"/sessions/{session['id']}").text.partition('<div class="prose"')[2].partition("</div>")[0]
+    assert answer in html.unescape(strip_tags(transcript))
 
 
 def test_a_budget_ends_a_run_with_its_reason_and_a_link_to_the_agent(api, pages, agent, session, talk):
