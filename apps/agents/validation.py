@@ -13,7 +13,7 @@ from apps.agents.building import build_model, build_tools, provider_of
 from apps.agents.models import Agent, FallbackSpec, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
-from playhead.matching import check_schema
+from playhead.matching import check_schema, has_rules
 from playhead.models import Candidate
 from playhead.models.adapters import ADAPTERS
 from playhead.models.connection import clean_key
@@ -68,7 +68,7 @@ def check_agent(agent: Agent) -> None:
         tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
     if agent.output_schema is not None:
         with about("output_schema"):
-            check_schema(agent.output_schema)
+            _check_output_schema(agent.output_schema)
     with about("provider"):
         model = build_model(agent.provider, agent.model)
     with about("settings"):
@@ -79,6 +79,16 @@ def check_agent(agent: Agent) -> None:
             _check_fallback(fallback, agent, built.setup)
         except ConfigError as error:
             raise ValidationError({"fallbacks": printable(f"Fallback {number}: {error}")}) from None
+
+
+def _check_output_schema(schema: dict[str, Any]) -> None:
+    check_schema(schema)
+    # As with a sample answer, or a schema that is still inside a provider's {"name": ..., "schema": ...}.
+    if schema and not has_rules(schema):
+        raise ConfigError(
+            "Any answer would fit this, since it has no rule of JSON Schema at its top. Write it like "
+            '{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}.'
+        )
 
 
 def _check_fallback(fallback: FallbackSpec, agent: Agent, setup: Setup) -> None:

@@ -49,6 +49,11 @@ def check_schema(schema: Mapping[str, Any]) -> None:
             search(node["pattern"], "")
 
 
+def has_rules(schema: Mapping[str, Any]) -> bool:
+    """JSON Schema passes over the keywords that it does not know."""
+    return any(name in _validator().VALIDATORS for name in schema)
+
+
 def problems(schema: Mapping[str, Any], value: object) -> list[str]:
     validator = _validator()
     from referencing import Registry

@@ -87,3 +87,8 @@ def test_an_admins_tools_go_with_the_role(api, owner, session, work):
     work()
 
     assert "no tool called 'ask'" in api.settled(run)["error"]["message"]
+
+
+@pytest.mark.parametrize("schema", ['{"name": "string"}', '{"name": "city", "schema": {"type": "object"}}'])
+def test_an_output_schema_that_checks_nothing_is_refused(pages, provider, schema):
+    assert faults(pages.post(f"{AGENTS}add/", agent_form(provider, output_schema=schema))) == ["output_schema"]
