@@ -288,3 +288,14 @@ async def test_no_other_refusal_takes_the_search_away(server, session, tools, re
 
     with pytest.raises(BadRequestError, match=refusal):
         await agent.run("Go on", session=session)
+
+
+async def test_a_later_pass_reads_the_earlier_summary_without_its_notice(server):
+    server.respond = lambda request: says("So far." if is_summarising(request) else LONG)
+    agent, session = agent_on(server), Session()
+    for _ in range(2):
+        for number in range(3):
+            await agent.run(f"Question {number}", session=session)
+        await agent.compact(session)
+
+    assert "Earlier summary: So far.\n" in server.requests[-1].text

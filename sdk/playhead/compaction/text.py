@@ -82,6 +82,7 @@ def summarising_setup(agent: Setup) -> Setup:
 
 def summarising_item(entry: EntryId, earlier: str, sources: Sequence[ContextItem], limit: int) -> ContextItem:
     """One message of about `limit` bytes at most. As text, it needs no tool definitions and suits any provider."""
+    earlier = earlier.removeprefix(_LEAD)  # Or a model copies it into each summary.
     head = b"Earlier summary: " + _clipped(_bytes(earlier), limit // 3) + b"\n" if earlier else b""
     lines = [_bytes(line) + b"\n" for source in sources if (line := line_of(source))]
     body = (head + b"".join(_fitted(lines, limit - len(head)))).decode(errors="ignore")
