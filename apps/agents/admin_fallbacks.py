@@ -66,6 +66,6 @@ def read(form: forms.BaseForm) -> list[FallbackSpec]:
         elif provider:
             own = settings if form.data.get(_name(number, "settings"), "").strip() else None
             found.append(FallbackSpec(provider=str(provider.pk), model=model, settings=own, text_tools=text_tools))
-        elif model and not form.initial.get(_name(number, "provider")):
+        elif (model or settings or text_tools) and not form.initial.get(_name(number, "provider")):
             form.add_error(_name(number, "provider"), "Choose the provider.")
     return found

@@ -114,6 +114,7 @@ def test_the_admin_edits_fallbacks_and_keeps_them_as_they_were(api, pages, agent
     first = {"fallback_1_provider": backup["id"], "fallback_1_model": "small", "fallback_1_text_tools": "on"}
 
     assert "Name the model" in pages.post(url, form | first | {"fallback_1_model": ""}).text
+    assert "Choose the provider" in pages.post(url, form | {"fallback_1_settings": '{"temperature": 0}'}).text
     assert "Fallback 1: Invalid" in pages.post(url, form | first | {"fallback_1_settings": '{"nope": 1}'}).text
     for text, settings in [("{}", {}), ("", None)]:
         pages.post(url, form | first | {"fallback_1_settings": text})
@@ -143,6 +144,7 @@ def test_the_cache_outlives_a_run_but_serves_no_regenerate_and_no_other_owner(
     call = api.generations(hit)[0]["id"]
     assert api.get(f"/generations/{call}/request").content == server.requests[0].body
     assert "From the cache" in pages.get(f"/sessions/{hit['session']}?call={call}").text
+    assert "No token count yet" in pages.get(f"/sessions/{hit['session']}").text
 
     server.script(says("Two."), says("Three."), says("Four."))
     api.make(f"/sessions/{session['id']}/regenerate")
