@@ -41,3 +41,28 @@ def test_a_compaction_that_is_stopped_offers_nothing_to_continue(chat, server):
     expect(chat.locator(".ending").last).to_have_text("Stopped")
     gate.open()
     assert_equals_reloaded(chat)
+
+
+def test_a_window_of_a_million_tokens_can_be_read_in_its_field(page, workbench):
+    page.goto(f"{workbench.url}/admin/agents/agent/add/")
+    field = page.get_by_label("Context window")
+
+    field.fill("1048576")
+
+    assert field.evaluate("field => field.scrollWidth <= field.clientWidth")
+
+
+def test_a_summarys_tokens_and_cost_fit_a_phone(page, workbench, server):
+    workbench.post("/prices", model="priced", input=2, output=10)
+    session = workbench.new_session(server, model="priced")
+    server.script(*[says("Many words. " * 60)] * 4, says("Four.") + uses(input_tokens=123_456, output_tokens=1234))
+    for number in range(4):
+        workbench.settled(workbench.post(f"/sessions/{session}/runs", input=f"Question {number}"))
+    workbench.settled(workbench.post(f"/sessions/{session}/compact"))
+    page.set_viewport_size({"width": 360, "height": 800})
+
+    page.goto(f"{workbench.url}/sessions/{session}")
+
+    for head in page.locator(".turn-head").all():
+        assert head.evaluate("head => head.scrollWidth <= head.clientWidth")
+        assert head.locator(".model").evaluate("name => name.scrollWidth <= name.clientWidth")
