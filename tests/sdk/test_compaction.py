@@ -280,6 +280,19 @@ async def test_a_model_that_takes_no_tools_goes_on_without_the_search(server, se
     assert "takes no tools" in (await session.generations())[-1].request.repairs[-1].reason
 
 
+async def test_a_model_is_not_offered_the_search_again_once_its_replies_are_folded(server, session):
+    model = server.model(provider="ollama")
+    agent = await chat(server, session, Agent(model=model))
+    server.script(says("Summary."), fails(400, "It does not support tools"), says(LONG), says("More."), says("Two."))
+    await agent.compact(session)
+    await agent.run("Go on", session=session)
+
+    await Agent(model=model, context_window=1000).run(LONG * 2, session=session)
+
+    assert is_summarising(server.requests[-2])
+    assert b'"tools"' not in server.requests[-1].body
+
+
 @pytest.mark.parametrize(("tools", "refusal"), [([read], "It does not support tools."), ([], "Bad temperature.")])
 async def test_no_other_refusal_takes_the_search_away(server, session, tools, refusal):
     agent = await chat(server, session, agent_on(server, *tools))

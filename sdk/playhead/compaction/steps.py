@@ -1,6 +1,7 @@
 """The loop's model calls, as compaction sees them."""
 
 import re
+from itertools import chain
 
 from playhead.compaction import planning
 from playhead.compaction.search import NO_SEARCH, offered
@@ -55,7 +56,9 @@ async def _call_with_search_if_taken(run: Run) -> None:
 
 async def _went_without_search(run: Run) -> bool:
     """Whether this model's last reply did, so that it is not asked in vain on every turn."""
-    last = next((source.generation for source in reversed(run.journal.context.items) if source.generation), None)
+    context = run.journal.context
+    newest_first = chain(reversed(context.items), reversed(context.folded.values()))
+    last = next((source.generation for source in newest_first if source.generation), None)
     reply = await run.journal.generation(last) if last else None
     return reply is not None and reply.model == run.agent.model.name and NO_SEARCH in reply.request.repairs
 
