@@ -159,3 +159,17 @@ def test_a_case_from_after_a_compaction_makes_the_same_request(api, agent, sessi
     work()
 
     assert server.requests[-1].body == server.requests[-2].body
+
+
+def test_the_demo_summarises_when_it_is_compacted(api, work):
+    provider = api.make("/providers", name="Demo", kind="demo")
+    agent = api.make("/agents", name="Desk", provider=provider["id"], model="demo", tools=["lookup_order"])
+    session = api.make("/sessions", agent=agent["id"])
+    for text in ("Where is order 1042?", "Hello", "How do I write a tool?", "And order 1017?", "Hello"):
+        api.send(session, text)
+        work()
+
+    api.make(f"/sessions/{session['id']}/compact")
+    work()
+
+    assert "Orders that came up: 1042" in str(of_type(api, session, "compacted"))

@@ -37,6 +37,8 @@ def reply_to(request: dict[str, Any]) -> Reply:
     question = items.text_of(history[start]) if history else ""
     results = [items.text_of(item) for item in history[start:] if items.kind_of(item) == "function_call_output"]
     tools = {tool["name"] for tool in request.get("tools", [])}
+    if question.startswith("<conversation>"):
+        return _summary(question)
     if results:
         wants_refund = "refund" in question.lower() and "refund" in tools
         return _after_result(results[-1], request.get("instructions", "") if wants_refund else None)
@@ -46,6 +48,11 @@ def reply_to(request: dict[str, Any]) -> Reply:
         thought = f"The customer asks about order {number[0]}. I should look it up before I answer."
         return thinks(thought) + calls("lookup_order", order=int(number[0]))
     return says(_OWN_TOOL if re.search(r"\btools?\b", question, re.IGNORECASE) else _HELP)
+
+
+def _summary(conversation: str) -> Reply:
+    orders = dict.fromkeys(re.findall(r"\b1\d{3}\b", conversation.rpartition("</conversation>")[0]))
+    return says(f"A customer wrote to the support desk. Orders that came up: {', '.join(orders) or 'none'}.")
 
 
 def _after_result(result: str, refund_rules: str | None) -> Reply:
