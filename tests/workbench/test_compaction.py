@@ -173,3 +173,9 @@ def test_the_demo_summarises_when_it_is_compacted(api, work):
     work()
 
     assert "Orders that came up: 1042" in str(of_type(api, session, "compacted"))
+
+
+def test_a_call_that_was_refused_for_its_size_is_not_a_blank_turn(url, session, chat, talk, pages):
+    talk(session, "More", fails(400, code="context_length_exceeded"), says("Summary."), says("Answer."))
+
+    assert pages.get(url).text.count("No reply") == 1
