@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from playhead import Agent, Budget, Session, SQLiteStore, TextDelta, tool
+from playhead import Agent, Budget, ModelSettings, Session, SQLiteStore, TextDelta, tool
 from playhead.archive import export_session, import_session, loads
 from playhead.debug import Lens, prompt_of, replay
 from playhead.entries import Compacted, CompactionFailed, CompactionStarted, InputAdded, ModelCalled, ReplyEnded
@@ -312,3 +312,14 @@ async def test_a_later_pass_reads_the_earlier_summary_without_its_notice(server)
         await agent.compact(session)
 
     assert "Earlier summary: So far.\n" in server.requests[-1].text
+
+
+@pytest.mark.parametrize(("limit", "is_told"), [(500, True), (4000, False)])
+async def test_a_summary_is_asked_to_fit_the_agents_output_limit(server, limit, is_told):
+    session = Session()
+    agent = await chat(server, session, Agent(model=server.model(), settings=ModelSettings(max_output_tokens=limit)))
+    server.script(says("Summary."))
+
+    await agent.compact(session)
+
+    assert (f"only {limit // 2} words" in server.requests[-1].instructions) == is_told

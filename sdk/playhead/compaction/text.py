@@ -14,6 +14,7 @@ _FRAMING = 16
 """Bytes' worth of the tokens that a provider wraps each item in."""
 _SHORTEST = 160
 """Bytes. An item cut to less says nothing, so past that the oldest are left out."""
+_MOST_WORDS = 1000
 _GAP = b" [...] "
 _INSTRUCTIONS = (
     "You summarise a conversation between a user and an assistant, so that the assistant can carry on from your "
@@ -77,7 +78,11 @@ def is_summary(item: Item) -> bool:
 
 def summarising_setup(agent: Setup) -> Setup:
     settings = agent.settings.model_copy(update={"tool_choice": None, "parallel_tool_calls": None})
-    return Setup((Instruction(_INSTRUCTIONS, "compaction"),), (), settings)
+    text = _INSTRUCTIONS
+    # A summary that is cut off is refused, so without this a low limit could fail every pass.
+    if settings.max_output_tokens and (words := settings.max_output_tokens // 2) < _MOST_WORDS:
+        text += f" Whatever length you are allowed below, there is room for only {words} words."
+    return Setup((Instruction(text, "compaction"),), (), settings)
 
 
 def summarising_item(entry: EntryId, earlier: str, sources: Sequence[ContextItem], limit: int) -> ContextItem:
@@ -86,7 +91,7 @@ def summarising_item(entry: EntryId, earlier: str, sources: Sequence[ContextItem
     head = b"Earlier summary: " + _clipped(_bytes(earlier), limit // 3) + b"\n" if earlier else b""
     lines = [_bytes(line) + b"\n" for source in sources if (line := line_of(source))]
     body = (head + b"".join(_fitted(lines, limit - len(head)))).decode(errors="ignore")
-    words = min(max(limit // 40, 50), 1000)
+    words = min(max(limit // 40, 50), _MOST_WORDS)
     return ContextItem(
         entry, items.user_message(f"<conversation>\n{body}</conversation>\nSummarise this in at most {words} words.")
     )
