@@ -169,6 +169,8 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_NAME_OVERRIDES": {
         "RunStatus": "apps.sessions.models.Status",
+        "ApprovalStatus": "apps.approvals.models.ApprovalStatus",
+        "Word": "apps.sessions.serializers.ACTIONS",
         "JobStatus": "apps.inspector.models.JobStatus",
         "GenerationStatus": "apps.sessions.models.GenerationStatus",
     },

@@ -11,13 +11,13 @@ from rest_framework.permissions import IsAuthenticated
 from rest_framework.routers import SimpleRouter
 
 from apps.accounts.authentication import BearerAuthentication
-from apps.agents.api import AgentViewSet, PriceViewSet, ProviderViewSet
+from apps.agents.api import AgentViewSet, GuardrailViewSet, PriceViewSet, ProviderViewSet
 from apps.approvals import urls as approvals
 from apps.audit.api import EventViewSet
 from apps.common.rest.errors import no_such_route
 from apps.inspector import urls as inspector
 from apps.mcp import urls as mcp
-from apps.sessions.api import EntryFile, RunViewSet, SessionViewSet
+from apps.sessions.api import EntryFile, RunViewSet, SessionTrust, SessionViewSet
 from apps.sessions.views import home
 from apps.skills import urls as skills
 from apps.workspaces import urls as workspaces
@@ -28,6 +28,7 @@ admin.site.index_title = "Settings"
 router = SimpleRouter(trailing_slash=False)
 router.register("providers", ProviderViewSet, "provider")
 router.register("agents", AgentViewSet, "agent")
+router.register("guardrails", GuardrailViewSet, "guardrail")
 router.register("prices", PriceViewSet, "price")
 router.register("sessions", SessionViewSet, "session")
 router.register("runs", RunViewSet, "run")
@@ -44,6 +45,7 @@ api = [
     *skills.api,
     *router.urls,
     path("entries/<uuid:id>/files/<slug:digest>", EntryFile.as_view(), name="entry-file"),
+    path("sessions/<uuid:id>/trusts/<uuid:trust>", SessionTrust.as_view(), name="session-trust"),
     path("openapi.json", schema, name="schema"),
     re_path(r"", no_such_route),
 ]

@@ -11,8 +11,8 @@ from django.utils.html import format_html
 from apps.accounts.models import signed_in
 from apps.accounts.owned_admin import OwnedAdmin
 from apps.agents import admin_fallbacks, prices, probing, services
-from apps.agents.admin_forms import AgentForm, ProviderForm
-from apps.agents.models import Agent, Price, Provider
+from apps.agents.admin_forms import AgentForm, GuardrailForm, ProviderForm
+from apps.agents.models import Agent, Guardrail, Price, Provider
 from apps.common.text import one_line
 
 
@@ -76,7 +76,9 @@ class AgentAdmin(OwnedAdmin[Agent]):
         (None, {"fields": ["name", "provider", "model", "instructions", "max_turns"]}),
         ("Tools", {"fields": ["tool_set", "tools", "workspace", "mcp_servers", "skills"]}),
         (None, {"fields": ["search_url", "private_addresses"]}),
-        (None, {"fields": ["context_window", "compact_at"]}),
+        ("Approvals", {"fields": ["approval_mode", "plan_first", "pause_expiry", "guardrails", "guardrails_first"]}),
+        ("Other agents", {"fields": ["description", "handoffs", "handoff_filter", "agent_tools"]}),
+        ("Limits and output", {"fields": ["context_window", "compact_at"]}),
         (
             None,
             {"fields": ["budget_tokens", "budget_seconds", "output_schema", "text_tools", "response_cache_seconds"]},
@@ -123,8 +125,48 @@ class AgentAdmin(OwnedAdmin[Agent]):
     def save_model(self, request: HttpRequest, obj: Agent, form: AgentForm, change: bool) -> None:
         services.save_agent(obj, by=signed_in(request))
 
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        return _with_users(super().get_deleted_objects(objs, request), objs)
+
     def delete_model(self, request: HttpRequest, obj: Agent) -> None:
         services.delete(obj, by=signed_in(request))
+
+
+@admin.register(Guardrail)
+class GuardrailAdmin(OwnedAdmin[Guardrail]):
+    form = GuardrailForm
+    list_display = ["name", "kind", "at", "action"]
+    fieldsets = [
+        (None, {"fields": ["name", "kind", "stages", "tools", "action"]}),
+        ("For a pattern", {"fields": ["pattern", "replacement"]}),
+        ("For a length", {"fields": ["max_length"]}),
+        ("For a model judge", {"fields": ["provider", "model", "rule"]}),
+    ]
+
+    @admin.display(description="stages")
+    def at(self, guardrail: Guardrail) -> str:
+        return ", ".join(guardrail.stages).replace("_", " ")
+
+    def get_form(self, request: HttpRequest, obj: Guardrail | None = None, change: bool = False, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, change, **kwargs)
+        form.base_fields["provider"].queryset = Provider.objects.visible_to(signed_in(request))
+        return form
+
+    def save_model(self, request: HttpRequest, obj: Guardrail, form: GuardrailForm, change: bool) -> None:
+        if not change:
+            obj.owner = signed_in(request)
+        services.save_guardrail(obj, by=signed_in(request))
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        return _with_users(super().get_deleted_objects(objs, request), objs)
+
+    def delete_model(self, request: HttpRequest, obj: Guardrail) -> None:
+        services.delete(obj, by=signed_in(request))
+
+
+def _with_users(deletion: Any, objs: Any) -> Any:
+    *found, protected = deletion
+    return *found, [*protected, *(f"Agent: {agent}" for obj in objs for agent in services.attached_to(obj))]
 
 
 @admin.register(Price)

@@ -4,15 +4,18 @@ from uuid import UUID
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.urls import reverse
+from django.utils.html import format_html
 
 from apps.accounts.models import User
 from apps.agents import admin_fallbacks, extensions, toolbox, validation
 from apps.agents.admin_fields import JSONObjectField
-from apps.agents.models import Agent, Provider
+from apps.agents.models import Agent, Guardrail, Provider
 from apps.common.text import one_line
 
 _OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary", "prompt_cache")
 """Settings that are common enough to get a field each."""
+_MADE_AT = {"guardrails": ("agents_guardrail", "a guardrail")}
 
 
 class ProviderForm(forms.ModelForm[Provider]):
@@ -50,6 +53,19 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
     workspace = forms.TypedChoiceField(required=False, coerce=UUID, empty_value=None)
     mcp_servers = forms.MultipleChoiceField(label="MCP servers", required=False, widget=forms.CheckboxSelectMultiple)
     skills = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    guardrails = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    handoffs = forms.MultipleChoiceField(
+        label="Hands off to",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="One of these can take over the conversation, until your next message.",
+    )
+    agent_tools = forms.MultipleChoiceField(
+        label="Agents as tools",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="One of these can be given a task, which it does in a session of its own.",
+    )
     temperature = forms.FloatField(required=False, min_value=0)
     max_output_tokens = forms.IntegerField(required=False, min_value=1)
     reasoning_effort = forms.CharField(required=False, help_text="For models that reason: low, medium, high and so on.")
@@ -81,6 +97,8 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         fields = [
             *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "compact_at"),
             *("settings", "tool_set", "workspace", "mcp_servers", "skills", "search_url", "private_addresses"),
+            *("approval_mode", "plan_first", "pause_expiry", "guardrails", "guardrails_first"),
+            *("description", "handoffs", "handoff_filter", "agent_tools"),
             *("text_tools", "response_cache_seconds", "budget_tokens", "budget_seconds", "output_schema"),
         ]
 
@@ -105,6 +123,10 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         fields["tools"].choices = list((labels | missing).items())
         for field in get_args(extensions.Attached):
             fields[field].choices = list(extensions.choices(field, self.user).items())
+        fields["handoffs"].choices = [each for each in fields["handoffs"].choices if each[0] != str(self.instance.pk)]
+        for field, (model, noun) in _MADE_AT.items():
+            link = format_html('<a href="{}">Add {}</a>', reverse(f"admin:{model}_add"), noun)
+            fields[field].help_text = link
         fields["workspace"].choices = [("", "A private one for each session"), *fields["workspace"].choices]
 
     def clean_output_schema(self) -> Any:
@@ -126,6 +148,49 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         except ValidationError as error:
             # The list has no field of its own here, and its messages say which fallback they are about.
             self.add_error(None, error.messages if "fallbacks" in error.message_dict else error)
+
+
+class GuardrailForm(forms.ModelForm[Guardrail]):
+    stages = forms.MultipleChoiceField(
+        widget=forms.CheckboxSelectMultiple,
+        choices=[
+            ("input", "Input: a message, before the model sees it"),
+            ("output", "Output: a reply, before anyone sees it"),
+            ("tool_input", "Tool input: a call's arguments"),
+            ("tool_output", "Tool output: a call's result"),
+        ],
+    )
+    tools = forms.CharField(required=False, help_text="Names, with commas between them. Empty for all tools.")
+
+    class Meta:
+        model = Guardrail
+        fields = [
+            "name",
+            "kind",
+            "stages",
+            "tools",
+            "action",
+            "pattern",
+            "replacement",
+            "max_length",
+            "provider",
+            "model",
+            "rule",
+        ]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["tools"] = ", ".join(self.instance.tools)
+        pattern: Any = self.fields["pattern"]
+        pattern.strip = False
+
+    def clean_tools(self) -> list[str]:
+        return [name.strip() for name in self.cleaned_data["tools"].split(",") if name.strip()]
+
+    def clean(self) -> None:
+        super().clean()
+        if not self.errors:
+            validation.check_guardrail(_draft(self))
 
 
 def _draft(form: forms.ModelForm[Any]) -> Any:

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, get_args
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
@@ -11,8 +11,9 @@ from rest_framework.views import APIView
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, changed
 from apps.agents import prices, probing, services
-from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Price, Provider
+from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Guardrail, Price, Provider
 from apps.common.rest.parsing import Reference, Strict, validated
+from playhead.entries import Stage
 
 
 class ProviderSerializer(Strict, serializers.ModelSerializer[Provider]):
@@ -55,6 +56,9 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
     tools = serializers.ListField(child=serializers.CharField(), required=False)
     mcp_servers = serializers.ListField(child=serializers.UUIDField(), required=False)
     skills = serializers.ListField(child=serializers.UUIDField(), required=False)
+    guardrails = serializers.ListField(child=serializers.UUIDField(), required=False)
+    handoffs = serializers.ListField(child=serializers.UUIDField(), required=False)
+    agent_tools = serializers.ListField(child=serializers.UUIDField(), required=False)
     settings = serializers.DictField(required=False, help_text="The fields of the SDK's ModelSettings.")
     output_schema = serializers.DictField(
         required=False, allow_null=True, allow_empty=False, help_text="A JSON Schema."
@@ -66,6 +70,8 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
         fields = [
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
             *("tool_set", "workspace", "mcp_servers", "skills", "search_url", "private_addresses"),
+            *("plan_first", "pause_expiry", "guardrails", "guardrails_first"),
+            *("description", "handoffs", "handoff_filter", "agent_tools"),
             *("compact_at", "budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
         ]
@@ -112,6 +118,33 @@ class AgentViewSet(OwnedViewSet[Agent]):
         return services.save_agent(changed(obj, values), by=signed_in(self.request))
 
     def perform_destroy(self, instance: Agent) -> None:
+        services.delete(instance, by=signed_in(self.request))
+
+
+class GuardrailSerializer(Strict, serializers.ModelSerializer[Guardrail]):
+    stages = serializers.ListField(child=serializers.ChoiceField(get_args(Stage)), allow_empty=False)
+    tools = serializers.ListField(child=serializers.CharField(), required=False, help_text="Empty for all.")
+    provider = Reference(queryset=Provider.objects, required=False, allow_null=True)
+
+    class Meta:
+        model = Guardrail
+        fields = [
+            *("id", "name", "kind", "stages", "tools", "action", "pattern", "replacement", "max_length"),
+            *("provider", "model", "rule", "created_at"),
+        ]
+        extra_kwargs = {"pattern": {"trim_whitespace": False}}
+
+
+class GuardrailViewSet(OwnedViewSet[Guardrail]):
+    """Checks on messages, replies, tool calls and their results."""
+
+    queryset = Guardrail.objects.all()
+    serializer_class = GuardrailSerializer
+
+    def save(self, obj: Guardrail, values: dict[str, Any]) -> Guardrail:
+        return services.save_guardrail(changed(obj, values), by=signed_in(self.request))
+
+    def perform_destroy(self, instance: Guardrail) -> None:
         services.delete(instance, by=signed_in(self.request))
 
 

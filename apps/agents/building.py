@@ -1,15 +1,16 @@
 """From rows to the SDK's objects. Each step raises a `ConfigError` that says what to change."""
 
 from typing import Any, Unpack
+from uuid import UUID
 
 from django.conf import settings
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import extensions, placeholders, secrets, toolbox, wrapping
+from apps.agents import delegating, extensions, guardrails, placeholders, secrets, toolbox, wrapping
 from apps.agents.demo.model import ScriptedTransport
 from apps.agents.extensions import Building
-from apps.agents.models import FallbackSpec, Kind, Provider, Revision
+from apps.agents.models import Agent, ApprovalMode, FallbackSpec, Kind, Provider, Revision
 from playhead.agent import DEFAULT_COMPACT_AT
 from playhead.errors import ConfigError
 from playhead.models import Cached, Candidate, Fallback, Model, OpenAI, RateLimited, Retry, TextTools, Timeouts
@@ -65,25 +66,48 @@ def build_tools(building: Building, provider: Provider) -> list[playhead.Tool | 
             "An admin adds more by starting Playhead with --tools."
         )
     own = [available[name] for name in names if name in available]
-    return [*own, *(tool for build in extensions.builders for tool in build(building))]
+    return [
+        *own,
+        *delegating.tools(building, build_agent),
+        *(tool for build in extensions.builders for tool in build(building)),
+    ]
 
 
-def build_agent(revision: Revision | None, *, fallbacks: bool = True, **where: Any) -> playhead.Agent:
-    """The configuration is the revision's. The provider's key and the owner's access are read as they are now."""
+def build_agent(
+    revision: Revision | None,
+    *,
+    fallbacks: bool = True,
+    session: UUID | None = None,
+    database: extensions.Database = extensions.in_thread,
+    nested: bool = False,
+) -> playhead.Agent:
+    """The configuration is the revision's. Keys, access, guardrails and a stricter approval mode are read live."""
     if revision is None or revision.provider is None:
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
+    owner = revision.agent.owner
     return playhead.Agent(
         name=revision.name,
+        ref=str(revision.pk),
         model=_model_of(revision, revision.provider, fallbacks=fallbacks),
         instructions=lambda: placeholders.fill(revision.instructions),
-        tools=build_tools(Building(revision, revision.agent.owner, **where), revision.provider),
+        tools=build_tools(Building(revision, owner, session, database, nested), revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
         context_window=revision.context_window,
         compact_at=revision.compact_at / 100 if revision.compact_at else DEFAULT_COMPACT_AT,
         output=revision.output_schema,
         budget=playhead.Budget(tokens=revision.budget_tokens, seconds=revision.budget_seconds),
+        approval_mode=lambda: database(_strictest_mode, revision),
+        plan_first=revision.plan_first,
+        pause_expiry=revision.pause_expiry,
+        guardrails=guardrails.of(revision, owner, build_wrapped),
+        guardrails_first=revision.guardrails_first,
     )
+
+
+def _strictest_mode(revision: Revision) -> Any:
+    now = Agent.objects.filter(pk=revision.agent_id).values_list("approval_mode", flat=True)
+    return max([revision.approval_mode, *now], key=ApprovalMode.values.index)
 
 
 def _model_of(revision: Revision, first: Provider, *, fallbacks: bool) -> Model:

@@ -9,13 +9,13 @@ from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
 from apps.accounts.models import User
-from apps.agents.models import Agent, Configuration, ToolSet
+from apps.agents.models import Agent, Configuration, Guardrail, ToolSet
 from playhead import Tool, Toolset
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Attached: TypeAlias = Literal["workspace", "mcp_servers", "skills"]
-"""The fields of a configuration that hold ids of another app's rows."""
+Attached: TypeAlias = Literal["workspace", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools"]
+"""The fields of a configuration that hold ids of other rows."""
 
 
 class Database(Protocol):
@@ -24,7 +24,7 @@ class Database(Protocol):
     def __call__(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]: ...
 
 
-async def _in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     return await sync_to_async(work)(*args, **kwargs)
 
 
@@ -44,7 +44,7 @@ class Building:
     """Whose rights the tools have."""
     session: UUID | None = None
     """None when no tool will be called."""
-    database: Database = _in_thread
+    database: Database = in_thread
     nested: bool = False
     """The agent is another's tool. `session` is then that of the outermost, whose run saves all state."""
 
@@ -57,7 +57,11 @@ Builder: TypeAlias = Callable[[Building], Sequence[Tool | Toolset]]
 
 builtins: dict[str, Builtin] = {}
 builders: list[Builder] = []
-_choices: dict[Attached, Callable[[User], QuerySet[Any]]] = {}
+_choices: dict[Attached, Callable[[User], QuerySet[Any]]] = {
+    "guardrails": Guardrail.objects.visible_to,
+    "handoffs": Agent.objects.visible_to,
+    "agent_tools": Agent.objects.visible_to,
+}
 
 
 def register(builder: Builder, *tools: Builtin) -> None:

@@ -29,7 +29,17 @@ class Kind(models.TextChoices):
 
 
 class ApprovalMode(models.TextChoices):
+    """Each asks for all that those before it do."""
+
     NEVER = "never", "Never ask"
+    RISK_BASED = "risk_based", "By risk: reads and routine changes pass"
+    MUTATING_TOOLS = "mutating_tools", "For every tool that changes something"
+    ALWAYS = "always", "For every call"
+
+
+class HandoffFilter(models.TextChoices):
+    WITHOUT_TOOLS = "without_tools", "Only the messages"
+    LAST_MESSAGE = "last_message", "Only the person's last message"
 
 
 class ToolSet(models.TextChoices):
@@ -99,7 +109,40 @@ class Configuration(models.Model):
         help_text="Lets the web tools reach this machine and its network. For admins only.",
     )
     settings = JSONText(default=dict, blank=True)
-    approval_mode = models.CharField(max_length=20, choices=ApprovalMode, default=ApprovalMode.NEVER)
+    approval_mode = models.CharField(
+        max_length=20,
+        choices=ApprovalMode,
+        default=ApprovalMode.RISK_BASED,
+        help_text="A stricter one holds at once, also for runs under way. A tool with no declared risk is sensitive.",
+    )
+    plan_first = models.BooleanField(
+        "plan mode",
+        default=False,
+        help_text="Tools that change something are refused until you approve the run's plan.",
+    )
+    pause_expiry = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(365 * 86400)],
+        help_text="Seconds after which a call that waits for you is given up, and the run goes on. Empty for never.",
+    )
+    guardrails = JSONText(default=list, blank=True)
+    guardrails_first = models.BooleanField(
+        "guardrails before approval", default=False, help_text="You are then not asked about a call that they refuse."
+    )
+    handoffs = JSONText(default=list, blank=True)
+    handoff_filter = models.CharField(
+        max_length=20,
+        choices=HandoffFilter,
+        blank=True,
+        help_text="What the next agent is shown. Empty for everything.",
+    )
+    agent_tools = JSONText("agents as tools", default=list, blank=True)
+    description = models.CharField(
+        max_length=500,
+        blank=True,
+        help_text="What it is for. An agent that can hand off to it, or call it, reads this.",
+    )
     max_turns = models.PositiveIntegerField(
         default=DEFAULT_MAX_TURNS,
         validators=[MinValueValidator(1), MaxValueValidator(100_000)],
@@ -190,6 +233,45 @@ class Revision(Configuration):
 
     def __str__(self) -> str:
         return f"{self.name}, revision {self.number}"
+
+
+class GuardrailKind(models.TextChoices):
+    PATTERN = "pattern", "Pattern"
+    LENGTH = "length", "Length"
+    SECRETS = "secrets", "Secrets: keys, tokens and passwords"
+    JUDGE = "judge", "Model judge"
+
+
+class GuardrailAction(models.TextChoices):
+    REFUSE = "refuse", "Refuse a tool call or its result; stop a message or a reply"
+    REPLACE = "replace", "Replace the match, mask the secret, or cut to length"
+    STOP = "stop", "Stop the run"
+
+
+class Guardrail(Owned):
+    """It is read as it is each time that work on a run starts or resumes."""
+
+    name = models.CharField(max_length=100)
+    kind = models.CharField(max_length=20, choices=GuardrailKind)
+    stages = JSONText(default=list)
+    tools = JSONText(default=list, blank=True)
+    action = models.CharField(max_length=20, choices=GuardrailAction, default=GuardrailAction.REFUSE)
+    pattern = models.CharField(max_length=2000, blank=True, help_text="In RE2's syntax. (?i) in front ignores case.")
+    replacement = models.CharField(max_length=200, blank=True, default="[redacted]")
+    max_length = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(10**9)], help_text="In characters."
+    )
+    provider = models.ForeignKey(Provider, on_delete=models.PROTECT, null=True, blank=True, related_name="guardrails")
+    model = models.CharField(max_length=200, blank=True)
+    rule = models.TextField(blank=True, help_text="What the text must keep to, in words.")
+
+    objects = OwnedQuerySet["Guardrail"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Price(models.Model):

@@ -3,9 +3,9 @@ from django.db import transaction
 from django.db.models import ProtectedError
 
 from apps.accounts.models import User
-from apps.agents import secrets, validation
+from apps.agents import extensions, secrets, validation
 from apps.agents.demo import desk
-from apps.agents.models import Agent, Kind, Provider, Revision
+from apps.agents.models import Agent, ApprovalMode, Guardrail, Kind, Provider, Revision
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from playhead.errors import ConfigError
@@ -27,7 +27,7 @@ def save_provider(provider: Provider, *, api_key: str | None = None, by: User) -
 def save_agent(agent: Agent, *, by: User) -> Agent:
     """Save the agent, as a new revision if anything has changed."""
     agent.full_clean()
-    for field in ("tools", "mcp_servers", "skills"):
+    for field in ("tools", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools"):
         setattr(agent, field, list(dict.fromkeys(map(str, getattr(agent, field)))))
     validation.check_agent(agent)
     stored = Agent.objects.select_for_update().filter(pk=agent.pk).first()
@@ -63,8 +63,28 @@ def restore(revision: Revision, *, by: User) -> Agent:
 
 
 @transaction.atomic
-def delete(target: Provider | Agent, *, by: User) -> None:
+def save_guardrail(guardrail: Guardrail, *, by: User) -> Guardrail:
+    action = "guardrail.created" if guardrail._state.adding else "guardrail.changed"
+    guardrail.full_clean()
+    validation.check_guardrail(guardrail)
+    guardrail.save()
+    audit.record(action, actor=by, target=guardrail, name=guardrail.name, kind=guardrail.kind)
+    return guardrail
+
+
+def attached_to(target: Agent | Guardrail) -> list[Agent]:
+    """The other agents that would be broken without it."""
+    fields: list[extensions.Attached] = ["handoffs", "agent_tools"] if isinstance(target, Agent) else ["guardrails"]
+    return list(
+        dict.fromkeys(agent for field in fields for agent in extensions.users_of(field, target.pk) if agent != target)
+    )
+
+
+@transaction.atomic
+def delete(target: Provider | Agent | Guardrail, *, by: User) -> None:
     noun = target._meta.verbose_name
+    if not isinstance(target, Provider) and (agents := attached_to(target)):
+        raise Conflict(f"This {noun} is used by agents ({len(agents)}). Take it out of their settings first.")
     if isinstance(target, Provider) and (agents := target.fallback_users()):
         raise Conflict(f"This provider is a fallback of agents ({len(agents)}). Take it out of their fallbacks first.")
     audit.record(f"{noun}.deleted", actor=by, target=target, name=target.name)
@@ -101,6 +121,7 @@ def demo_agent(user: User) -> Agent:
         model="scripted-demo",
         instructions=desk.INSTRUCTIONS,
         tools=[tool.name for tool in desk.TOOLS],
+        approval_mode=ApprovalMode.NEVER,  # Its planted fault is a refund that nobody stops.
     )
     return save_agent(agent, by=user)
 

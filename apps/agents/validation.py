@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 
 import playhead
-from apps.agents import extensions, secrets
+from apps.agents import extensions, guardrails, secrets
 from apps.agents.building import build_model, build_tools, provider_of
-from apps.agents.models import Agent, FallbackSpec, Kind, Provider
+from apps.agents.models import Agent, FallbackSpec, Guardrail, GuardrailAction, GuardrailKind, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
 from playhead.matching import check_schema, has_rules
@@ -20,6 +20,13 @@ from playhead.models.connection import clean_key
 from playhead.models.wrappers.text_tools import without_tools
 from playhead.prompt import Prompt, Setup
 from playhead.redaction import is_secret
+
+_GUARDRAIL_FIELDS: dict[str, tuple[str, ...]] = {
+    GuardrailKind.PATTERN: ("pattern",),
+    GuardrailKind.LENGTH: ("max_length",),
+    GuardrailKind.SECRETS: (),
+    GuardrailKind.JUDGE: ("provider", "model", "rule"),
+}
 
 
 @contextmanager
@@ -64,13 +71,16 @@ def check_agent(agent: Agent) -> None:
             raise ValidationError({field: f"{min(missing)} does not exist, or has been deleted."})
     if agent.private_addresses and not agent.owner.is_admin:
         raise ValidationError({"private_addresses": "Only an admin's agent may reach private addresses."})
-    with about("tools"):
-        tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
+    if str(agent.pk) in extensions.attached(agent, "handoffs"):
+        raise ValidationError({"handoffs": "An agent cannot hand off to itself."})
     if agent.output_schema is not None:
         with about("output_schema"):
             _check_output_schema(agent.output_schema)
     with about("provider"):
         model = build_model(agent.provider, agent.model)
+    with about("tools"):
+        tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
+        playhead.Agent(name=agent.name, model=model, tools=tools, plan_first=agent.plan_first)
     with about("settings"):
         built = playhead.Agent(name=agent.name, model=model, tools=tools, settings=check_settings(agent.settings))
         model.encode(Prompt(without_tools(built.setup) if agent.text_tools else built.setup, ()))
@@ -89,6 +99,18 @@ def _check_output_schema(schema: dict[str, Any]) -> None:
             "Any answer would fit this, since it has no rule of JSON Schema at its top. Write it like "
             '{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}.'
         )
+
+
+def check_guardrail(guardrail: Guardrail) -> None:
+    needed = _GUARDRAIL_FIELDS[guardrail.kind]
+    if missing := [field for field in needed if not getattr(guardrail, field)]:
+        raise ValidationError(dict.fromkeys(missing, f"A {guardrail.kind} guardrail needs this."))
+    if guardrail.kind == GuardrailKind.JUDGE and guardrail.action == GuardrailAction.REPLACE:
+        raise ValidationError({"action": "A judge has nothing to put in a text's place. It can refuse or stop."})
+    if guardrail.tools and not {"tool_input", "tool_output"} & set(guardrail.stages):
+        raise ValidationError({"tools": "Tools count only at a tool stage. Add one, or name no tools."})
+    with about(needed[0] if needed and guardrail.stages else "stages"):
+        guardrails.build(guardrail, build_model)
 
 
 def _check_fallback(fallback: FallbackSpec, agent: Agent, setup: Setup) -> None:

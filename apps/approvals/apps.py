@@ -4,3 +4,9 @@ from django.apps import AppConfig
 class ApprovalsConfig(AppConfig):
     name = "apps.approvals"
     verbose_name = "Approvals"
+
+    def ready(self) -> None:
+        from apps.approvals import indexing
+        from apps.sessions import hooks
+
+        hooks.appended.append(indexing.index)

@@ -41,7 +41,9 @@ class Subject:
     @cached_property
     def revision(self) -> Revision | None:
         """None if the call was imported, or has outlived its run or its agent."""
-        run = self.row.entry.run
+        run, called = self.row.entry.run, self.row.entry.fact
+        if run and isinstance(called, entries.ModelCalled) and called.ref:
+            return Revision.objects.filter(pk=called.ref).first()
         return run.revision if run else None
 
     @property

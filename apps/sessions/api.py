@@ -12,9 +12,10 @@ from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, Visible
+from apps.common.errors import Conflict
 from apps.common.rest.parsing import BoundedJSONParser, Strict, validated
 from apps.sessions import attachments, attempts, branches, compacting, rewinding, services
-from apps.sessions.models import Entry, Run, Session
+from apps.sessions.models import Entry, Run, Session, Status
 from apps.sessions.serializers import (
     BranchListSerializer,
     BranchPointListSerializer,
@@ -33,6 +34,15 @@ from apps.sessions.serializers import (
     SessionSerializer,
     SwitchSerializer,
 )
+from playhead import File
+
+_MESSAGE = {"application/json": InputSerializer, "multipart/form-data": InputWithFilesSerializer}
+
+
+def _message(request: Request) -> tuple[str, list[File]]:
+    has_files = request.FILES or "files" in request.POST
+    body = validated(InputWithFilesSerializer if has_files else InputSerializer, request.data, request)
+    return body.get("input", ""), attachments.accepted(body.get("files", []))
 
 
 @extend_schema_view(list=extend_schema(parameters=[SessionFilter]))
@@ -70,19 +80,12 @@ class SessionViewSet(OwnedViewSet[Session]):
         rows: QuerySet[Any] = self.get_object().runs.select_related("revision")
         return self.get_paginated_response(RunSerializer(self.paginate_queryset(rows), many=True).data)
 
-    @extend_schema(
-        request={"application/json": InputSerializer, "multipart/form-data": InputWithFilesSerializer},
-        responses={202: RunSerializer},
-    )
+    @extend_schema(request=_MESSAGE, responses={202: RunSerializer})
     @runs.mapping.post
     @attachments.takes_files
     def start_run(self, request: Request, pk: str) -> Response:
         """Send a message; to attach files, as a multipart form. Answers 409 while another run is at work."""
-        session = self.get_object()
-        has_files = request.FILES or "files" in request.POST
-        body = validated(InputWithFilesSerializer if has_files else InputSerializer, request.data, request)
-        run = services.start_run(session, body.get("input", ""), attachments.accepted(body.get("files", [])))
-        return Response(RunSerializer(run).data, status=202)
+        return Response(RunSerializer(services.start_run(self.get_object(), *_message(request))).data, status=202)
 
     @extend_schema(request=ForkSerializer, responses={201: SessionSerializer})
     @action(detail=True, methods=["post"])
@@ -165,6 +168,18 @@ class SessionViewSet(OwnedViewSet[Session]):
         return Response(BranchPointListSerializer({"results": points.values(), "next": None}).data)
 
 
+class SessionTrust(Visible[Session]):
+    queryset = Session.objects.all()
+    serializer_class = SessionSerializer
+    lookup_url_kwarg = "id"
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, id: UUID, trust: UUID) -> Response:
+        """Revoke one of the session's `trusts`. A run at work hears of it before its next call."""
+        services.revoke(self.get_object(), trust, by=signed_in(request))
+        return Response(status=204)
+
+
 class EntryFile(Visible[Entry]):
     queryset = Entry.objects.all()
     serializer_class = EntrySerializer
@@ -199,10 +214,30 @@ class RunViewSet(ReadViewSet[Run]):
     @extend_schema(request=ResumeSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, pk: str) -> Response:
-        """Answer, fail or retry a suspended call."""
-        run, body = self.get_object(), validated(ResumeSerializer, request.data, request)
-        run = services.resume(run, body.get("call"), body["action"], body.get("output", ""), by=signed_in(request))
+        """Approve, reject, answer, fail or retry a suspended call. A run that was paused by hand takes no fields."""
+        run = self.get_object()
+        if run.pause_reason == "manual":
+            validated(Strict, request.data, request)
+            return Response(RunSerializer(services.unpause(run)).data, status=202)
+        if not request.data and run.status != Status.PAUSED:
+            raise Conflict(f"This run is {run.status}, not paused.")
+        run = services.resume(run, **validated(ResumeSerializer, request.data, request), by=signed_in(request))
         return Response(RunSerializer(run).data, status=202)
+
+    @extend_schema(request=None, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def pause(self, request: Request, pk: str) -> Response:
+        """Pause before the next model call or tool call."""
+        run = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(RunSerializer(services.pause(run)).data, status=202)
+
+    @extend_schema(request=_MESSAGE, responses={202: RunSerializer})
+    @action(detail=True, methods=["post"], parser_classes=[BoundedJSONParser, MultiPartParser])
+    @attachments.takes_files
+    def steer(self, request: Request, pk: str) -> Response:
+        """Give an open run a message, which it takes in before its next model call."""
+        return Response(RunSerializer(services.steer(self.get_object(), *_message(request))).data, status=202)
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])

@@ -60,6 +60,13 @@ def download(entry: Entry, digest: str) -> HttpResponse:
     return response
 
 
+def whole_output(entry: Entry) -> HttpResponse:
+    """A tool's result before it was shortened for the model."""
+    if not isinstance(result := entry.fact, entries.CallAnswered):
+        raise Http404
+    return served((result.full_output or result.output).encode(errors="replace"), "output.txt", "text/plain")
+
+
 def served(data: bytes, name: str, media_type: str) -> HttpResponse:
     """Whatever a person, a tool or an import supplied, it must not become a page of this site."""
     inline = media_type in SHOWN_INLINE

@@ -13,6 +13,7 @@ from playhead import entries, items
 from playhead.state import RunState
 
 _SAID = ("input_added", "output_added", "call_answered", "repeat_noticed", "answer_rejected")
+_ASIDE = ("state_saved", "trust_ended")
 
 
 def rows_to(tip: UUID | str | None) -> QuerySet[Entry]:
@@ -61,8 +62,10 @@ def awaits_reply(session: Session) -> bool:
     compacted = bool(session.run and session.run.output == "") and state(session).only_compacts
     if session.run_id and not compacted:  # A pass by hand answers nothing, so what was owed before it still is.
         return False
-    rows = list(tail(session.tip_id, number=session.length, types=_SAID).defer("search"))
+    rows = list(tail(session.tip_id, number=session.length, types=_SAID).exclude(type__in=_ASIDE).defer("search"))
     if not rows or rows[0].type not in _SAID or (rows[-1].type == "run_ended" and not compacted):
+        return False
+    if any(isinstance(row.fact, entries.GuardrailChecked) and row.fact.verdict == "stop" for row in rows):
         return False
     last = rows[0].fact
     return not (isinstance(last, entries.OutputAdded) and items.kind_of(last.item) == "message")

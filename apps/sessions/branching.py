@@ -7,8 +7,9 @@ from apps.sessions import branches, journal, live
 from apps.sessions.models import Entry, Run, Session, Status
 from playhead import transitions
 from playhead.entries import ItemEdited
+from playhead.standing import Standing
 
-PREAMBLE = ("branched", "item_edited", "run_started", "notice_added")
+PREAMBLE = ("branched", "item_edited", "run_started", "notice_added", "trust_ended")
 """The types of entry that lie between a branch point and an attempt's first message or model call."""
 
 
@@ -35,8 +36,10 @@ def point_at(session: Session, to: Entry | None) -> None:
     state = branches.state(session)
     # A run that a fork inherited is its source's, and one that the branch leaves midway did not end here.
     session.run = Run.objects.filter(pk=state.id, session=session).first() if state.id and state.ending else None
-    session.save(update_fields=["tip", "length", "run"])
-    journal.append(session, transitions.branch_off(state), None)
+    session.trusts = []
+    session.save(update_fields=["tip", "length", "run", "trusts"])
+    trusts = branches.rows_to(session.tip_id).filter(type__in=("trust_given", "trust_ended"))
+    journal.append(session, transitions.branch_off(state, Standing(row.fact for row in trusts)), None)
     live.changed(live.sessions_of(session.owner_id))
 
 

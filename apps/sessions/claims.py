@@ -8,11 +8,13 @@ from uuid import UUID, uuid4
 from django.db import transaction
 
 import playhead
-from apps.sessions import branches, generations, journal
-from apps.sessions.models import WORKING, InboxItem, Run, Session, Status
+from apps.agents.models import Revision
+from apps.sessions import branches, generations, inbox, journal, waits
+from apps.sessions.models import OPEN, WORKING, InboxItem, Run, Session, Status
 from playhead import entries, transitions
 from playhead.errors import SessionConflict, StoreError
 from playhead.sessions.packing import Packer
+from playhead.sessions.store import left_in
 from playhead.state import RunState
 
 T = TypeVar("T")
@@ -30,7 +32,10 @@ def survey(held: Set[UUID]) -> Work[Run]:
 
     One server has the data folder, so a running row under any other claim was left by a process that died.
     """
-    working = dict(Run.objects.filter(status__in=WORKING).order_by("created_at").values_list("pk", "claim"))
+    waits.expire_overdue()
+    working = dict(
+        Run.objects.filter(status__in=WORKING, parent=None).order_by("created_at").values_list("pk", "claim")
+    )
     stopped = set(InboxItem.objects.filter(kind=InboxItem.Kind.STOP).values_list("run", flat=True)) if held else ()
     return Work(
         claimed=[run for pk, claim in working.items() if claim not in held and (run := _claim(pk, claim))],
@@ -51,15 +56,21 @@ def _claim(pk: UUID, old: UUID | None) -> Run | None:
 @transaction.atomic
 def append(
     held: Run,
+    to: UUID,
     facts: Sequence[entries.Entry],
     *,
     after: str | None,
     generation: playhead.Generation | None,
     packer: Packer,
 ) -> None:
+    """To the run's own session, or to that of an agent that it has as a tool."""
     session, run = _under_claim(held)
-    if str(session.tip_id) != after:
+    if to != session.pk:
+        session, run = _nested(to, facts[0], session)
+    if str(session.tip_id) != str(after):
         raise SessionConflict("The session has moved on since this run read it.")
+    if any(isinstance(fact, entries.RunEnded) for fact in facts):
+        left_in(inbox.of(session.pk), facts)
     journal.append(session, facts, run)
     if generation:
         generations.save(generation, owner=session.owner_id, packer=packer)
@@ -75,6 +86,25 @@ def fail(held: Run, failure: entries.Failure) -> None:
     except SessionConflict:
         return
     _end(session, run, lambda state: transitions.fail(state, failure))
+
+
+def _nested(pk: UUID, first: entries.Entry, outermost: Session) -> tuple[Session, Run]:
+    if isinstance(first, entries.RunStarted) and not Session.objects.filter(pk=pk).exists():
+        caller = Run.objects.get(entries=pk)  # A child session has the id of its call.
+        revision = Revision.objects.get(pk=UUID(first.ref))
+        session = Session.objects.create(
+            id=pk, owner_id=outermost.owner_id, agent_id=revision.agent_id, parent_id=caller.session_id
+        )
+        run = Run.objects.create(
+            id=UUID(first.id), session=session, revision=revision, parent=caller, status=Status.RUNNING
+        )
+        return session, run
+    if not (found := Run.objects.filter(session=pk, parent__isnull=False, status__in=OPEN).first()):
+        raise SessionConflict("The session of the agent that this run called has been changed or deleted.")
+    session = journal.locked(pk)
+    if found.status == Status.PAUSED:
+        journal.set_status(session, found, Status.RUNNING)
+    return session, found
 
 
 def _under_claim(held: Run) -> tuple[Session, Run]:

@@ -9,10 +9,10 @@ from django.utils.html import format_html
 from apps.accounts.models import User
 from apps.common import markup
 from apps.common.text import printable
-from apps.sessions import branches, compacting, transcript
+from apps.sessions import branches, cards, compacting, inbox, transcript
 from apps.sessions.live import Preview, PreviewItem
-from apps.sessions.models import Entry, Session
-from playhead import CallDelta
+from apps.sessions.models import OPEN, Entry, Session
+from playhead import CallDelta, OutputDelta
 
 
 def stored(pk: UUID, user: User, has: UUID | None, shape: str | None) -> tuple[str, UUID | None, str]:
@@ -20,7 +20,7 @@ def stored(pk: UUID, user: User, has: UUID | None, shape: str | None) -> tuple[s
     session = Session.objects.visible_to(user).for_page().get(pk=pk)
     now = str(vars(session)["shape"])
     context: dict[str, object] = {"session": session, "awaits_reply": branches.awaits_reply(session)}
-    context["gauge"] = compacting.gauge(session)
+    context |= {"gauge": compacting.gauge(session), "queued": inbox.of(pk) if session.status in OPEN else []}
     if shape not in (None, now):
         context |= _whole(session)
     elif has != session.tip_id:
@@ -91,6 +91,8 @@ class PreviewWriter:
         shown.pieces += len(pieces)
         if isinstance(item.first, CallDelta):
             return _swap("beforeend", f"preview-{position}", printable("".join(pieces)))
+        if isinstance(item.first, OutputDelta):
+            return _swap("beforeend", f"preview-{position}", cards.without_escapes("".join(pieces)))
         text = shown.tail + "".join(pieces)
         cut = markup.settled_length(text)
         shown.tail = text[cut:]

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import UTC, datetime
 from uuid import UUID
 
 from django.utils import timezone
 
 from apps.common.text import one_line, searchable
-from apps.sessions import branches, hooks, live
-from apps.sessions.models import Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status, StoredFile
-from playhead import Usage, entries, items
+from apps.sessions import branches, hooks, inbox, live
+from apps.sessions.models import OPEN, Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status, StoredFile
+from playhead import Usage, entries, items, transitions
 from playhead.result import suspended_calls
+from playhead.state import RunState
 
 _TITLE_LENGTH = 60
 
@@ -22,6 +24,8 @@ def locked(session: UUID) -> Session:
 
 def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) -> None:
     """Add entries at the tip of a locked session."""
+    if any(isinstance(fact, entries.RunEnded) for fact in facts):
+        facts = transitions.with_leftovers(facts, inbox.of(session.pk))
     rows = []
     for fact in facts:
         session.length += 1
@@ -43,11 +47,21 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
     for fact, row in zip(facts, rows, strict=True):
         if attached := entries.files_of(fact):
             row.stored_files.add(*StoredFile.objects.keep(attached))
+        if isinstance(fact, entries.TrustGiven | entries.TrustEnded):
+            index_trust(session, fact)
         if run:
             _index(fact, session, run)
         for hook in hooks.appended:
             hook(fact, session, run)
     live.changed(live.entries_of(session.pk))
+
+
+def index_trust(session: Session, fact: entries.TrustGiven | entries.TrustEnded) -> None:
+    if isinstance(fact, entries.TrustGiven):
+        session.trusts = [*session.trusts, fact.model_dump(include={"id", "tool", "arguments", "by"})]
+    else:
+        session.trusts = [trust for trust in session.trusts if fact.trust not in (None, trust["id"])]
+    session.save(update_fields=["trusts"])
 
 
 def set_title(session: Session, title: str) -> None:
@@ -71,6 +85,8 @@ def _said(fact: entries.Entry) -> str:
 
 
 def _index(fact: entries.Entry, session: Session, run: Run) -> None:
+    if isinstance(fact, entries.InputAdded | entries.RunPaused | entries.TrustEnded):
+        run.inbox.filter(entry=fact.id).delete()
     match fact:
         case entries.RunStarted():
             session.run, session.updated_at = run, timezone.now()
@@ -79,26 +95,35 @@ def _index(fact: entries.Entry, session: Session, run: Run) -> None:
         case entries.InputAdded() if not session.title:
             set_title(session, title_of(fact))
             session.save(update_fields=["title", "search"])
-        case entries.ReplyEnded() | entries.CallAnswered() if fact.usage:
+        case entries.ReplyEnded() | entries.CallAnswered() | entries.GuardrailChecked() if fact.usage:
             run.usage = (Usage(**run.usage) + fact.usage).model_dump()
             run.save(update_fields=["usage"])
         case entries.ReplyInterrupted(cause="abandoned"):
             unfinished = Generation.objects.filter(entry__run=run, status=GenerationStatus.RUNNING)
             unfinished.update(status=GenerationStatus.INTERRUPTED)
         case entries.RunPaused():
-            run.suspended = [asdict(call) for call in suspended_calls(branches.state(session))]
-            set_status(session, run, Status.PAUSED, pause_reason=fact.reason)
+            set_paused(session, run, branches.state(session), fact.reason)
         case entries.RunEnded():
             run.output, run.error = fact.output, fact.error and fact.error.model_dump()
             run.ended_at = timezone.now()
             InboxItem.objects.filter(run=run).delete()
             set_status(session, run, Status(fact.status))
+            for child in run.children.filter(status__in=OPEN):
+                nested = locked(child.session_id)
+                append(nested, transitions.stop(branches.state(nested)), child)
+
+
+def set_paused(session: Session, run: Run, state: RunState, reason: str) -> None:
+    run.suspended = [asdict(call) for call in suspended_calls(state)]
+    first = min((wait.expires_at for wait in state.suspended if wait.expires_at), default=None)
+    run.expires_at = datetime.fromtimestamp(first, UTC) if first else None
+    set_status(session, run, Status.PAUSED, pause_reason=reason)
 
 
 def set_status(session: Session, run: Run, status: Status, *, pause_reason: str = "") -> None:
     """Any change of status but a claim. It takes the claim away, so its holder can append nothing more."""
     run.status, run.pause_reason, run.claim = status, pause_reason, None
     if status != Status.PAUSED:
-        run.suspended = []
+        run.suspended, run.expires_at = [], None
     run.save()
     live.changed(live.entries_of(session.pk), live.sessions_of(session.owner_id), live.WORK)

@@ -44,7 +44,7 @@ def jobs_of(owner: UUID) -> Topic:
 
 @dataclass
 class PreviewItem:
-    first: Delta
+    first: Delta | OutputDelta
     pieces: list[str] = field(default_factory=list)
 
 
@@ -55,13 +55,17 @@ class Preview:
     after: str
     items: list[PreviewItem] = field(default_factory=list)
 
-    def add(self, delta: Delta) -> None:
+    def add(self, delta: Delta | OutputDelta) -> None:
         for item in reversed(self.items):
-            if item.first.index == delta.index and type(item.first) is type(delta):
+            if _item_of(item.first) == _item_of(delta):
                 break
         else:
             self.items.append(item := PreviewItem(delta))
         item.pieces.append(delta.text)
+
+
+def _item_of(delta: Delta | OutputDelta) -> object:
+    return delta.call if isinstance(delta, OutputDelta) else (type(delta), delta.index)
 
 
 class Watcher:
@@ -121,11 +125,11 @@ class Hub:
 
         def show(event: Event) -> None:
             nonlocal preview
-            if isinstance(event, TextDelta | ReasoningDelta | CallDelta):
+            if isinstance(event, TextDelta | ReasoningDelta | CallDelta | OutputDelta):
                 preview.add(event)
                 self.previews[session] = preview
                 self.notify(topic)
-            elif not isinstance(event, OutputDelta):
+            else:
                 withdraw()
                 preview = Preview(event.id)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from django.db import connection, models, transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
@@ -65,6 +65,10 @@ class Session(Owned):
     forked_from = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, editable=False, related_name="forks")
     base = models.ForeignKey("Entry", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="+")
     """The entry at which it was forked."""
+    parent = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="children")
+    """The session whose agent called this one's."""
+    trusts = JSONText(default=list, editable=False)
+    """Those that hold on the active branch."""
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
 
     objects = SessionQuerySet.as_manager()
@@ -85,7 +89,8 @@ class Session(Owned):
 
     @property
     def is_working(self) -> bool:
-        return self.status in WORKING
+        """A child's paused run counts, since it is its parent's to go on with."""
+        return self.status in WORKING or bool(self.run and self.run.parent_id and self.status in OPEN)
 
 
 class Status(models.TextChoices):
@@ -114,6 +119,10 @@ class Run(models.Model):
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, db_index=True)
     claim = models.UUIDField(null=True)
     """Set while it runs. Only the holder of this value may append."""
+    parent = models.ForeignKey("self", on_delete=models.CASCADE, null=True, related_name="children")
+    """The run that has this one's agent as a tool, and under whose claim this one is written."""
+    expires_at = models.DateTimeField(null=True)
+    """When the first of its suspended calls is given up."""
     pause_reason = models.CharField(max_length=20, blank=True)
     suspended = JSONText(default=list)
     output = JSONText(null=True)
@@ -139,9 +148,16 @@ class InboxItem(models.Model):
 
     class Kind(models.TextChoices):
         STOP = "stop"
+        ENTRY = "entry"
 
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="inbox")
     kind = models.CharField(max_length=20, choices=Kind)
+    entry = models.UUIDField(null=True)
+    """The id that it will have on the branch."""
+    data = models.TextField(blank=True)
+    stored_files: "models.ManyToManyField[StoredFile, Any]" = models.ManyToManyField(
+        "StoredFile", related_name="inbox_items"
+    )
 
     class Meta:
         ordering = ["id"]

@@ -1,11 +1,13 @@
-"""What people are told of a request, besides what its entries say."""
+"""What people are told of a request and of guardrails, besides what the entries say."""
 
 import json
 from collections.abc import Collection
 from uuid import UUID
 
 from apps.sessions.models import Generation, Segment
+from playhead import entries
 from playhead.generating import turns_off_a_tool
+from playhead.guarding import SUBJECTS
 from playhead.request import Repair
 from playhead.sessions.packing import added_repairs
 
@@ -23,3 +25,16 @@ def tools_turned_off(calls: Collection[UUID]) -> dict[UUID, list[str]]:
         call: [repairs[digest].reason for digest in digests if turns_off_a_tool(repairs[digest])]
         for call, digests in added.items()
     }
+
+
+def of_guardrail(fact: entries.GuardrailChecked) -> str:
+    """A verdict that ends the run is told by the ending."""
+    if fact.verdict not in ("replace", "refuse"):
+        return ""
+    did = "changed" if fact.verdict == "replace" else "refused"
+    text = f"The guardrail {fact.guardrail!r} {did} {SUBJECTS[fact.stage]}. {fact.reason}".strip()
+    return f"{text} The model sees: {fact.replacement}" if fact.stage == "input" else text
+
+
+def stops_a_message(fact: entries.Entry) -> bool:
+    return isinstance(fact, entries.GuardrailChecked) and (fact.stage, fact.verdict) == ("input", "stop")

@@ -12,7 +12,7 @@ from apps.sessions.models import Entry, Run, Session
 from playhead import items
 from playhead.entries import CallAnswered, InputAdded, ItemEdited, ModelCalled
 
-_WITHIN_A_TURN = ("run_paused", "notice_added", "state_saved")
+_WITHIN_A_TURN = ("run_paused", "notice_added", "state_saved", "guardrail_checked", "trust_given", "trust_ended")
 _NOT_EDITABLE = "Only a person's message or a tool's result can be edited."
 
 

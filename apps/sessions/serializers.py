@@ -6,18 +6,26 @@ from rest_framework import serializers
 from apps.agents.models import Agent
 from apps.common.rest.parsing import AnyText, Reference, Strict
 from apps.sessions.models import Entry, Run, Session, Status
-from playhead import transitions
+from playhead.deciding import Trust
+
+
+class TrustSerializer(serializers.Serializer[Any]):
+    id = serializers.UUIDField()
+    tool = serializers.CharField()
+    arguments = serializers.CharField(allow_null=True, help_text="Null for every call of the tool.")
+    by = serializers.CharField(allow_null=True)
 
 
 class SessionSerializer(Strict, serializers.ModelSerializer[Session]):
     agent = Reference(queryset=Agent.objects)
     status = serializers.CharField(read_only=True, help_text="That of the latest run on the active branch, or idle.")
+    trusts = TrustSerializer(many=True, read_only=True)
 
     class Meta:
         model = Session
         fields = [
             *("id", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "base"),
-            *("created_at", "updated_at"),
+            *("parent", "trusts", "created_at", "updated_at"),
         ]
 
 
@@ -111,6 +119,9 @@ class SuspendedCallSerializer(serializers.Serializer[Any]):
     prompt = serializers.CharField()
     choices = serializers.ListField(child=serializers.CharField())
     link = serializers.CharField(allow_null=True)
+    shown = serializers.CharField(allow_null=True, help_text="The tool's preview of what it would do.")
+    expires_at = serializers.FloatField(allow_null=True)
+    agent = serializers.CharField(allow_null=True, help_text="Set if the call is of an agent that is a tool.")
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
@@ -126,7 +137,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         model = Run
         fields = [
             *("id", "session", "agent", "revision", "status", "pause_reason", "suspended", "output", "error"),
-            *("usage", "created_at", "ended_at"),
+            *("parent", "usage", "created_at", "ended_at"),
         ]
 
     @extend_schema_field(serializers.CharField(allow_null=True))
@@ -159,12 +170,32 @@ class FileSerializer(serializers.Serializer[Any]):
     digest = serializers.CharField()
 
 
-class ResumeSerializer(Strict):
+ACTIONS = ("approve", "reject", "answer", "fail", "retry")
+
+
+class WordSerializer(Strict):
+    """What goes with a person's word on a suspended call."""
+
+    output = AnyText(required=False, allow_blank=True, help_text="With answer: the call's result.")
+    reason = AnyText(required=False, allow_blank=True, help_text="With reject or fail. The model is told it.")
+    arguments = serializers.DictField(required=False, help_text="With approve: these in place of the model's.")
+    trust = serializers.ChoiceField(get_args(Trust), required=False, help_text="With approve: for the session.")
+
+    @staticmethod
+    def word(action: str, attrs: dict[str, Any]) -> dict[str, Any]:
+        """As `services.resume` takes it."""
+        takes = {"approve": ("arguments", "trust"), "answer": ("output",), "retry": ()}.get(action, ("reason",))
+        for name in attrs.keys() & {"output", "reason", "arguments", "trust"} - set(takes):
+            raise serializers.ValidationError({name: f"This does not go with {action}."})
+        if action == "answer" and "output" not in attrs:
+            raise serializers.ValidationError({"output": "Give the call's result, or say what else to do."})
+        text = attrs.get("output", attrs.get("reason", ""))
+        return {"action": action, "text": text, "arguments": attrs.get("arguments"), "trust": attrs.get("trust")}
+
+
+class ResumeSerializer(WordSerializer):
     call = serializers.UUIDField(required=False, help_text="Needed only when several calls are waiting.")
-    action = serializers.ChoiceField(get_args(transitions.Resolution), default="answer")
-    output = AnyText(required=False, allow_blank=True, help_text="The call's result, or the reason that it failed.")
+    action = serializers.ChoiceField(ACTIONS, default="answer")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if attrs["action"] == "answer" and "output" not in attrs:
-            raise serializers.ValidationError({"output": "Give the call's result, or set action to retry or fail."})
-        return attrs
+        return {"call": attrs.get("call"), **self.word(attrs["action"], attrs)}

@@ -1,6 +1,7 @@
 """What people can do to sessions and runs. These write rows; the supervisor does the work."""
 
 from collections.abc import Sequence
+from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
@@ -12,9 +13,10 @@ from apps.agents.models import Agent
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
-from apps.sessions import branches, branching, collecting, hooks, journal, live
+from apps.sessions import branches, branching, collecting, hooks, inbox, journal, live, waits
 from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
 from playhead import File, entries, transitions
+from playhead.state import RunState
 
 _MAX_TITLE = 200
 
@@ -46,9 +48,13 @@ def change_session(
 
 
 @transaction.atomic
-def delete_session(session: Session, *, by: User) -> None:
+def delete_session(session: Session, *, by: User, with_parent: bool = False) -> None:
     """A run that is at work loses its claim with its row, and is dropped."""
     session = locked(session.pk)
+    if session.parent_id and session.is_working and not with_parent:
+        raise Conflict("This session works for another session's agent. Stop that one first.")
+    for child in session.children.all():
+        delete_session(child, by=by, with_parent=True)
     audit.record("session.deleted", actor=by, target=session)
     live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk), live.WORK)
     live.changed(*map(live.entries_of, session.forks.values_list("pk", flat=True)))  # They link back to it.
@@ -97,6 +103,7 @@ def proceed(session: Session) -> Run:
     """A run with no new message, from where the active branch failed, was stopped, or was forked before a reply."""
     session = locked(session.pk)
     state = branches.state(session)
+    _require_message(state)
     unfinished = state.ending and state.ending.status != "completed" and not state.only_compacts
     if not (session.is_working or unfinished or branches.awaits_reply(session)):
         raise Conflict("There is nothing to continue: the session is waiting for you.")
@@ -109,14 +116,19 @@ def retry(run: Run) -> Run:
     session, run = _current(run)
     if session.run_id != run.pk or run.status not in (Status.FAILED, Status.CANCELLED):
         raise Conflict("Only a session's latest run can be tried again, and only if it failed or was stopped.")
-    if branches.state(session).only_compacts:
+    _require_message(state := branches.state(session))
+    if state.only_compacts:
         raise Conflict("That run was a compaction. Ask for another instead.")
     return start_run(session, None)
 
 
 @transaction.atomic
 def cancel(run: Run) -> Run:
+    """A run that works for another is stopped by stopping that one."""
     session, run = _current(run)
+    if run.parent and run.status in OPEN:
+        cancel(run.parent)
+        return Run.objects.get(pk=run.pk)
     if run.status == Status.RUNNING:
         InboxItem.objects.get_or_create(run=run, kind=InboxItem.Kind.STOP)
         live.changed(live.WORK)
@@ -128,24 +140,63 @@ def cancel(run: Run) -> Run:
 
 
 @transaction.atomic
-def resume(run: Run, call: UUID | None, resolution: transitions.Resolution, text: str = "", *, by: User) -> Run:
-    """Give a person's word on a suspended call. The run goes on once no call is left waiting."""
+def send(session: Session, text: str, files: Sequence[File] = ()) -> Run:
+    """What the message box does: a session that is at work is steered, and any other starts a run."""
+    session = locked(session.pk)
+    return steer(session.run, text, files) if session.run and session.is_working else start_run(session, text, files)
+
+
+@transaction.atomic
+def steer(run: Run, text: str, files: Sequence[File] = ()) -> Run:
+    if not (message := transitions.message(text, files)) or not (text.strip() or files):
+        raise ValidationError({"input": "The message is empty."})
+    _, run = _open(run)
+    inbox.post(run, message)
+    return run
+
+
+@transaction.atomic
+def pause(run: Run) -> Run:
+    """It takes effect before the run's next model call or tool call."""
+    session, run = _open(run)
+    _require_outermost(run)
+    if run.status != Status.PAUSED and not any(isinstance(each, entries.RunPaused) for each in inbox.of(session.pk)):
+        inbox.post(run, entries.RunPaused(reason="manual"))
+    return run
+
+
+@transaction.atomic
+def unpause(run: Run) -> Run:
     session, run = _current(run)
+    if run.pause_reason != "manual":
+        raise Conflict(f"This run is {run.status}, and was not paused by hand.")
+    journal.set_status(session, run, Status.QUEUED)
+    return run
+
+
+@transaction.atomic
+def resume(run: Run, call: UUID | None, action: Any, text: str = "", *, by: User, **more: Any) -> Run:
+    """Give a person's word on a suspended call, as `waits.settle` takes it."""
+    session, run = _current(run)
+    _require_outermost(run)
     if run.status != Status.PAUSED:
         raise Conflict(f"This run is {run.status}, not paused. Someone may have answered already.")
-    waiting = {UUID(suspended["id"]): suspended for suspended in run.suspended}
-    if call is None and len(waiting) > 1:
-        raise ValidationError({"call": "Several calls are waiting, so say which one."})
-    if (chosen := waiting.get(call or next(iter(waiting)))) is None:
-        raise Conflict("That call is not waiting for anyone. It may have been answered already.")
-    journal.append(session, transitions.resolve(branches.state(session), chosen["id"], resolution, text), run)
-    audit.record("call.resolved", actor=by, target=run, tool=chosen["tool"], resolution=resolution)
-    run.suspended.remove(chosen)
-    if run.suspended:
-        journal.set_status(session, run, Status.PAUSED, pause_reason=run.suspended[0]["reason"])
-    else:
-        journal.set_status(session, run, Status.QUEUED)
+    waits.settle(session, run, call, action, text, by=by, **more)
     return run
+
+
+@transaction.atomic
+def revoke(session: Session, trust: UUID, *, by: User) -> None:
+    session = locked(session.pk)
+    if not (found := next((each for each in session.trusts if each["id"] == str(trust)), None)):
+        raise Http404
+    ended = entries.TrustEnded(trust=str(trust))
+    if session.run and session.is_working:
+        inbox.post(session.run, ended)
+        journal.index_trust(session, ended)
+    else:
+        journal.append(session, [ended], None)
+    audit.record("trust.revoked", actor=by, target=session, tool=found["tool"])
 
 
 def entry_of(session: Session, entry: UUID) -> Entry:
@@ -163,3 +214,20 @@ def locked(session: UUID) -> Session:
 
 def _current(run: Run) -> tuple[Session, Run]:
     return locked(run.session_id), Run.objects.get(pk=run.pk)
+
+
+def _require_message(state: RunState) -> None:
+    if state.message_stopped:
+        raise Conflict("A guardrail stopped the last message, so there is nothing to go on with. Send another.")
+
+
+def _open(run: Run) -> tuple[Session, Run]:
+    session, run = _current(run)
+    if run.status not in OPEN:
+        raise Conflict(f"This run has ended: it is {run.status}.")
+    return session, run
+
+
+def _require_outermost(run: Run) -> None:
+    if run.parent_id:
+        raise Conflict("This run works for another session's agent. Answer or pause it in that session.")

@@ -18,6 +18,7 @@ PAGE = 300
 _OPENERS = (
     "input_added",
     "model_called",
+    "handed_off",
     "failed_over",
     "files_withheld",
     "repeat_noticed",
@@ -43,6 +44,7 @@ _AGENT_CODES = {
     "bad_request",
     "context_overflow",
     "turn_limit",
+    "handoff_limit",
     "budget_exceeded",
     "invalid_output",
     "incomplete_reply",
@@ -58,6 +60,33 @@ class Output:
     started: entries.CallStarted | None = None
     suspended: entries.CallSuspended | None = None
     result: entries.CallAnswered | None = None
+    word: entries.Word | None = None
+    changed: str | None = None
+    """The arguments, if a person or a guardrail gave it others."""
+    child: str | None = None
+    """The name of the agent that it gave a task to."""
+
+    @property
+    def ran_with(self) -> str:
+        return self.changed or self.arguments
+
+    @property
+    def asked(self) -> tuple[str, str]:
+        nested = self.suspended.nested if self.suspended else None
+        return (nested.tool, nested.arguments) if nested else (self.name, self.ran_with)
+
+    @property
+    def display(self) -> str | None:
+        return self.started.display if self.started else self.suspended.display if self.suspended else None
+
+    @property
+    def shown(self) -> str | None:
+        """What is drawn beneath the card. An image is among the result's files."""
+        if not self.result or self.result.by_person or self.display == "image":
+            return None
+        if self.result.shown is not None or not self.display:
+            return self.result.shown
+        return self.result.output if self.display == "terminal" or self.result.outcome == "ok" else None
 
     @property
     def kind(self) -> str:
@@ -103,6 +132,8 @@ class Turn:
     ended: entries.ReplyEnded | None = None
     interrupted: entries.ReplyInterrupted | None = None
     cost: Decimal | None = None
+    paused: bool = False
+    """Its suspended calls can be answered."""
 
     @property
     def duration(self) -> float | None:
@@ -135,7 +166,15 @@ class Message:
 class Notice:
     template: ClassVar[str] = "sessions/_notice.html"
     number: int
-    entry: entries.NoticeAdded
+    id: str
+    text: str
+
+
+@dataclass
+class Handoff:
+    template: ClassVar[str] = "sessions/_handoff.html"
+    number: int
+    entry: entries.HandedOff
 
 
 @dataclass
@@ -162,6 +201,11 @@ class Ending:
     """The session was forked here."""
     only_compacted: bool = False
     """The run was a pass by hand, so it has no reply to go on with."""
+    message_stopped: bool = False
+
+    @property
+    def is_about_guardrail(self) -> bool:
+        return self._code.startswith("guardrail_")
 
     @property
     def is_about_provider(self) -> bool:
@@ -203,7 +247,7 @@ class Compaction:
     through: originals.Original | None = None
 
 
-Block: TypeAlias = Turn | Message | Notice | Failover | Withholding | Ending | Switcher | Edit | Compaction
+Block: TypeAlias = Turn | Message | Notice | Handoff | Failover | Withholding | Ending | Switcher | Edit | Compaction
 """Each has the number of its first entry."""
 
 
@@ -226,6 +270,7 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
     pinned = branches.pinned(session) if any(row.type == "input_added" for row in rows) else []
     tools_off = notices.tools_turned_off([row.pk for row in rows if row.type == "model_called"])
     by_hand = _ends_of_passes_by_hand(rows)
+    stopped = {row.pk for row in rows if notices.stops_a_message(row.fact)}
     found: list[Block] = []
     for row in rows:
         if row.pk in points:
@@ -234,7 +279,7 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
             case entries.InputAdded() | entries.RepeatNoticed() | entries.AnswerRejected():
                 found.append(Message(row.number, fact, fact.id in pinned))
             case entries.ModelCalled():
-                revision = revisions.get(row.run_id)
+                revision = revisions.get(UUID(fact.ref) if fact.ref and row.run_id else row.run_id)
                 found.append(Turn(row.number, fact, row.run_id, revision, fact.id, tools_off.get(row.pk, ())))
             case entries.FailedOver():
                 found.append(Failover(row.number, fact))
@@ -244,18 +289,27 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 pass  # The switcher says so, here or in the session that this one was forked from.
             case entries.RunEnded() | entries.Branched():
                 revision, is_base = revisions.get(row.run_id), row.pk == session.base_id
-                found.append(Ending(row.number, fact, revision, is_base, only_compacted=row.pk in by_hand))
+                found.append(Ending(row.number, fact, revision, is_base, row.pk in by_hand, row.parent_id in stopped))
             case entries.ItemEdited():
                 found.append(Edit(row.number, fact, edited[fact.entry]))
             case entries.Compacted():
                 found.append(Compaction(row.number, fact, folded[fact.through]))
             case entries.CompactionStarted() | entries.CompactionFailed():
                 found.append(Compaction(row.number, fact))
-            case entries.NoticeAdded() if found and isinstance(turn := found[-1], Turn) and turn.is_open:
-                turn.notices = [*turn.notices, fact.text]  # A page redraws only its last block as that grows.
-            case entries.NoticeAdded():
-                found.append(Notice(row.number, fact))
-            case entries.RunStarted() | entries.RunPaused() | entries.MessagePinned() | entries.StateSaved():
+            case entries.NoticeAdded() | entries.GuardrailChecked():
+                _notice(found, row.number, fact)
+            case entries.HandedOff():
+                found.append(Handoff(row.number, fact))
+            case entries.RunPaused():
+                if found and isinstance(found[-1], Turn):
+                    found[-1].paused = True
+            case (
+                entries.RunStarted()
+                | entries.MessagePinned()
+                | entries.StateSaved()
+                | entries.TrustGiven()
+                | entries.TrustEnded()
+            ):
                 pass
             case _:
                 turn = next(block for block in reversed(found) if isinstance(block, Turn))
@@ -263,7 +317,27 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 _add(turn, fact)
                 if isinstance(fact, entries.ReplyEnded):
                     turn.cost = prices.cost(turn.entry.model, fact.usage)
+    _name_children(session, found)
     return found
+
+
+def _notice(found: list[Block], number: int, fact: entries.NoticeAdded | entries.GuardrailChecked) -> None:
+    """Within a turn it is part of that, since a page redraws only its last block as that grows."""
+    turn = found[-1] if found and isinstance(found[-1], Turn) and found[-1].is_open else None
+    if turn and isinstance(fact, entries.GuardrailChecked) and fact.stage == "tool_input" and fact.replacement:
+        turn.outputs[fact.about].changed = fact.replacement
+    text = fact.text if isinstance(fact, entries.NoticeAdded) else notices.of_guardrail(fact)
+    if text and turn:
+        turn.notices = [*turn.notices, text]
+    elif text:
+        found.append(Notice(number, fact.id, text))
+
+
+def _name_children(session: Session, found: list[Block]) -> None:
+    outputs = {id: output for block in found if isinstance(block, Turn) for id, output in block.outputs.items()}
+    calls = [id for id, output in outputs.items() if output.display == "markdown" or output.suspended]
+    for pk, agent in Session.objects.filter(pk__in=calls, owner=session.owner_id).values_list("pk", "agent__name"):
+        outputs[str(pk)].child = agent
 
 
 def _ends_of_passes_by_hand(rows: Sequence[Entry]) -> set[UUID]:
@@ -284,9 +358,12 @@ def _ends_of_passes_by_hand(rows: Sequence[Entry]) -> set[UUID]:
 
 
 def _revisions(rows: Sequence[Entry]) -> dict[UUID | None, Revision | None]:
-    """By run. An entry has none if it was imported, or has outlived its run or its agent."""
+    """By run, and after a handoff by ref. An entry has none if it was imported, or has outlived its run or agent."""
+    refs = {row.fact.ref for row in rows if row.run_id and isinstance(row.fact, entries.ModelCalled) and row.fact.ref}
+    handed = Revision.objects.filter(pk__in=refs).only("agent", "number", "name")
     runs = Run.objects.filter(pk__in={row.run_id for row in rows}).select_related("revision")
-    return {run.pk: run.revision for run in runs.only("revision__agent", "revision__number", "revision__name")}
+    runs = runs.only("revision__agent", "revision__number", "revision__name")
+    return {**{run.pk: run.revision for run in runs}, **{revision.pk: revision for revision in handed}}
 
 
 def _add(
@@ -297,6 +374,7 @@ def _add(
     | entries.ReplyInterrupted
     | entries.CallStarted
     | entries.CallSuspended
+    | entries.CallDecided
     | entries.CallReleased
     | entries.CallAnswered,
 ) -> None:
@@ -310,9 +388,12 @@ def _add(
         case entries.ReplyInterrupted():
             turn.interrupted = fact
         case entries.CallStarted():
-            turn.outputs[fact.call].started = fact
+            turn.outputs[fact.call].started, turn.paused = fact, False
         case entries.CallSuspended():
-            turn.outputs[fact.call].suspended = fact
+            turn.outputs[fact.call].suspended, turn.paused = fact, False
+        case entries.CallDecided():
+            output = turn.outputs[fact.call]
+            output.word, output.suspended, output.changed = fact.word, None, fact.word.arguments or output.changed
         case entries.CallReleased():
             turn.outputs[fact.call].started = turn.outputs[fact.call].suspended = None
         case entries.CallAnswered():

@@ -20,6 +20,10 @@ urlpatterns = [
     path("sessions/<uuid:pk>/entries/<uuid:entry>/switch", branch_views.switch, name="switch"),
     path("sessions/<uuid:pk>/entries/<uuid:entry>/fork", branch_views.fork, name="fork"),
     path("entries/<uuid:pk>/files/<slug:digest>", views.file, name="file"),
+    path("entries/<uuid:pk>/output", views.output, name="output"),
+    path("sessions/<uuid:pk>/trusts/<uuid:trust>/revoke", views.revoke, name="revoke"),
+    path("runs/<uuid:pk>/pause", views.pause, name="pause"),
+    path("runs/<uuid:pk>/resume", views.unpause, name="unpause"),
     path("runs/<uuid:pk>/stop", views.stop, name="stop"),
     path("runs/<uuid:pk>/calls/<uuid:call>", views.resume, name="resume"),
 ]

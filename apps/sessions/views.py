@@ -13,10 +13,16 @@ from django_htmx.http import HttpResponseClientRedirect
 from apps.accounts.models import signed_in
 from apps.agents.demo import desk
 from apps.agents.models import Agent
-from apps.sessions import attachments, branches, compacting, services, transcript
+from apps.common import bounded_json
+from apps.sessions import attachments, branches, compacting, inbox, services, transcript
 from apps.sessions.models import Entry, Run, Session
 
 _LISTED = 50
+_BUTTONS = {
+    **{action: (action, None) for action in ("approve", "reject", "answer", "fail", "retry")},
+    "trust_command": ("approve", "command"),
+    "trust_tool": ("approve", "tool"),
+}
 
 
 def find_session(request: HttpRequest, pk: UUID) -> Session:
@@ -26,7 +32,7 @@ def find_session(request: HttpRequest, pk: UUID) -> Session:
 
 @require_GET
 def home(request: HttpRequest) -> HttpResponse:
-    latest = Session.objects.visible_to(signed_in(request)).order_by("-updated_at").first()
+    latest = Session.objects.visible_to(signed_in(request)).filter(parent=None).order_by("-updated_at").first()
     return redirect(latest or "sessions:new")
 
 
@@ -46,7 +52,13 @@ def new(request: HttpRequest) -> HttpResponse:
         return HttpResponseClientRedirect(session.get_absolute_url())
     if not agents:
         return redirect("agents:setup")
-    last_used = Session.objects.visible_to(user).order_by("-updated_at").values_list("agent", flat=True).first()
+    last_used = (
+        Session.objects.visible_to(user)
+        .filter(parent=None)
+        .order_by("-updated_at")
+        .values_list("agent", flat=True)
+        .first()
+    )
     agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last_used)) or next(iter(agents.values()))
     context = {"agents": agents.values(), "agent": agent, "suggestions": desk.SUGGESTIONS if agent.is_demo else []}
     return render(request, "sessions/new.html", context | sidebar(request))
@@ -56,6 +68,7 @@ def new(request: HttpRequest) -> HttpResponse:
 def page(request: HttpRequest, pk: UUID) -> HttpResponse:
     session = get_object_or_404(Session.objects.visible_to(signed_in(request)).for_page(), pk=pk)
     context = {"session": session, "current": str(pk), "awaits_reply": branches.awaits_reply(session)}
+    context["queued"] = inbox.of(pk)
     context |= _blocks(session, session.tip_id, _linked_number(request, session)) | {"gauge": compacting.gauge(session)}
     return render(request, "sessions/page.html", context | sidebar(request))
 
@@ -77,7 +90,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 @require_POST
 def send(request: HttpRequest, pk: UUID) -> HttpResponse:
     session = find_session(request, pk)
-    services.start_run(session, typed(request, "input"), attachments.accepted(request.FILES.getlist("files")))
+    services.send(session, typed(request, "input"), attachments.accepted(request.FILES.getlist("files")))
     return done()
 
 
@@ -131,11 +144,44 @@ def pin_message(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
 @require_POST
 def resume(request: HttpRequest, pk: UUID, call: UUID) -> HttpResponse:
     run = _find_run(request, pk)
-    action = forms.ChoiceField(choices=[(name, name) for name in ("answer", "fail", "retry")])
-    services.resume(
-        run, call, action.clean(request.POST.get("action")), typed(request, "output"), by=signed_in(request)
-    )
+    chose = "choice" in request.POST
+    button = forms.ChoiceField(choices=[(name, name) for name in _BUTTONS])
+    action, trust = _BUTTONS["answer" if chose else button.clean(request.POST.get("action"))]
+    arguments = _arguments(request.POST["arguments"]) if "arguments" in request.POST else None
+    wait = forms.UUIDField(required=False).clean(request.POST.get("wait"))
+    text = typed(request, "choice" if chose else "output")
+    services.resume(run, call, action, text, by=signed_in(request), arguments=arguments, trust=trust, wait=wait)
     return done()
+
+
+@require_POST
+def pause(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.pause(_find_run(request, pk))
+    return done()
+
+
+@require_POST
+def unpause(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.unpause(_find_run(request, pk))
+    return done()
+
+
+@require_POST
+def revoke(request: HttpRequest, pk: UUID, trust: UUID) -> HttpResponse:
+    services.revoke(find_session(request, pk), trust, by=signed_in(request))
+    return done()
+
+
+@require_GET
+def output(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return attachments.whole_output(get_object_or_404(Entry.objects.visible_to(signed_in(request)), pk=pk))
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    try:
+        return bounded_json.load_object(text)
+    except ValueError as error:
+        raise ValidationError(f"The text of the arguments {error}") from None
 
 
 def _linked_number(request: HttpRequest, session: Session) -> int:
@@ -169,6 +215,8 @@ def sidebar(request: HttpRequest) -> dict[str, Any]:
     query = request.GET.get("q", "")[:200]
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(request.GET.get("start")) or 0
     matching = Session.objects.visible_to(signed_in(request)).matching(query).select_related("agent", "run")
+    if not query:  # A child session is reached from its call, or by searching.
+        matching = matching.filter(parent=None)
     found = list(
         matching.defer("agent__instructions", "run__output").order_by("-pinned", "-updated_at")[
             start : start + _LISTED + 1

@@ -111,6 +111,83 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Guardrail",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("name", models.CharField(max_length=100)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("pattern", "Pattern"),
+                            ("length", "Length"),
+                            ("secrets", "Secrets: keys, tokens and passwords"),
+                            ("judge", "Model judge"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("stages", apps.common.fields.JSONText(default=list)),
+                ("tools", apps.common.fields.JSONText(blank=True, default=list)),
+                (
+                    "action",
+                    models.CharField(
+                        choices=[
+                            ("refuse", "Refuse a tool call or its result; stop a message or a reply"),
+                            ("replace", "Replace the match, mask the secret, or cut to length"),
+                            ("stop", "Stop the run"),
+                        ],
+                        default="refuse",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "pattern",
+                    models.CharField(
+                        blank=True, help_text="In RE2's syntax. (?i) in front ignores case.", max_length=2000
+                    ),
+                ),
+                ("replacement", models.CharField(blank=True, default="[redacted]", max_length=200)),
+                (
+                    "max_length",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="In characters.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(1000000000),
+                        ],
+                    ),
+                ),
+                ("model", models.CharField(blank=True, max_length=200)),
+                ("rule", models.TextField(blank=True, help_text="What the text must keep to, in words.")),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "provider",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="guardrails",
+                        to="agents.provider",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-created_at"],
+            },
+        ),
+        migrations.CreateModel(
             name="Agent",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
@@ -160,7 +237,71 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("settings", apps.common.fields.JSONText(blank=True, default=dict)),
-                ("approval_mode", models.CharField(choices=[("never", "Never ask")], default="never", max_length=20)),
+                (
+                    "approval_mode",
+                    models.CharField(
+                        choices=[
+                            ("never", "Never ask"),
+                            ("risk_based", "By risk: reads and routine changes pass"),
+                            ("mutating_tools", "For every tool that changes something"),
+                            ("always", "For every call"),
+                        ],
+                        default="risk_based",
+                        help_text="A stricter one holds at once, also for runs under way. A tool with no declared risk is sensitive.",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "plan_first",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Tools that change something are refused until you approve the run's plan.",
+                        verbose_name="plan mode",
+                    ),
+                ),
+                (
+                    "pause_expiry",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Seconds after which a call that waits for you is given up, and the run goes on. Empty for never.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(31536000),
+                        ],
+                    ),
+                ),
+                ("guardrails", apps.common.fields.JSONText(blank=True, default=list)),
+                (
+                    "guardrails_first",
+                    models.BooleanField(
+                        default=False,
+                        help_text="You are then not asked about a call that they refuse.",
+                        verbose_name="guardrails before approval",
+                    ),
+                ),
+                ("handoffs", apps.common.fields.JSONText(blank=True, default=list)),
+                (
+                    "handoff_filter",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("without_tools", "Only the messages"),
+                            ("last_message", "Only the person's last message"),
+                        ],
+                        help_text="What the next agent is shown. Empty for everything.",
+                        max_length=20,
+                    ),
+                ),
+                ("agent_tools", apps.common.fields.JSONText(blank=True, default=list, verbose_name="agents as tools")),
+                (
+                    "description",
+                    models.CharField(
+                        blank=True,
+                        help_text="What it is for. An agent that can hand off to it, or call it, reads this.",
+                        max_length=500,
+                    ),
+                ),
                 (
                     "max_turns",
                     models.PositiveIntegerField(
@@ -315,7 +456,71 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("settings", apps.common.fields.JSONText(blank=True, default=dict)),
-                ("approval_mode", models.CharField(choices=[("never", "Never ask")], default="never", max_length=20)),
+                (
+                    "approval_mode",
+                    models.CharField(
+                        choices=[
+                            ("never", "Never ask"),
+                            ("risk_based", "By risk: reads and routine changes pass"),
+                            ("mutating_tools", "For every tool that changes something"),
+                            ("always", "For every call"),
+                        ],
+                        default="risk_based",
+                        help_text="A stricter one holds at once, also for runs under way. A tool with no declared risk is sensitive.",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "plan_first",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Tools that change something are refused until you approve the run's plan.",
+                        verbose_name="plan mode",
+                    ),
+                ),
+                (
+                    "pause_expiry",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Seconds after which a call that waits for you is given up, and the run goes on. Empty for never.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(31536000),
+                        ],
+                    ),
+                ),
+                ("guardrails", apps.common.fields.JSONText(blank=True, default=list)),
+                (
+                    "guardrails_first",
+                    models.BooleanField(
+                        default=False,
+                        help_text="You are then not asked about a call that they refuse.",
+                        verbose_name="guardrails before approval",
+                    ),
+                ),
+                ("handoffs", apps.common.fields.JSONText(blank=True, default=list)),
+                (
+                    "handoff_filter",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("without_tools", "Only the messages"),
+                            ("last_message", "Only the person's last message"),
+                        ],
+                        help_text="What the next agent is shown. Empty for everything.",
+                        max_length=20,
+                    ),
+                ),
+                ("agent_tools", apps.common.fields.JSONText(blank=True, default=list, verbose_name="agents as tools")),
+                (
+                    "description",
+                    models.CharField(
+                        blank=True,
+                        help_text="What it is for. An agent that can hand off to it, or call it, reads this.",
+                        max_length=500,
+                    ),
+                ),
                 (
                     "max_turns",
                     models.PositiveIntegerField(

@@ -7,6 +7,8 @@ from playhead.errors import PlayheadError, Suspend, ToolError
 from playhead.events import CallDelta, Event, OutputDelta, ReasoningDelta, TextDelta
 from playhead.files import File
 from playhead.generation import Generation
+from playhead.guardrails import guardrail
+from playhead.handoffs import Handoff
 from playhead.prompt import Instruction
 from playhead.result import RunResult
 from playhead.sessions import MemoryStore, Session, SQLiteStore
@@ -22,6 +24,7 @@ __all__ = [
     "Event",
     "File",
     "Generation",
+    "Handoff",
     "Instruction",
     "MemoryStore",
     "ModelSettings",
@@ -41,5 +44,6 @@ __all__ = [
     "Toolset",
     "Usage",
     "__version__",
+    "guardrail",
     "tool",
 ]

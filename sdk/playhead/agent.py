@@ -11,14 +11,20 @@ from playhead.entries import Compacted, CompactionFailed
 from playhead.errors import ConfigError
 from playhead.events import Event
 from playhead.files import File
+from playhead.guardrails.base import Guardrail
+from playhead.handoffs import DEFAULT_MAX_HANDOFFS, Handoff
 from playhead.model import Model
+from playhead.nesting import AgentTool
 from playhead.output import Output
+from playhead.policy import ApprovalMode, Policy
 from playhead.prompt import Instruction, Setup
 from playhead.result import RunResult
 from playhead.sessions.session import LiveRun, Session
 from playhead.settings import ModelSettings
 from playhead.stream import RunStream
+from playhead.tools import plan
 from playhead.tools.base import Tool
+from playhead.tools.middleware import Middleware
 from playhead.tools.toolset import Toolset
 from playhead.tracing import SpanProcessor, live
 
@@ -47,6 +53,15 @@ class Agent:
         context_window: int | None = None,
         compact_at: float = DEFAULT_COMPACT_AT,
         span_processors: Sequence[SpanProcessor] = (),
+        approval_mode: ApprovalMode = "never",
+        plan_first: bool = False,
+        pause_expiry: float | None = None,
+        guardrails: Sequence[Guardrail] = (),
+        guardrails_first: bool = False,
+        middleware: Sequence[Middleware] = (),
+        handoffs: Sequence["Agent | Handoff"] = (),
+        max_handoffs: int = DEFAULT_MAX_HANDOFFS,
+        ref: str | None = None,
     ) -> None:
         if not isinstance(model, Model):
             raise ConfigError(f'Agent {name!r} needs a model object, such as OpenAI("model-name"), not {model!r}.')
@@ -58,7 +73,18 @@ class Agent:
             raise ConfigError(f"output_retries of agent {name!r} must be a whole number from 0 up.")
         if not isinstance(budget, Budget | None):
             raise ConfigError(f"The budget of agent {name!r} must be a Budget(tokens=..., seconds=...).")
+        if not isinstance(max_handoffs, int) or max_handoffs < 0:
+            raise ConfigError(f"max_handoffs of agent {name!r} must be a whole number from 0 up.")
+        lists = {"tools": tools, "guardrails": guardrails, "middleware": middleware, "handoffs": handoffs}
+        for option in (option for option, given in lists.items() if not isinstance(given, Iterable)):
+            raise ConfigError(f"The {option} of agent {name!r} must be a list, even of one.")
         _check_window(name, context_window, compact_at)
+        modes = () if approval_mode == "never" else (approval_mode,)
+        self.policy = Policy(modes, plan_first, pause_expiry, tuple(guardrails), guardrails_first, tuple(middleware))
+        self.policy.check(name)
+        self.max_handoffs = max_handoffs
+        self.ref = ref
+        """A host's own name for this configuration. It is recorded when the agent starts a run or takes one over."""
         self.name = name
         self.context_window = context_window
         self.compact_at = compact_at
@@ -68,9 +94,11 @@ class Agent:
         self.model = model
         self.max_turns = max_turns
         self.span_processors = live.checked(name, span_processors)
-        self._tools, self.toolsets = _sorted(name, tools)
+        transfers = [each if isinstance(each, Handoff) else Handoff(each) for each in handoffs]
+        self._tools, self.toolsets = _sorted(name, [*tools, *transfers, *([plan.SubmitPlan()] if plan_first else [])])
         specs = tuple(tool.spec for tool in self._tools.values())
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
+        self._pieces += (plan.INSTRUCTION,) if plan_first else ()
         self._pieces += (self.output.instruction,) if self.output else ()
         fixed = _instructions(name, [piece for piece in self._pieces if not callable(piece)])
         self._setup = Setup(fixed, specs, settings or ModelSettings())
@@ -95,13 +123,39 @@ class Agent:
         return self._tools.get(name)
 
     def extended(self, tools: Sequence[Tool], instructions: Sequence[Instruction]) -> "Agent":
-        """A copy with these added, and with no toolsets left to open."""
+        """A copy with these added."""
         other = copy.copy(self)
-        other._tools, other.toolsets = self._tools | {tool.name: tool for tool in tools}, ()
+        other._tools = self._tools | {tool.name: tool for tool in tools}
         other._pieces = (*self._pieces, *instructions)
         specs = tuple(tool.spec for tool in other._tools.values())
         other._setup = replace(self._setup, instructions=(*self._setup.instructions, *instructions), tools=specs)
         return other
+
+    def taking_over_from(self, other: "Agent") -> "Agent":
+        """A copy under the other's limits and rules. The caller still gets the shape of answer that it asked for."""
+        plans = other.policy.plan_first and not self.policy.plan_first
+        agent = self.extended([plan.SubmitPlan()] if plans else [], [plan.INSTRUCTION] if plans else [])
+        if other.output:
+            own = self.output.instruction if self.output else None
+            agent._pieces = tuple(piece for piece in agent._pieces if piece is not own)
+            agent._setup = replace(
+                agent._setup, instructions=tuple(i for i in agent._setup.instructions if i is not own)
+            )
+            agent = agent.extended([], [other.output.instruction])
+            agent.output, agent.output_retries = other.output, other.output_retries
+        agent.policy = self.policy.under(other.policy)
+        agent.max_turns, agent.max_handoffs, agent.budget = other.max_turns, other.max_handoffs, other.budget
+        return agent
+
+    def called_by(self, other: "Agent") -> "Agent":
+        """A copy that asks for approval wherever its caller would."""
+        agent = copy.copy(self)
+        agent.policy = self.policy.called_by(other.policy)
+        return agent
+
+    def as_tool(self, *, name: str | None = None, description: str = "") -> Tool:
+        """This agent as a tool for another. Each call is a run in a child session, whose id is the call's."""
+        return AgentTool(self, name=name, description=description)
 
     async def run(
         self,
@@ -182,8 +236,6 @@ def _check_window(agent: str, window: object, share: object) -> None:
 
 
 def _sorted(agent: str, tools: Sequence[Tool | Toolset]) -> tuple[dict[str, Tool], tuple[Toolset, ...]]:
-    if not isinstance(tools, Iterable):
-        raise ConfigError(f"The tools of agent {agent!r} must be a list, even of one tool.")
     named: dict[str, Tool] = {}
     toolsets: dict[str, Toolset] = {}
     for tool in tools:

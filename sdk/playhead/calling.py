@@ -5,43 +5,41 @@ import traceback
 from itertools import takewhile
 from typing import Any
 
-from playhead import items
+from playhead import gate, guarding
 from playhead.entries import CallAnswered, CallStarted, CallSuspended, Entry
 from playhead.errors import FatalToolError, StoreError, Suspend, ToolError
-from playhead.run import Run
+from playhead.run import Run, Stopped
 from playhead.state import OpenCall
-from playhead.tools.base import Tool, ToolContext
-from playhead.tools.output import result_entry, returned
+from playhead.tools.base import Tool
+from playhead.tools.middleware import ToolCall, through
+from playhead.tools.output import result_entry, returned, shorten
 from playhead.tools.progress import Progress
 from playhead.tools.threads import StillRunning
 
 _GRACE = 0.4
 """Seconds that a tool gets to wind up after a stop or a timeout."""
-_QUOTED_ARGUMENTS = 500
+_QUOTED_CHANGE = 8 * 1024
 
 
 async def answer_calls(run: Run) -> None:
-    """Answer the next group of open calls: the reads at the front side by side, or else one write."""
-    calls = list(run.journal.state.calls.values())
+    """Answer the next group of open calls, unless the gate holds them."""
     # A live loop answers all that it starts, so these were started by a process that died.
-    if unknown := [call for call in calls if call.started and not call.started.repeatable]:
-        await run.journal.append(*map(_unknown_outcome, unknown))
-        return
-    group = list(takewhile(lambda call: _only_reads(run, call), calls)) or calls[:1]
+    if unknown := [call for call in run.journal.state.calls.values() if call.started and not call.started.repeatable]:
+        await run.journal.append(*(run.expiring(_unknown_outcome(call)) for call in unknown))
+    elif not await gate.hold(run):
+        await answer_group(run)
+
+
+async def answer_group(run: Run) -> None:
+    """The reads at the front side by side, or else one write."""
+    calls = list(run.journal.state.calls.values())
+    group = list(takewhile(run.only_reads, calls)) or calls[:1]
     if len(group) == 1:
         await _answer(run, group[0])
         return
     for error in await asyncio.gather(*(_answer(run, call) for call in group), return_exceptions=True):
         if error is not None:
             raise error
-
-
-def _only_reads(run: Run, call: OpenCall) -> bool:
-    try:
-        tool, arguments = _prepare(run, call)
-    except ToolError:
-        return True
-    return tool.risk_of(arguments) == "read"
 
 
 def _unknown_outcome(call: OpenCall) -> CallSuspended:
@@ -51,10 +49,12 @@ def _unknown_outcome(call: OpenCall) -> CallSuspended:
 
 async def _answer(run: Run, call: OpenCall) -> None:
     try:
-        tool, arguments = _prepare(run, call)
+        tool, arguments = run.prepare(call)
     except ToolError as error:
-        await run.journal.append(result_entry(call.id, f"Error: {error}", outcome="error"))
+        await run.journal.append(_with_change(call, result_entry(call.id, f"Error: {error}", outcome="error")))
         return
+    if await guarding.check_arguments(run, call):
+        return  # The loop looks again: the call may be refused now, or have other arguments.
     reads = tool.risk_of(arguments) == "read"
     await run.journal.append(CallStarted(call=call.id, repeatable=tool.repeatable or reads, display=tool.display))
     if run.stopping:
@@ -65,31 +65,37 @@ async def _answer(run: Run, call: OpenCall) -> None:
     except (FatalToolError, StoreError) as error:
         await run.journal.append(result_entry(call.id, f"Error: {error}", outcome="error"))
         raise
-    await run.journal.append(*([] if reads else await run.saved_states()), entry)
+    await run.journal.append(*([] if reads else await run.saved_states()), *await _ending(run, call, entry))
 
 
-def _prepare(run: Run, call: OpenCall) -> tuple[Tool, dict[str, Any]]:
-    tool = run.tool(call.name)
-    if tool is None:
-        names = ", ".join(tool.name for tool in run.agent.tools)
-        advice = f"Call one of these instead: {names}." if names else "You have no tools, so answer without them."
-        raise ToolError(f"there is no tool called {call.name!r}. {advice}")
+async def _ending(run: Run, call: OpenCall, entry: CallAnswered | CallSuspended) -> list[Entry]:
+    if isinstance(entry, CallSuspended):
+        return [run.expiring(entry)]
+    entry = _with_change(call, entry)
+    if entry.outcome == "interrupted" or not run.agent.policy.guarding("tool_output", call.name):
+        return [entry]
     try:
-        arguments = items.parse_arguments(call.item)
-    except ValueError as error:
-        sent = items.arguments_of(call.item)[:_QUOTED_ARGUMENTS]
-        raise ToolError(
-            f"the arguments are not a JSON object ({error}). You sent: {sent}\n"
-            f"Call {tool.name} again with one complete JSON object."
-        ) from None
-    return tool, tool.validate(arguments)
+        return await guarding.checked_result(run, call, entry)
+    except Stopped:
+        return [guarding.withheld(entry, "The run was stopped before a guardrail had checked it.")]
 
 
-async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> Entry:
+def _with_change(call: OpenCall, entry: CallAnswered) -> CallAnswered:
+    """The call stays as the model wrote it, so the result must say what really ran."""
+    if not call.changed:
+        return entry
+    note = f"[{call.changed[0]} changed the arguments to: {shorten(call.changed[1], _QUOTED_CHANGE)}]\n"
+    full = entry.full_output and note + entry.full_output
+    return entry.model_copy(update={"output": note + entry.output, "full_output": full})
+
+
+async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> CallAnswered | CallSuspended:
     progress = Progress(call.id, run.emit)
-    context = ToolContext(data=run.context, session=run.journal.session, call=call.id, progress=progress)
+    if run.agent.policy.guarding("tool_output", call.name):
+        progress.close()  # It would show what a guardrail has yet to see.
+    context = run.tool_context(call, progress)
     # A task of its own, so that a tool which ignores cancellation cannot hold the loop.
-    task = asyncio.create_task(_invoke(call, tool, arguments, context))
+    task = asyncio.create_task(_invoke(run, ToolCall(tool, arguments, context)))
     try:
         await run.wait(task, timeout=tool.timeout)
         if task.cancelled():  # By the tool's own code, or by a library that it uses.
@@ -110,17 +116,15 @@ async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, An
             task.cancel()
 
 
-async def _invoke(call: OpenCall, tool: Tool, arguments: dict[str, Any], context: ToolContext[Any]) -> Entry | None:
+async def _invoke(run: Run, made: ToolCall) -> CallAnswered | CallSuspended | None:
     """The entry for what the tool did, or None if it was told to stop and is still at work."""
+    call = made.context.call
     try:
-        return returned(call.id, await tool.call(arguments, context))
+        return returned(call, await through(run.agent.policy.middleware, made))
     except Suspend as signal:
-        choices = signal.choices or None
-        return CallSuspended(
-            call=call.id, reason=signal.reason, prompt=signal.prompt, choices=choices, link=signal.link
-        )
+        return CallSuspended(call=call, **signal.fields)
     except ToolError as error:
-        return result_entry(call.id, f"Error: {error}", outcome="error")
+        return result_entry(call, f"Error: {error}", outcome="error")
     except StillRunning:
         return None
     except (FatalToolError, StoreError):
@@ -130,10 +134,10 @@ async def _invoke(call: OpenCall, tool: Tool, arguments: dict[str, Any], context
         if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
         text = (
-            f"Error: {tool.name} raised {''.join(traceback.format_exception_only(error)).strip()}\n"
+            f"Error: {made.tool.name} raised {''.join(traceback.format_exception_only(error)).strip()}\n"
             "Try other arguments or another way, or tell the user what went wrong."
         )
-        return result_entry(call.id, text, outcome="error", traceback=traceback.format_exc())
+        return result_entry(call, text, outcome="error", traceback=traceback.format_exc())
 
 
 def _cut_short(call: OpenCall, why: str, *, ended: bool) -> CallAnswered:

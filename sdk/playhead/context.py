@@ -16,6 +16,8 @@ from playhead.entries import (
     Entry,
     EntryId,
     FilesWithheld,
+    GuardrailChecked,
+    HandedOff,
     InputAdded,
     ItemEdited,
     MessagePinned,
@@ -24,6 +26,7 @@ from playhead.entries import (
     RepeatNoticed,
     ReplyEnded,
     RunEnded,
+    RunStarted,
 )
 from playhead.errors import ConfigError
 from playhead.files import withholding
@@ -46,6 +49,9 @@ class Context:
         self.counted: tuple[int, int] | None = None
         """The latest token count of a request, and how many of the items that request had."""
         self.turns_to_wait = 0
+        self.handoffs: list[HandedOff] = []
+        """Those that led to the agent that has the conversation."""
+        self._starting = False
         self._sent = 0
         self._failures = 0
         self._pass: CompactionStarted | None = None
@@ -61,7 +67,14 @@ class Context:
             self.apply(entry)
 
     def apply(self, entry: Entry) -> None:
+        if self._starting and isinstance(entry, InputAdded):
+            self.handoffs = []
+        self._starting = isinstance(entry, RunStarted)
         match entry:
+            case HandedOff():
+                self.handoffs.append(entry)
+            case GuardrailChecked(stage="input", verdict="replace" | "stop"):
+                self.items, self.counted = edited(self.items, {entry.about: entry.replacement}), None
             case InputAdded():
                 self.items.append(ContextItem(entry.id, entry.item, files=entry.files))
             case RepeatNoticed() | AnswerRejected():
@@ -100,7 +113,9 @@ class Context:
     def shown(self) -> Sequence[ContextItem]:
         """What a model call made now is given: the items, or in a pass the request to summarise the older ones."""
         if not self._pass:
-            return tuple(self.items)
+            hidden = {entry for handoff in self.handoffs for entry in handoff.hidden or ()}
+            left_out = dict.fromkeys(hidden & {source.entry for source in self.items}) if hidden else None
+            return tuple(edited(self.items, left_out) if left_out else self.items)
         older = self.up_to(self._pass.through)
         summary = self._summary.id if self._summary else None
         earlier = "".join(items.text_of(source.item) for source in older if source.entry == summary)

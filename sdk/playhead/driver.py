@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from playhead import transitions
+from playhead import deciding, handoffs, transitions
 from playhead.entries import Failure, InputAdded
 from playhead.equipping import equipped
 from playhead.errors import ConfigError, InvalidOutputError, PlayheadError, StoreError
@@ -31,6 +32,7 @@ def launch(
     emit: Callable[[Event], None],
     *,
     compact: bool = False,
+    caller: Run | None = None,
 ) -> LiveRun:
     """Start work at once, in a task of its own."""
     before = session.live
@@ -45,7 +47,7 @@ def launch(
                 if compact:
                     state, window = journal.state, agent.context_window
                     await journal.append(*transitions.compact(state, journal.context, agent.name, agent.setup, window))
-                return await _drive(Run(agent, journal, context, emit, stop), input, session)
+                return await _drive(Run(agent, journal, context, emit, stop, caller=caller), input, session)
 
     live = LiveRun(asyncio.create_task(drive()), stop)
     # A failure is in the session and goes to whoever waits. With nobody waiting, asyncio would log it as a bug.
@@ -75,10 +77,14 @@ async def _drive(run: Run, input: InputAdded | None, session: Session) -> RunRes
     journal = run.journal
     if input is None and _is_finished(journal):
         return _result(run, session)  # So that recovering a run which had finished repeats nothing.
-    if input is None and not journal.context.items:
+    if input is None and journal.state.message_stopped and not journal.state.is_open:
+        raise ConfigError("There is nothing to continue: a guardrail stopped the last message. Pass an input.")
+    if input is None and not (journal.context.items or journal.state.blocked):
         raise ConfigError("There is nothing to continue: this session has no messages. Pass an input.")
     if input is not None or not journal.state.is_open:
-        await journal.append(*transitions.withdraw(journal.state), *transitions.start(run.agent.name, input))
+        await journal.append(
+            *transitions.withdraw(journal.state), *transitions.start(run.agent.name, input, run.agent.ref)
+        )
     try:
         await _work(run)
     except PlayheadError as error:
@@ -93,15 +99,24 @@ async def _drive(run: Run, input: InputAdded | None, session: Session) -> RunRes
 
 async def _work(run: Run) -> None:
     journal = run.journal
+    if overdue := deciding.expired(journal.state, time.time()):
+        await journal.append(*overdue)
     if journal.state.suspended:  # It can only pause again, so nothing need be opened.
         await advance(run)
         return
+    while await _work_as(await handoffs.active(run.agent, journal), run):
+        pass
+
+
+async def _work_as(agent: "Agent", run: Run) -> bool:
+    """Whether the agent handed the run on."""
+    journal = run.journal
     opening = Opening(session=journal.session, data=run.context, interrupted=journal.standing.interrupted)
-    async with run.agent.model, equipped(run.agent, opening, journal.standing.saved, run.stop) as equipment:
+    async with agent.model, equipped(agent, opening, journal.standing.saved, run.stop) as equipment:
         run = replace(run, agent=equipment.agent, equipment=equipment)
         if entries := [*run.news(equipment.notices), *await run.saved_states()]:
             await journal.append(*entries)
-        await advance(run)
+        return await advance(run)
 
 
 def _is_finished(journal: Journal) -> bool:

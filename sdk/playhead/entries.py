@@ -21,6 +21,7 @@ EntryId: TypeAlias = str
 PauseReason: TypeAlias = Literal["approval", "input", "auth", "unknown_outcome", "manual"]
 Outcome: TypeAlias = Literal["ok", "error", "not_run", "interrupted"]
 Display: TypeAlias = Literal["terminal", "diff", "table", "image", "todo", "markdown"]
+Stage: TypeAlias = Literal["input", "output", "tool_input", "tool_output"]
 CompactionCause: TypeAlias = Literal["threshold", "overflow", "manual"]
 Withholding: TypeAlias = Literal["in_results", "new_pdfs", "new_images", "pdfs", "images"]
 
@@ -38,6 +39,26 @@ class Failure(BaseModel, frozen=True):
         return cls(code=error.code, message=str(error))
 
 
+class Word(BaseModel, frozen=True):
+    """What a person says about a suspended call, or the clock in their place."""
+
+    action: Literal["approve", "reject", "answer", "fail", "retry", "expire"]
+    text: str = ""
+    """The call's result, or the reason."""
+    arguments: str | None = None
+    """JSON, for an approval with other arguments than the model's."""
+    by: str | None = None
+
+
+class Nested(BaseModel, frozen=True):
+    """The call that is really waiting, in the child session of an agent that is another's tool."""
+
+    suspension: EntryId
+    agent: str
+    tool: str
+    arguments: str
+
+
 class _Entry(BaseModel, frozen=True, defer_build=True):
     id: EntryId = Field(default_factory=new_id)
     at: float = Field(default_factory=time.time)
@@ -49,6 +70,8 @@ class RunStarted(_Entry, frozen=True):
 
     type: Literal["run_started"] = "run_started"
     agent: str
+    ref: str | None = None
+    """The agent's own `ref`."""
 
 
 class InputAdded(_Entry, frozen=True):
@@ -64,6 +87,8 @@ class ModelCalled(_Entry, frozen=True):
     model: str
     purpose: Literal["summary"] | None = None
     """Set for a compaction's call, which is not a turn."""
+    ref: str | None = None
+    """After a handoff, that of the agent that has the conversation."""
 
 
 class AttemptFailed(_Entry, frozen=True):
@@ -137,6 +162,22 @@ class CallSuspended(_Entry, frozen=True):
     choices: list[str] | None = None
     link: str | None = None
     """Where the person has to go, as to sign in."""
+    expires_at: float | None = None
+    shown: str | None = None
+    """What the call would do."""
+    display: Display | None = None
+    fingerprint: str | None = None
+    """Of the tool's schema. An approval or a trust holds only while that stays the same."""
+    trustable: bool | None = None
+    nested: Nested | None = None
+
+
+class CallDecided(_Entry, frozen=True):
+    """A rejected or expired call gets its result along with this."""
+
+    type: Literal["call_decided"] = "call_decided"
+    call: EntryId
+    word: Word
 
 
 class CallReleased(_Entry, frozen=True):
@@ -144,6 +185,49 @@ class CallReleased(_Entry, frozen=True):
 
     type: Literal["call_released"] = "call_released"
     call: EntryId
+    word: Word | None = None
+    """To be passed on to a nested call."""
+
+
+class TrustGiven(_Entry, frozen=True):
+    """From here on, calls of this tool need no approval: all of them, or those with exactly these arguments."""
+
+    type: Literal["trust_given"] = "trust_given"
+    tool: str
+    arguments: str | None = None
+    fingerprint: str
+    by: str | None = None
+
+
+class TrustEnded(_Entry, frozen=True):
+    type: Literal["trust_ended"] = "trust_ended"
+    trust: EntryId | None = None
+    """None for all, as when the branch is another than the one that they were given on."""
+
+
+class GuardrailChecked(_Entry, frozen=True):
+    type: Literal["guardrail_checked"] = "guardrail_checked"
+    guardrail: str
+    stage: Stage
+    about: EntryId
+    """The message, the model call or the tool call."""
+    verdict: Literal["allow", "replace", "refuse", "stop", "error"]
+    reason: str = ""
+    replacement: str | None = None
+    """For a message or a call's arguments. A reply or a result is stored only as it was replaced."""
+    seconds: float
+    usage: Usage | None = None
+
+
+class HandedOff(_Entry, frozen=True):
+    """Another agent has the conversation, until a run starts with a new message."""
+
+    type: Literal["handed_off"] = "handed_off"
+    tool: str
+    agent: str
+    ref: str | None = None
+    hidden: list[EntryId] | None = None
+    """What its filter keeps from it."""
 
 
 class CallAnswered(_Entry, frozen=True):
@@ -270,7 +354,12 @@ Entry: TypeAlias = (
     | ReplyInterrupted
     | CallStarted
     | CallSuspended
+    | CallDecided
     | CallReleased
+    | TrustGiven
+    | TrustEnded
+    | GuardrailChecked
+    | HandedOff
     | CallAnswered
     | NoticeAdded
     | StateSaved

@@ -108,7 +108,9 @@ def _joined(agent: "Agent", offers: list[tuple[str, Offer | Exception]]) -> Equi
     made = {name: offer for name, offer in offers if isinstance(offer, Offer)}
     instructions = [instruction for offer in made.values() for instruction in offer.instructions]
     savers = {name: offer.save for name, offer in made.items() if offer.save}
-    return Equipment(agent.extended(list(tools.values()), instructions), notices, savers)
+    ready = agent.extended(list(tools.values()), instructions)
+    ready.toolsets = ()
+    return Equipment(ready, notices, savers)
 
 
 def _reason(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """Every error that the SDK raises. The class says who can act; `code` is its stable, stored name."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 if TYPE_CHECKING:
     from playhead.result import RunResult
@@ -27,6 +27,28 @@ class SessionConflict(StoreError):
     """Someone else is running this session, or has moved it on."""
 
     code = "session_conflict"
+
+
+class InputWaiting(StoreError):
+    """A store's refusal to end a run whose inbox holds something. The loop takes that in, and tries again."""
+
+    code = "input_waiting"
+
+
+class GuardrailError(PlayheadError):
+    """A guardrail stopped the run."""
+
+    code = "guardrail_stopped"
+
+
+class BrokenGuardrailError(GuardrailError):
+    """A guardrail could not give its verdict, so nothing was let through."""
+
+    code = "guardrail_broken"
+
+
+class HandoffLimitError(PlayheadError):
+    code = "handoff_limit"
 
 
 class TurnLimitError(PlayheadError):
@@ -83,6 +105,11 @@ class Suspend(Exception):
         self.reason = reason
         self.choices = [str(choice) for choice in choices]
         self.link = link
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Of its `CallSuspended` entry."""
+        return {"reason": self.reason, "prompt": self.prompt, "choices": self.choices or None, "link": self.link}
 
 
 class ModelError(PlayheadError):

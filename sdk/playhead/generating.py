@@ -5,16 +5,16 @@ import logging
 from dataclasses import replace
 from typing import Literal
 
-from playhead import transitions
+from playhead import guarding, items, transitions
 from playhead.compaction.search import NO_SEARCH, offered
-from playhead.entries import AttemptFailed, Entry, FailedOver, Failure, ModelCalled, ReplyInterrupted
+from playhead.entries import AttemptFailed, Entry, FailedOver, Failure, ModelCalled, OutputAdded, ReplyInterrupted
 from playhead.errors import ModelError, StoreError
 from playhead.events import Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
 from playhead.model import Listener
 from playhead.prompt import Prompt, Setup
 from playhead.request import Repair
-from playhead.run import Run
+from playhead.run import Run, Stopped
 
 logger = logging.getLogger("playhead.tools")
 
@@ -66,11 +66,13 @@ class Recorder(Listener):
         self.accepts_cached = (state.has_input or state.turns > 0) and not state.rejections
         self._generation: Generation | None = None
         self._deltas: list[Delta] = []
+        self._guarded = not self.purpose and bool(run.agent.policy.guarding("output"))
 
     async def started(self, generation: Generation) -> None:
         await self.interrupted("failed")  # A model may give up on one request and send another.
         generation.previous = self._run.journal.context.generation
-        called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose)
+        ref = self._run.agent.ref if self._run.journal.context.handoffs else None
+        called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose, ref=ref)
         await self._run.journal.append(called, generation=generation)
         self._generation = generation
         if not self._run.journal.state.turns:
@@ -78,6 +80,8 @@ class Recorder(Listener):
                 logger.warning("Agent %r: %s", self._run.agent.name, repair.reason)
 
     def delta(self, delta: Delta) -> None:
+        if self._guarded and isinstance(delta, TextDelta):
+            return  # Once shown, it could not be taken back.
         self._deltas.append(delta)
         self._run.emit(delta)
 
@@ -92,8 +96,22 @@ class Recorder(Listener):
     async def completed(self, generation: Generation) -> None:
         if generation is not self._generation:
             await self.started(generation)
+        entries = self.ending(generation)
+        if self._guarded:
+            entries = await self._checked(generation, entries)
         generation.status = "completed"
-        await self._run.journal.append(*self.ending(generation), generation=generation)
+        await self._run.journal.append(*entries, generation=generation)
+
+    async def _checked(self, generation: Generation, reply: list[Entry]) -> list[Entry]:
+        try:
+            entries = await guarding.checked_reply(self._run, generation.id, reply)
+        except Stopped:
+            await self.interrupted("stopped")
+            raise
+        for index, entry in enumerate(entry for entry in entries if isinstance(entry, OutputAdded)):
+            if items.kind_of(entry.item) == "message":
+                self._run.emit(TextDelta(items.text_of(entry.item), index))
+        return entries
 
     def ending(self, generation: Generation) -> list[Entry]:
         return transitions.reply(generation)

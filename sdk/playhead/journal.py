@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
+from playhead import transitions
 from playhead.context import Context
-from playhead.entries import Entry, EntryId
-from playhead.errors import SessionConflict, StoreError
+from playhead.entries import Entry, EntryId, InputAdded, RunEnded
+from playhead.errors import InputWaiting, SessionConflict, StoreError
 from playhead.generation import Generation
-from playhead.sessions.store import SessionStore
 from playhead.standing import Standing
 from playhead.state import RunState
+
+if TYPE_CHECKING:
+    from playhead.sessions.store import SessionStore
 
 _RETRY_WAITS = (0.05, 0.25, 1.0)
 
@@ -19,7 +23,7 @@ class Journal:
 
     def __init__(
         self,
-        store: SessionStore,
+        store: "SessionStore",
         session: str,
         entries: Sequence[Entry],
         announce: Callable[[Entry], None],
@@ -30,14 +34,15 @@ class Journal:
         self.context = Context(entries)
         self.standing = Standing(entries)
         self.writing = asyncio.Lock()
-        self._store = store
+        self.store = store
         self._tip = entries[-1].id if entries else None
         self._announce = announce
         self._trace = trace
 
     async def append(self, *entries: Entry, generation: Generation | None = None) -> None:
+        """Raises `InputWaiting` in place of completing a run that has a message waiting."""
         async with self.writing:
-            await self._write(entries, generation)
+            entries = await self._write_with_leftovers(entries, generation)
             self._tip = entries[-1].id
             for entry in entries:
                 self.state = self.state.after(entry)
@@ -48,7 +53,24 @@ class Journal:
                 self._announce(entry)
 
     async def generation(self, id: EntryId) -> Generation | None:
-        return await self._store.generation(id)
+        return await self.store.generation(id)
+
+    async def inbox(self) -> Sequence[Entry]:
+        return await self.store.inbox(self.session)
+
+    async def _write_with_leftovers(
+        self, entries: tuple[Entry, ...], generation: Generation | None
+    ) -> tuple[Entry, ...]:
+        while True:
+            try:
+                await self._write(entries, generation)
+                return entries
+            except InputWaiting:
+                inbox = await self.inbox()
+                completes = any(isinstance(entry, RunEnded) and entry.status == "completed" for entry in entries)
+                if completes and any(isinstance(entry, InputAdded) for entry in inbox):
+                    raise
+                entries = tuple(transitions.with_leftovers(entries, inbox))
 
     async def _write(self, entries: Sequence[Entry], generation: Generation | None) -> None:
         # A result may be the only trace of something that a tool did, so one failed write must not lose it.
@@ -57,9 +79,9 @@ class Journal:
             try:
                 # A write can fail after its commit, as when the connection drops before the reply.
                 if failure is None or not await self._is_tip(entries[-1].id):
-                    await self._store.append(self.session, entries, after=self._tip, generation=generation)
+                    await self.store.append(self.session, entries, after=self._tip, generation=generation)
                 return
-            except SessionConflict:
+            except (SessionConflict, InputWaiting):
                 raise
             except Exception as error:
                 failure = error
@@ -68,5 +90,5 @@ class Journal:
         raise StoreError(f"The session could not be written: {failure}") from failure
 
     async def _is_tip(self, entry: EntryId) -> bool:
-        branch = await self._store.branch(self.session)
+        branch = await self.store.branch(self.session)
         return bool(branch) and branch[-1].id == entry

@@ -2,20 +2,21 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, assert_never
 
-from playhead import items, transitions
+from playhead import guarding, handoffs, items, transitions
 from playhead.calling import answer_calls
 from playhead.compaction import planning
 from playhead.compaction.steps import summarise, take_turn
-from playhead.context import Context
 from playhead.entries import (
     AnswerRejected,
     CompactionFailed,
     CompactionStarted,
     Entry,
+    EntryId,
+    InputAdded,
     RepeatNoticed,
     ReplyInterrupted,
     RunEnded,
@@ -24,12 +25,14 @@ from playhead.entries import (
 from playhead.errors import (
     ContextOverflowError,
     IncompleteReplyError,
+    InputWaiting,
     InvalidOutputError,
     PlayheadError,
     RepeatedCallsError,
     TurnLimitError,
 )
-from playhead.run import Run
+from playhead.journal import Journal
+from playhead.run import Run, Stopped
 from playhead.state import RunState
 
 if TYPE_CHECKING:
@@ -65,6 +68,16 @@ class RunTools:
 
 
 @dataclass(frozen=True)
+class CheckMessage:
+    message: EntryId
+
+
+@dataclass(frozen=True)
+class HandOver:
+    handoff: handoffs.Handoff
+
+
+@dataclass(frozen=True)
 class Note:
     entry: Entry
 
@@ -79,33 +92,65 @@ class Halt:
     entries: list[Entry]
 
 
-Step: TypeAlias = CallModel | Summarise | RunTools | Note | Fail | Halt
+Step: TypeAlias = CallModel | Summarise | RunTools | CheckMessage | HandOver | Note | Fail | Halt
 
 
-async def advance(run: Run) -> None:
-    """Go on until the run ends or pauses. A failure is raised, for the caller to record."""
+async def advance(run: Run) -> bool:
+    """Go on until the run ends, pauses or, with True, is handed on. A failure is raised, for the caller to record."""
     with _time_budget(run) as time_is_up:
         while True:
-            step = next_step(
-                run.journal.state, run.journal.context, run.agent, stopping=run.stopping and not time_is_up()
-            )
-            match Fail(run.agent.budget.out_of_time()) if time_is_up() and not isinstance(step, Halt) else step:
-                case CallModel():
-                    await take_turn(run)
-                case Summarise(started):
-                    await summarise(run, started)
-                case RunTools():
-                    await answer_calls(run)
-                case Note(entry):
-                    await run.journal.append(entry)
-                case Fail(error):
-                    raise error
-                case Halt(entries):
-                    if entries:
-                        await run.journal.append(*entries)
-                    return
-                case unknown:
-                    assert_never(unknown)
+            step = next_step(run.journal, run.agent, stopping=run.stopping and not time_is_up())
+            if time_is_up() and not isinstance(step, Halt):
+                raise run.agent.budget.out_of_time()
+            if isinstance(step, CallModel | RunTools):
+                step = await _from_inbox(run.journal) or step
+                if run.stopping:
+                    continue
+            with suppress(Stopped, InputWaiting):  # The next step is then the stop, or the message.
+                await _take(step, run)
+                if isinstance(step, Halt | HandOver):
+                    return isinstance(step, HandOver)
+
+
+async def _take(step: Step, run: Run) -> None:
+    match step:
+        case CallModel():
+            await take_turn(run)
+        case Summarise(started):
+            await summarise(run, started)
+        case RunTools():
+            await answer_calls(run)
+        case CheckMessage(message):
+            await guarding.check_message(run, message)
+        case HandOver(handoff):
+            await handoffs.hand_over(run, handoff)
+        case Note(entry):
+            await run.journal.append(entry)
+        case Fail(error):
+            raise error
+        case Halt(entries):
+            await _halt(run.journal, entries)
+        case _:
+            assert_never(step)
+
+
+async def _halt(journal: Journal, entries: list[Entry]) -> None:
+    try:
+        if entries:
+            await journal.append(*entries)
+    except InputWaiting:
+        await journal.append(*(transitions.taken(e) for e in await journal.inbox() if isinstance(e, InputAdded)))
+        raise
+
+
+async def _from_inbox(journal: Journal) -> Step | None:
+    """A message must not come between a call and its result, so it waits while any call is open."""
+    for entry in await journal.inbox():
+        if isinstance(entry, RunPaused):
+            return Halt([transitions.taken(entry)])
+        if not (isinstance(entry, InputAdded) and journal.state.calls):
+            return Note(transitions.taken(entry))
+    return None
 
 
 @contextmanager
@@ -132,11 +177,14 @@ def _time_budget(run: Run) -> Iterator[Callable[[], bool]]:
             timer.cancel()
 
 
-def next_step(state: RunState, context: Context, agent: "Agent", *, stopping: bool) -> Step:
+def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
+    state, context = journal.state, journal.context
     if stopping:
         return Halt(transitions.stop(state))
     if state.generating:
         return Note(ReplyInterrupted(cause="abandoned"))
+    if state.blocked:
+        return Fail(guarding.error_of(state.blocked))
     if state.compacting:
         return Summarise(state.compacting)
     if state.only_compacts:
@@ -151,6 +199,8 @@ def next_step(state: RunState, context: Context, agent: "Agent", *, stopping: bo
         return Fail(RepeatedCallsError("The model kept repeating a tool call, even when told to give its answer."))
     if state.calls:
         return RunTools()
+    if handoff := handoffs.due(state, agent):
+        return HandOver(handoff)
     if state.reply:
         return _judge_answer(state, agent)
     if state.turns >= agent.max_turns:
@@ -159,12 +209,22 @@ def next_step(state: RunState, context: Context, agent: "Agent", *, stopping: bo
         )
     if error := agent.budget.out_of_tokens(state.usage):
         return Fail(error)
+    if agent.policy.guarding("input") and (message := _unchecked(journal)):
+        return CheckMessage(message)
     if state.repeats >= _REPEATS_TO_WARN and state.repeats > state.noticed:
         closing = state.noticed > 0
         return Note(RepeatNoticed(item=items.user_message(_CLOSING if closing else _WARNING), closing=closing))
     if not state.overflow and (started := planning.due(context, agent)):
         return Note(started)
     return CallModel()
+
+
+def _unchecked(journal: Journal) -> EntryId | None:
+    """One that has been left out or folded since is no longer the model's to see."""
+    waiting = journal.standing.unchecked
+    return (
+        next((source.entry for source in journal.context.items if source.entry in waiting), None) if waiting else None
+    )
 
 
 def _judge_answer(state: RunState, agent: "Agent") -> Step:

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from playhead import items
+from playhead.deciding import asked
 from playhead.entries import CallSuspended, EntryId, Failure, PauseReason
 from playhead.state import OpenCall, RunState
 from playhead.usage import Usage
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class SuspendedCall:
-    """A call that waits for `Session.answer`, `Session.fail` or `Session.retry`."""
+    """A call that waits for `Session.approve` or `reject`, or for any other reason for `answer`, `fail` or `retry`."""
 
     id: EntryId
     tool: str
@@ -21,6 +21,11 @@ class SuspendedCall:
     prompt: str
     choices: tuple[str, ...] = ()
     link: str | None = None
+    shown: str | None = None
+    """The tool's preview of what it would do."""
+    expires_at: float | None = None
+    agent: str | None = None
+    """Whose call it is, if that of an agent that is another's tool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,12 @@ class RunResult:
     suspended: tuple[SuspendedCall, ...] = ()
     parsed: Any = None
     """For an agent with an `output` shape, the answer of a completed run as a value of it."""
+    handed_to: str | None = None
+    """The name of the agent that the run was last handed to."""
+
+    @property
+    def approvals(self) -> tuple[SuspendedCall, ...]:
+        return tuple(call for call in self.suspended if call.reason == "approval")
 
     @classmethod
     def of(cls, state: RunState, session: "Session") -> "RunResult":
@@ -52,6 +63,7 @@ class RunResult:
             error=ending.error if ending else None,
             pause_reason=state.pause.reason if state.pause else None,
             suspended=suspended_calls(state),
+            handed_to=state.handoffs[-1].agent if state.handoffs else None,
         )
 
 
@@ -60,5 +72,16 @@ def suspended_calls(state: RunState) -> tuple[SuspendedCall, ...]:
 
 
 def _waiting(call: OpenCall, wait: CallSuspended) -> SuspendedCall:
-    arguments = items.arguments_of(call.item)
-    return SuspendedCall(call.id, call.name, arguments, wait.reason, wait.prompt, tuple(wait.choices or ()), wait.link)
+    tool, arguments = asked(call)
+    return SuspendedCall(
+        id=call.id,
+        tool=tool,
+        arguments=arguments,
+        reason=wait.reason,
+        prompt=wait.prompt,
+        choices=tuple(wait.choices or ()),
+        link=wait.link,
+        shown=wait.shown,
+        expires_at=wait.expires_at,
+        agent=wait.nested.agent if wait.nested else None,
+    )

@@ -1,19 +1,30 @@
 """What the loop has at hand while it works on a run. Nothing here needs to survive a crash."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from playhead import items
 from playhead.compaction.search import SPEC, SearchFolded
-from playhead.entries import Entry, NoticeAdded
+from playhead.entries import CallSuspended, Entry, NoticeAdded, TrustGiven
 from playhead.equipping import Equipment
+from playhead.errors import ToolError
 from playhead.events import Event
 from playhead.journal import Journal
-from playhead.tools.base import Tool
+from playhead.standing import Standing
+from playhead.state import OpenCall
+from playhead.tools.base import Tool, ToolContext
 
 if TYPE_CHECKING:
     from playhead.agent import Agent
+
+T = TypeVar("T")
+_QUOTED_ARGUMENTS = 500
+
+
+class Stopped(Exception):
+    """A step was given up, since the run is to stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +37,59 @@ class Run:
     stop: asyncio.Future[None]
     """Done once someone has asked for a stop. The loop itself is never cancelled, so no write is torn."""
     equipment: Equipment | None = None
+    caller: "Run | None" = None
+    """The run that has this one's agent as a tool."""
 
     @property
     def stopping(self) -> bool:
         return self.stop.done()
 
+    @property
+    def depth(self) -> int:
+        return self.caller.depth + 1 if self.caller else 0
+
+    async def trusts(self) -> list[TrustGiven]:
+        """The outermost session's. Its run may be waiting for this one, and so not reading its inbox."""
+        if self.caller:
+            return await self.caller.trusts()
+        given = self.journal.standing.trusts
+        inbox = await self.journal.inbox() if given else ()
+        return list(Standing([*given.values(), *inbox]).trusts.values())
+
     def tool(self, name: str) -> Tool | None:
         folded = self.journal.context.folded
         return self.agent.tool(name) or (SearchFolded(folded) if folded and name == SPEC.name else None)
+
+    def prepare(self, call: OpenCall) -> tuple[Tool, dict[str, Any]]:
+        """The call's tool and its validated arguments, or a `ToolError` for the model."""
+        tool = self.tool(call.name)
+        if tool is None:
+            names = ", ".join(tool.name for tool in self.agent.tools)
+            advice = f"Call one of these instead: {names}." if names else "You have no tools, so answer without them."
+            raise ToolError(f"there is no tool called {call.name!r}. {advice}")
+        try:
+            arguments = items.parse_arguments({"arguments": call.arguments})
+        except ValueError as error:
+            raise ToolError(
+                f"the arguments are not a JSON object ({error}). You sent: {call.arguments[:_QUOTED_ARGUMENTS]}\n"
+                f"Call {tool.name} again with one complete JSON object."
+            ) from None
+        return tool, tool.validate(arguments)
+
+    def only_reads(self, call: OpenCall) -> bool:
+        try:
+            tool, arguments = self.prepare(call)
+        except ToolError:
+            return True
+        return tool.risk_of(arguments) == "read"
+
+    def tool_context(self, call: OpenCall, progress: Callable[[str], None] = lambda text: None) -> ToolContext[Any]:
+        return ToolContext(data=self.context, session=self.journal.session, call=call.id, progress=progress, _run=self)
+
+    def expiring(self, entry: CallSuspended) -> CallSuspended:
+        if (seconds := self.agent.policy.pause_expiry) is None:
+            return entry
+        return entry.model_copy(update={"expires_at": min(entry.at + seconds, entry.expires_at or float("inf"))})
 
     async def saved_states(self) -> list[Entry]:
         """What the toolsets have changed. A stop does not wait for it: the next opening saves that."""
@@ -49,3 +105,13 @@ class Run:
     async def wait(self, task: asyncio.Task[Any], *, timeout: float | None = None) -> None:
         """Wait until the task is done, the time is up, or the run is to stop."""
         await asyncio.wait((task, self.stop), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+
+    async def unless_stopped(self, work: Coroutine[Any, Any, T]) -> T:
+        task = asyncio.create_task(work)
+        try:
+            await self.wait(task)
+            if not task.done():
+                raise Stopped
+            return task.result()
+        finally:
+            task.cancel()

@@ -2,12 +2,27 @@
 
 from collections.abc import Iterable
 
-from playhead.entries import Branched, CallAnswered, CallStarted, Entry, EntryId, StateSaved
+from playhead.entries import (
+    Branched,
+    CallAnswered,
+    CallStarted,
+    Entry,
+    EntryId,
+    GuardrailChecked,
+    InputAdded,
+    ModelCalled,
+    StateSaved,
+    TrustEnded,
+    TrustGiven,
+)
 
 
 class Standing:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.saved: dict[str, str] = {}
+        self.trusts: dict[EntryId, TrustGiven] = {}
+        self.unchecked: list[EntryId] = []
+        """Messages that neither a model nor the guardrails have seen."""
         self._unfinished: set[EntryId] = set()
         for entry in entries:
             self.apply(entry)
@@ -22,6 +37,16 @@ class Standing:
             case StateSaved():
                 self.saved[entry.key] = entry.value
                 self._unfinished.clear()
+            case TrustGiven():
+                self.trusts[entry.id] = entry
+            case TrustEnded():
+                self.trusts = {key: trust for key, trust in self.trusts.items() if entry.trust not in (None, key)}
+            case InputAdded():
+                self.unchecked.append(entry.id)
+            case ModelCalled(purpose=None):
+                self.unchecked = []
+            case GuardrailChecked(stage="input") if entry.verdict != "error":
+                self.unchecked = [message for message in self.unchecked if message != entry.about]
             case CallStarted():
                 self._unfinished.add(entry.call)
             case CallAnswered(outcome="ok" | "error", by_person=False):

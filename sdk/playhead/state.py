@@ -11,6 +11,7 @@ from playhead.entries import (
     AttemptFailed,
     Branched,
     CallAnswered,
+    CallDecided,
     CallReleased,
     CallStarted,
     CallSuspended,
@@ -22,6 +23,8 @@ from playhead.entries import (
     FailedOver,
     Failure,
     FilesWithheld,
+    GuardrailChecked,
+    HandedOff,
     InputAdded,
     ItemEdited,
     MessagePinned,
@@ -35,9 +38,14 @@ from playhead.entries import (
     RunPaused,
     RunStarted,
     StateSaved,
+    TrustEnded,
+    TrustGiven,
+    Word,
 )
 from playhead.items import Item
 from playhead.usage import Usage
+
+PLAN_TOOL = "submit_plan"
 
 
 @dataclass(slots=True)
@@ -46,10 +54,34 @@ class OpenCall:
     item: Item
     started: CallStarted | None = None
     suspended: CallSuspended | None = None
+    approved: str | None = None
+    """The fingerprint of the tool as it was when a person approved the call."""
+    changed: tuple[str, str] | None = None
+    """Who gave it other arguments than the model's, and those."""
+    checked: bool = False
+    """Its arguments, as they are now, have been through the guardrails."""
+    relay: tuple[EntryId, Word] | None = None
+    """A person's word, with the suspension in the child session that it is for."""
+
+    @property
+    def arguments(self) -> str:
+        return self.changed[1] if self.changed else items.arguments_of(self.item)
 
     @property
     def name(self) -> str:
         return items.name_of(self.item)
+
+    def decide(self, word: Word) -> None:
+        if word.action == "approve" and self.suspended:
+            self.approved = self.suspended.fingerprint
+        if word.arguments is not None:
+            self.changed, self.checked = ("A person", word.arguments), False
+        self.suspended = None
+
+    def release(self, word: Word | None) -> None:
+        if word and self.suspended and self.suspended.nested:
+            self.relay = self.suspended.nested.suspension, word
+        self.started = self.suspended = None
 
 
 @dataclass(slots=True)
@@ -84,6 +116,12 @@ class RunState:
     """The provider's refusal of this turn's request, once a pass has been started for it."""
     only_compacts: bool = False
     """A person asked for a pass, and the run ends with it."""
+    succeeded: list[str] = field(default_factory=list)
+    """The tools whose calls in the latest reply went well, until a handoff."""
+    plan_approved: bool = False
+    handoffs: list[HandedOff] = field(default_factory=list)
+    blocked: GuardrailChecked | None = None
+    """The verdict that ends the run."""
     notices: set[str] = field(default_factory=set)
     _last_at: float = 0.0
     _this_turn: set[Hashable] = field(default_factory=set)
@@ -101,7 +139,9 @@ class RunState:
         """Take in one entry. Returns this object, changed, or a new one when a run starts."""
         if isinstance(entry, NoticeAdded):
             self.notices.add(entry.text)
-        if isinstance(entry, NoticeAdded | StateSaved):  # They may come at any point, and change nothing of it.
+        if isinstance(
+            entry, NoticeAdded | StateSaved | TrustGiven | TrustEnded
+        ):  # They may come at any point, and change nothing of it.
             return self
         self.pause = None
         if self._was_at_work_until(entry):
@@ -111,9 +151,10 @@ class RunState:
             case RunStarted():
                 return RunState(id=entry.id, is_open=True)
             case InputAdded():
-                self.reply, self.has_input = None, True
+                self.reply, self.has_input, self.only_compacts = None, True, False
+                self.repeats, self.noticed, self.closing = 0, 0, False
             case ModelCalled():
-                self.generating, self.output, self.reply = True, [], None
+                self.generating, self.output, self.reply, self.succeeded = True, [], None, []
             case OutputAdded():
                 self.output.append(entry.item)
                 if items.kind_of(entry.item) == "function_call":
@@ -126,8 +167,15 @@ class RunState:
                 self.calls[entry.call].started = entry
             case CallSuspended():
                 self.calls[entry.call].suspended = entry
+            case CallDecided():
+                self.calls[entry.call].decide(entry.word)
             case CallReleased():
-                self.calls[entry.call].started = self.calls[entry.call].suspended = None
+                self.calls[entry.call].release(entry.word)
+            case GuardrailChecked():
+                self._checked(entry)
+            case HandedOff():
+                self.handoffs.append(entry)
+                self.succeeded = []
             case CallAnswered():
                 self._answered(self.calls.pop(entry.call), entry)
             case RepeatNoticed():
@@ -152,6 +200,11 @@ class RunState:
         return self
 
     @property
+    def message_stopped(self) -> bool:
+        """A guardrail took the run's message away, so there is nothing to try again."""
+        return self.blocked is not None and (self.blocked.stage, self.blocked.verdict) == ("input", "stop")
+
+    @property
     def suspended(self) -> list[CallSuspended]:
         return [call.suspended for call in self.calls.values() if call.suspended]
 
@@ -163,6 +216,17 @@ class RunState:
                 return False
         return self.generating or any(call.started and not call.suspended for call in self.calls.values())
 
+    def _checked(self, entry: GuardrailChecked) -> None:
+        if entry.usage:
+            self.usage += entry.usage
+        if entry.verdict in ("stop", "error"):
+            self.blocked = entry
+        elif entry.stage == "tool_input":
+            call = self.calls[entry.about]
+            call.checked = True
+            if entry.replacement is not None:
+                call.changed = "A guardrail", entry.replacement
+
     def _replied(self, entry: ReplyEnded) -> None:
         self.generating = False
         self.usage += entry.usage
@@ -172,6 +236,9 @@ class RunState:
 
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:
         self.reply = None
+        if result.outcome == "ok" and not result.by_person:
+            self.succeeded.append(call.name)
+            self.plan_approved |= call.name == PLAN_TOOL and call.approved is not None
         if result.usage:
             self.usage += result.usage
         self._this_turn.add((call.name, _canonical_arguments(call.item), result.output, result.files))

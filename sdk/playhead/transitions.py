@@ -3,8 +3,9 @@
 These only compute. A host that appends entries in its own transactions uses the same ones as `Session`.
 """
 
+import time
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from playhead import items
 from playhead.compaction import planning
@@ -13,7 +14,6 @@ from playhead.context import Context
 from playhead.entries import (
     Branched,
     CallAnswered,
-    CallReleased,
     Entry,
     EntryId,
     Failure,
@@ -23,16 +23,16 @@ from playhead.entries import (
     ReplyEnded,
     ReplyInterrupted,
     RunEnded,
+    RunPaused,
     RunStarted,
+    TrustEnded,
 )
 from playhead.errors import ConfigError, SessionConflict
 from playhead.files import File
 from playhead.generation import Generation
 from playhead.prompt import Setup
+from playhead.standing import Standing
 from playhead.state import OpenCall, RunState
-from playhead.tools.output import result_entry
-
-Resolution: TypeAlias = Literal["answer", "fail", "retry"]
 
 
 def withdraw(state: RunState) -> list[Entry]:
@@ -44,8 +44,8 @@ def message(text: str | None, files: Sequence[File] = ()) -> InputAdded | None:
     return InputAdded(item=items.user_message(text or ""), files=tuple(files)) if files or text is not None else None
 
 
-def start(agent: str, input: InputAdded | None) -> list[Entry]:
-    run = RunStarted(agent=agent)
+def start(agent: str, input: InputAdded | None, ref: str | None = None) -> list[Entry]:
+    run = RunStarted(agent=agent, ref=ref)
     return [run, input.model_copy(update={"at": run.at})] if input else [run]
 
 
@@ -78,10 +78,12 @@ def fail(state: RunState, failure: Failure) -> list[Entry]:
     return _end(state, "failed", f"the run failed ({failure.code})", failure)
 
 
-def branch_off(state: RunState) -> list[Entry]:
-    """What must follow the entry at which a branch leaves, so that no start or decision carries over."""
-    if not state.is_open:
-        return []
+def branch_off(state: RunState, standing: Standing) -> list[Entry]:
+    """What must follow the entry at which a branch leaves, so that no start, decision or trust carries over."""
+    return [*(_leave(state) if state.is_open else []), *([TrustEnded()] if standing.trusts else [])]
+
+
+def _leave(state: RunState) -> list[Entry]:
     text = "Not run: the conversation branched off before this call had a result."
     unfinished = [ReplyInterrupted(cause="branched")] if state.generating else []
     return [*unfinished, *(CallAnswered(call=call, output=text, outcome="not_run") for call in state.calls), Branched()]
@@ -93,19 +95,24 @@ def reply(generation: Generation) -> list[Entry]:
     return [*outputs, ReplyEnded(usage=generation.usage, cut_off=generation.cut_off)]
 
 
-def resolve(state: RunState, call: EntryId, resolution: Resolution, text: str = "") -> list[Entry]:
-    """A person's word on a suspended call."""
-    if not any(suspended.call == call for suspended in state.suspended):
-        raise SessionConflict(f"Call {call} is not waiting for anyone. It may have been answered already.")
-    match resolution:
-        case "answer":
-            return [result_entry(call, text, by_person=True)]
-        case "fail":
-            reason = f"Error: a person marked this call as failed. {text}".strip()
-            return [result_entry(call, reason, outcome="error", by_person=True)]
-        case "retry":
-            return [CallReleased(call=call)]
-    raise ConfigError(f"A suspended call is resolved with 'answer', 'fail' or 'retry', not {resolution!r}.")
+def with_leftovers(entries: Sequence[Entry], inbox: Sequence[Entry]) -> list[Entry]:
+    """What a run's inbox still holds goes in before its end. A message stays unanswered, but is not lost."""
+    end = next((n for n, entry in enumerate(entries) if isinstance(entry, RunEnded)), None)
+    if end is None:
+        return list(entries)
+    return [*entries[:end], *map(taken, unread(entries, inbox)), *entries[end:]]
+
+
+def unread(entries: Sequence[Entry], inbox: Sequence[Entry]) -> list[Entry]:
+    """What of the inbox these entries would leave behind, if they end its run. A pause lapses then."""
+    if not any(isinstance(entry, RunEnded) for entry in entries):
+        return []
+    ids = {entry.id for entry in entries}
+    return [entry for entry in inbox if entry.id not in ids and not isinstance(entry, RunPaused)]
+
+
+def taken(entry: Entry) -> Entry:
+    return entry.model_copy(update={"at": time.time()})
 
 
 def _end(
@@ -118,9 +125,10 @@ def _end(
 
 
 def _close(call: OpenCall, why: str) -> CallAnswered:
-    if call.suspended and call.suspended.reason != "unknown_outcome":
-        return CallAnswered(call=call.id, output=f"Not answered: {why}.", outcome="not_run")
-    if call.started:
+    if (wait := call.suspended) and wait.reason != "unknown_outcome" and not wait.nested:
+        what = "run" if wait.reason == "approval" else "answered"
+        return CallAnswered(call=call.id, output=f"Not {what}: {why}.", outcome="not_run")
+    if call.started or call.relay:
         text = f"No result: {why} after this call had started. It may or may not have taken effect, so check first."
         return CallAnswered(call=call.id, output=text, outcome="interrupted")
     return CallAnswered(call=call.id, output=f"Not run: {why}.", outcome="not_run")

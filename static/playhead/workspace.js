@@ -26,7 +26,7 @@ document.addEventListener("click", (event) => {
   }
   // A click anywhere on a turn selects it, unless it was meant for something there.
   const turn = target.closest(".turn");
-  if (turn && !narrow.matches && !target.closest("a, button, form, details") && getSelection().isCollapsed) {
+  if (turn && !narrow.matches && !target.closest("a, button, form, details, .wait") && getSelection().isCollapsed) {
     turn.querySelector("[data-inspect]").click();
   }
 });
@@ -36,10 +36,16 @@ function markSelection() {
   for (const turn of document.querySelectorAll(".turn")) turn.classList.toggle("selected", turn.dataset.call === call);
 }
 document.addEventListener("htmx:afterSettle", markSelection);
-document.addEventListener("htmx:wsAfterMessage", () => {
+
+function setTitle() {
   const heading = document.querySelector("#heading h1");
-  if (heading) document.title = `${heading.textContent} · Playhead`;
-});
+  const title = heading ? `${heading.textContent} · Playhead` : plainTitle;
+  const waiting = document.getElementById("inbox-count").textContent;
+  document.title = waiting ? `(${waiting}) ${title}` : title;
+}
+const plainTitle = document.title;
+document.addEventListener("htmx:wsAfterMessage", setTitle);
+document.addEventListener("htmx:afterSettle", setTitle);
 
 // A menu that is open stays open when the list is refreshed under it.
 let openMenu;

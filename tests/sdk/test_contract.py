@@ -6,7 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import playhead
-from playhead import Agent, ModelSettings, PlayheadError, Session, TextDelta, archive, debug, models, testing, tool
+from playhead import (
+    Agent,
+    ModelSettings,
+    PlayheadError,
+    Session,
+    TextDelta,
+    archive,
+    debug,
+    guardrails,
+    models,
+    testing,
+    tool,
+)
 from playhead.errors import ConfigError
 from playhead.models import OpenAI
 from playhead.testing import ScriptedServer, calls, fails, says, uses
@@ -18,9 +30,9 @@ from tests.sdk.helpers import add, agent_on, recorder
     [
         (
             playhead,
-            "Agent Budget CallDelta Event File Generation Instruction MemoryStore ModelSettings OutputDelta "
+            "Agent Budget CallDelta Event File Generation Handoff Instruction MemoryStore ModelSettings OutputDelta "
             "PlayheadError ReasoningDelta Result RunResult RunStream SQLiteStore Session Suspend TextDelta Tool "
-            "ToolContext ToolError Toolset Usage __version__ tool",
+            "ToolContext ToolError Toolset Usage __version__ guardrail tool",
         ),
         (
             models,
@@ -32,13 +44,14 @@ from tests.sdk.helpers import add, agent_on, recorder
             "Gate ReceivedFile ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "
             "calls drops errors fails raw says thinks uses",
         ),
+        (guardrails, "Allow Checked Guardrail Judge MaxLength Pattern RedactSecrets Refuse Replace Stop guardrail"),
         (archive, "Archive ArchiveError dumps export_session import_session loads"),
         (
             debug,
             "Blame BlameReport Edits Expectation Lens as_curl diff_calls diff_lines diff_words prompt_of replay tally",
         ),
     ],
-    ids=["playhead", "models", "testing", "archive", "debug"],
+    ids=["playhead", "models", "testing", "guardrails", "archive", "debug"],
 )
 def test_the_public_names_are_pinned(module, names):
     assert module.__all__ == names.split()

@@ -57,6 +57,11 @@ def urls(api, provider, agent, session, paused, server, work):
     api.upload(other, {"private.txt": b"Private"})
     with_file = api.entries(other)[1]
     work()
+    answered = api.make("/sessions", agent=agent["id"])
+    server.script(calls("lookup_order", order=1042))
+    api.send(answered, "Look it up")
+    work()
+    result = next(entry for entry in api.entries(answered) if entry["type"] == "call_answered")
     arguments = {where: ids for app in APPS for where, ids in app.arguments(api, agent, session, paused).items()}
     arguments |= {
         r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
@@ -67,6 +72,7 @@ def urls(api, provider, agent, session, paused, server, work):
         r"/checks/": [check],
         r"/providers?/": [provider["id"]],
         r"/(agents|agent)/{}": [agent["id"], 1],
+        r"^/entries/{}/output": [result["id"]],
         r"/entries/{}/files/": [with_file["id"], with_file["files"][0]["digest"]],
         r"/entries/{}": [session["id"], api.entries(session)[1]["id"]],
         r"/sessions/": [session["id"], api.entries(session)[-1]["id"]],

@@ -1,7 +1,9 @@
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from uuid import UUID
 
-from apps.sessions import branches, claims, generations
+from apps.sessions import branches, claims, generations, inbox
 from apps.sessions.models import Run
 from playhead import Generation
 from playhead.entries import Entry, EntryId
@@ -11,18 +13,18 @@ from workbench.runtime.database import DatabaseThread
 
 
 class RunStore:
-    """The SDK's `SessionStore` for one claimed run. Once the claim is lost, it can append nothing more."""
+    """The SDK's `SessionStore` for one claimed run and its children. Without the claim, it can append nothing."""
 
     def __init__(self, run: Run, database: DatabaseThread) -> None:
         self._run = run
         self._database = database
-        self._packer = Packer(generations.manifests)
+        self._packers: defaultdict[str, Packer] = defaultdict(lambda: Packer(generations.manifests))
 
     def claim(self, session: str) -> AbstractAsyncContextManager[None]:
         return nullcontext()  # The supervisor has claimed the run's row.
 
     async def branch(self, session: str) -> Sequence[Entry]:
-        return await self._database(branches.active, self._run.session_id)
+        return await self._database(branches.active, UUID(session))
 
     async def path(self, entry: EntryId) -> Sequence[Entry]:
         return await self._database(branches.entries_to, entry)
@@ -30,7 +32,16 @@ class RunStore:
     async def append(
         self, session: str, entries: Sequence[Entry], *, after: EntryId | None, generation: Generation | None = None
     ) -> None:
-        await self._database(claims.append, self._run, entries, after=after, generation=generation, packer=self._packer)
+        packer = self._packers[session]
+        await self._database(
+            claims.append, self._run, UUID(session), entries, after=after, generation=generation, packer=packer
+        )
+
+    async def post(self, session: str, entry: Entry) -> None:
+        raise SessionConflict("A run cannot write to an inbox.")
+
+    async def inbox(self, session: str) -> Sequence[Entry]:
+        return await self._database(inbox.of, UUID(session))
 
     async def move(self, session: str, to: EntryId, entries: Sequence[Entry]) -> None:
         raise SessionConflict("A session cannot change its branch while it runs.")

@@ -3,7 +3,13 @@
 from apps.common.filters import seconds
 from playhead.tracing import Span
 
-_WAITS = {"input": "Wait for an answer", "auth": "Wait for sign-in", "approval": "Wait for approval"}
+_WAITS = {
+    "input": "Wait for an answer",
+    "auth": "Wait for sign-in",
+    "approval": "Wait for approval",
+    "manual": "Paused",
+}
+_WORDS = {"reject": "rejected", "expire": "expired", "replace": "replaced", "refuse": "refused", "stop": "stopped"}
 _CAUSES = {"stopped": "stopped", "crashed": "crashed", "branched": "forked", "cut_off": "cut off"}
 _STATUSES = {"error": "failed", "interrupted": "interrupted", "not_run": "not run", "suspended": "asked"}
 
@@ -14,6 +20,10 @@ def label(span: Span) -> str:
             return "Summary" if "purpose" in span.attributes else f"Turn {span.turn}"
         case "run" | "tool":
             return span.name or "(no name)"
+        case "guardrail":
+            return f"Guardrail: {span.name}"
+        case "handoff":
+            return f"Handoff to {span.name}"
         case "wait":
             return _WAITS.get(str(span.attributes["reason"]), "Wait for a person")
     return span.name.capitalize()
@@ -24,6 +34,8 @@ def note(span: Span) -> str:
     found = span.attributes
     if span.status == "error" and int(found.get("http_status", 0)) >= 300:
         return str(found["http_status"])
+    if word := _WORDS.get(str(found.get("resolution") or found.get("verdict"))):
+        return word
     if span.kind == "wait" and span.status == "interrupted":
         return "no answer"
     return _CAUSES.get(str(found.get("cause"))) or _STATUSES.get(span.status) or ("redone" if "redone" in found else "")

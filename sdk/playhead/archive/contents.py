@@ -8,6 +8,7 @@ from playhead import items, transitions
 from playhead.context import Context
 from playhead.entries import (
     CallAnswered,
+    CallDecided,
     CallReleased,
     CallStarted,
     CallSuspended,
@@ -15,14 +16,18 @@ from playhead.entries import (
     CompactionStarted,
     Entry,
     EntryId,
+    GuardrailChecked,
+    HandedOff,
     ItemEdited,
     MessagePinned,
     OutputAdded,
+    TrustEnded,
     new_id,
 )
 from playhead.errors import PlayheadError
 from playhead.generation import Generation
 from playhead.request import Origin, Part
+from playhead.standing import Standing
 from playhead.state import RunState
 
 
@@ -45,7 +50,7 @@ class Archive:
         ids = {entry.id: new_id() for entry in self.entries}
         entries = [_renamed(entry, ids) for entry in _with_call_ids(self.entries)]
         return Archive(
-            [*entries, *transitions.branch_off(RunState.of(entries))],
+            [*entries, *transitions.branch_off(RunState.of(entries), Standing(entries))],
             _renamed_generations(self.generations, ids),
             self.title,
         )
@@ -63,14 +68,20 @@ def _with_call_ids(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _renamed(entry: Entry, ids: Mapping[EntryId, EntryId]) -> Entry:
-    update = {"id": ids[entry.id]}
+    update: dict[str, object] = {"id": ids[entry.id]}
     match entry:
-        case CallStarted() | CallSuspended() | CallReleased() | CallAnswered():
+        case CallStarted() | CallSuspended() | CallDecided() | CallReleased() | CallAnswered():
             update["call"] = ids[entry.call]
         case CompactionStarted() | Compacted():
             update["through"] = ids[entry.through]
         case ItemEdited() | MessagePinned():
             update["entry"] = ids[entry.entry]
+        case GuardrailChecked():
+            update["about"] = ids.get(entry.about, entry.about)
+        case TrustEnded(trust=str(trust)):
+            update["trust"] = ids.get(trust, trust)
+        case HandedOff(hidden=list(hidden)):
+            update["hidden"] = [ids.get(each, each) for each in hidden]
     return entry.model_copy(update=update)
 
 

@@ -55,16 +55,25 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             | entries.FailedOver()
             | entries.FilesWithheld()
             | entries.ModelCalled()
+            | entries.HandedOff()
             | entries.RunEnded()
         ):
             return no_run or unanswered or busy
         case entries.AttemptFailed() | entries.OutputAdded() | entries.ReplyEnded() | entries.ReplyInterrupted():
             return None if state.generating else "no model call is under way"
-        case entries.CallStarted() | entries.CallSuspended() | entries.CallReleased() | entries.CallAnswered():
+        case (
+            entries.CallStarted()
+            | entries.CallSuspended()
+            | entries.CallDecided()
+            | entries.CallReleased()
+            | entries.CallAnswered()
+        ):
             return None if entry.call in state.calls else "its call is not open"
-        case entries.StateSaved():
+        case entries.StateSaved() | entries.TrustGiven() | entries.TrustEnded():
             return None
-        case entries.RunPaused() | entries.NoticeAdded():
+        case entries.GuardrailChecked(stage="tool_input" | "tool_output") if entry.about not in state.calls:
+            return "its call is not open"
+        case entries.RunPaused() | entries.NoticeAdded() | entries.GuardrailChecked():
             return no_run
         case entries.Branched():
             return unanswered

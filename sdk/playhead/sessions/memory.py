@@ -14,6 +14,7 @@ class MemoryStore:
         self._nodes: dict[EntryId, tuple[EntryId | None, Entry]] = {}
         self._tips: dict[str, EntryId] = {}
         self._generations: dict[EntryId, Generation] = {}
+        self._inboxes: dict[str, list[Entry]] = {}
         self._claimed: set[str] = set()
         self._lock = threading.Lock()  # For programs that call `run_sync` from several threads.
 
@@ -29,11 +30,21 @@ class MemoryStore:
             self._claimed.remove(session)
 
     async def branch(self, session: str) -> Sequence[Entry]:
-        return await self.path(self._tips[session]) if session in self._tips else []
+        return self._path(self._tips.get(session))
 
     async def path(self, entry: EntryId) -> Sequence[Entry]:
+        return self._path(entry)
+
+    async def post(self, session: str, entry: Entry) -> None:
+        with self._lock:
+            store.require_open(session, self._path(self._tips.get(session)))
+            self._inboxes[session] = [*self._inboxes.get(session, ()), entry]
+
+    async def inbox(self, session: str) -> Sequence[Entry]:
+        return self._inboxes.get(session, ())
+
+    def _path(self, at: EntryId | None) -> list[Entry]:
         path: list[Entry] = []
-        at: EntryId | None = entry
         while at is not None and at in self._nodes:
             at, found = self._nodes[at]
             path.append(found)
@@ -45,6 +56,8 @@ class MemoryStore:
         with self._lock:
             if self._tips.get(session) != after:
                 raise store.moved(session)
+            if inbox := self._inboxes.get(session):
+                self._inboxes[session] = store.left_in(inbox, entries)
             self._add(session, after, entries)
             if generation:
                 self._generations[generation.id] = generation

@@ -1,15 +1,20 @@
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
-from playhead import transitions
-from playhead.context import Context
-from playhead.entries import Entry, EntryId, ModelCalled, new_id
-from playhead.errors import ConfigError
+from playhead import deciding, transitions
+from playhead.entries import Entry, EntryId, ModelCalled, RunPaused, TrustEnded, TrustGiven, Word, new_id
+from playhead.errors import ConfigError, SessionConflict
+from playhead.files import File
 from playhead.generation import Generation
+from playhead.journal import Journal
 from playhead.result import RunResult, SuspendedCall
 from playhead.sessions.memory import MemoryStore
 from playhead.sessions.store import SessionStore
+from playhead.standing import Standing
 from playhead.state import RunState
 
 
@@ -85,10 +90,52 @@ class Session:
         """End the open run as cancelled, whether it is at work, paused, or was left by a crash."""
         if self.live and not self.live.task.done():
             await self.live.finish_stopped()
-        async with self.store.claim(self.id):
-            entries = await self.entries()
-            if (state := RunState.of(entries)).is_open:
-                await self.store.append(self.id, transitions.stop(state), after=entries[-1].id)
+        async with self._writing() as journal:
+            if journal.state.is_open:
+                await journal.append(*transitions.stop(journal.state))
+
+    async def steer(self, input: str, *, files: Sequence[File] = ()) -> None:
+        """Give the open run a message, which it takes in before its next model call. From any process."""
+        if not (isinstance(input, str) and (message := transitions.message(input, files))):
+            raise ConfigError(f"The input must be text, not {type(input).__name__}.")
+        await self.store.post(self.id, message)
+
+    async def pause(self) -> None:
+        """Have the open run pause before its next model call or tool call. `agent.run(session=...)` resumes it."""
+        await self.store.post(self.id, RunPaused(reason="manual"))
+
+    async def approve(
+        self,
+        call: SuspendedCall | EntryId,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        trust: deciding.Trust | None = None,
+        by: str | None = None,
+    ) -> None:
+        """Let a gated call run, with other arguments if given. Then `agent.run(session=...)` goes on.
+
+        With `trust`, later calls in this session need no approval: of this "tool", or of this exact "command".
+        """
+        await self._resolve(call, "approve", arguments=deciding.arguments_as_text(arguments), trust=trust, by=by)
+
+    async def reject(self, call: SuspendedCall | EntryId, reason: str = "", *, by: str | None = None) -> None:
+        """The call never runs, and the model is given the reason."""
+        await self._resolve(call, "reject", reason, by=by)
+
+    async def trusts(self) -> list[TrustGiven]:
+        ending = [entry for entry in await self.store.inbox(self.id) if isinstance(entry, TrustEnded)]
+        return list(Standing([*await self.entries(), *ending]).trusts.values())
+
+    async def revoke(self, trust: TrustGiven | EntryId) -> None:
+        """End a trust. A run at work hears of it before its next call."""
+        ended = TrustEnded(trust=trust if isinstance(trust, str) else trust.id)
+        if not any(given.id == ended.trust for given in await self.trusts()):
+            raise ConfigError(f"This session has no trust {ended.trust!r}. It may have ended already.")
+        try:
+            await self.store.post(self.id, ended)
+        except SessionConflict:
+            async with self._writing() as journal:
+                await journal.append(ended)
 
     async def answer(self, call: SuspendedCall | EntryId, output: str) -> None:
         """Give a suspended call its result. Then `agent.run(session=...)` goes on."""
@@ -100,30 +147,39 @@ class Session:
 
     async def retry(self, call: SuspendedCall | EntryId) -> None:
         """Let a suspended call run again."""
-        await self._resolve(call, "retry", "")
+        await self._resolve(call, "retry")
 
     async def pin(self, message: Entry | EntryId, *, pinned: bool = True) -> None:
         """Keep a person's message out of every compaction, or with `pinned=False` no longer. Between runs only."""
-        async with self.store.claim(self.id):
-            entries = await self.entries()
-            entry = message if isinstance(message, str) else message.id
-            added = transitions.pin(RunState.of(entries), Context(entries), entry, pinned=pinned)
-            await self.store.append(self.id, added, after=entries[-1].id)
+        entry = message if isinstance(message, str) else message.id
+        async with self._writing() as journal:
+            await journal.append(*transitions.pin(journal.state, journal.context, entry, pinned=pinned))
 
-    async def _resolve(self, call: SuspendedCall | EntryId, resolution: transitions.Resolution, text: str) -> None:
+    async def _resolve(
+        self,
+        call: SuspendedCall | EntryId,
+        action: Any,
+        text: str = "",
+        *,
+        trust: deciding.Trust | None = None,
+        **more: str | None,
+    ) -> None:
         if not isinstance(text, str):
             raise ConfigError(f"A call is answered with text, not {type(text).__name__}.")
+        word, call = Word(action=action, text=text, **more), call if isinstance(call, str) else call.id
+        async with self._writing() as journal:
+            await journal.append(*deciding.resolve(journal.state, call, word, now=time.time(), trust=trust))
+
+    @asynccontextmanager
+    async def _writing(self) -> AsyncIterator[Journal]:
         async with self.store.claim(self.id):
-            entries = await self.entries()
-            call_id = call if isinstance(call, str) else call.id
-            added = transitions.resolve(RunState.of(entries), call_id, resolution, text)
-            await self.store.append(self.id, added, after=entries[-1].id)
+            yield Journal(self.store, self.id, await self.entries(), lambda entry: None)
 
     async def _move(self, to: Entry | EntryId) -> None:
         entry = to if isinstance(to, str) else to.id
         if not (path := await self.store.path(entry)):
             raise ConfigError(f"This store has no entry {entry!r}.")
-        await self.store.move(self.id, entry, transitions.branch_off(RunState.of(path)))
+        await self.store.move(self.id, entry, transitions.branch_off(RunState.of(path), Standing(path)))
 
     def __repr__(self) -> str:
         return f"Session(id={self.id!r})"

@@ -26,6 +26,8 @@ _SCHEMA = (
     """CREATE TABLE generations (
         id TEXT PRIMARY KEY REFERENCES entries, base TEXT REFERENCES generations,
         manifest TEXT NOT NULL, record BLOB NOT NULL)""",
+    "CREATE TABLE files (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE inbox (id TEXT PRIMARY KEY, session TEXT NOT NULL, data TEXT NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_VERSION}",
 )
@@ -104,11 +106,25 @@ class SQLiteStore:
         def write() -> None:
             if self._tip(session) != after:
                 raise store.moved(session)
+            if inbox := self._inbox(session):
+                gone = {entry.id for entry in inbox} - {entry.id for entry in store.left_in(inbox, entries)}
+                self._db.executemany("DELETE FROM inbox WHERE id = ?", [(id,) for id in gone])
             self._add(session, after, entries)
             if generation:
                 self._save(generation)
 
         await self._run(write, write=True)
+
+    async def post(self, session: str, entry: Entry) -> None:
+        def write() -> None:
+            store.require_open(session, self._branch(session))
+            self._db.execute("INSERT INTO inbox VALUES (?, ?, ?)", (entry.id, session, dump_entry(entry)))
+            self._keep_files(entry)
+
+        await self._run(write, write=True)
+
+    async def inbox(self, session: str) -> Sequence[Entry]:
+        return await self._run(lambda: self._inbox(session))
 
     async def move(self, session: str, to: EntryId, entries: Sequence[Entry]) -> None:
         await self._run(lambda: self._add(session, to, entries), write=True)
@@ -142,8 +158,6 @@ class SQLiteStore:
             raise StoreError(f"{self.file} is another program's database. Give the session store a file of its own.")
         elif version > _VERSION:
             raise StoreError(f"{self.file} was written by a newer Playhead (format {version}). Upgrade to open it.")
-        # Apart from the schema, since a store of this format may have been made without it.
-        self._db.execute("CREATE TABLE IF NOT EXISTS files (digest TEXT PRIMARY KEY, data BLOB NOT NULL)")
 
     def _tune(self) -> None:
         # SQLite refuses to enter WAL mode while another process holds the file, and does not wait. Whichever
@@ -173,11 +187,18 @@ class SQLiteStore:
         for entry in entries:
             self._db.execute("INSERT INTO entries VALUES (?, ?, ?)", (entry.id, tip, dump_entry(entry)))
             tip = entry.id
-            for file in files_of(entry):
-                if not self._db.execute("SELECT 1 FROM files WHERE digest = ?", (file.digest,)).fetchone():
-                    self._db.execute("INSERT INTO files VALUES (?, ?)", (file.digest, file.data))
+            self._keep_files(entry)
         if tip is not None:
             self._db.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?)", (session, tip))
+
+    def _inbox(self, session: str) -> list[Entry]:
+        rows = self._db.execute("SELECT data FROM inbox WHERE session = ? ORDER BY rowid", (session,))
+        return [load_entry(data, self._file) for (data,) in rows]
+
+    def _keep_files(self, entry: Entry) -> None:
+        for file in files_of(entry):
+            if not self._db.execute("SELECT 1 FROM files WHERE digest = ?", (file.digest,)).fetchone():
+                self._db.execute("INSERT INTO files VALUES (?, ?)", (file.digest, file.data))
 
     def _save(self, generation: Generation) -> None:
         record = packing.pack_record(generation)

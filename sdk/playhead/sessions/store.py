@@ -2,9 +2,11 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from playhead.entries import Entry, EntryId
-from playhead.errors import SessionConflict
+from playhead import transitions
+from playhead.entries import Entry, EntryId, RunEnded
+from playhead.errors import InputWaiting, SessionConflict
 from playhead.generation import Generation
+from playhead.state import RunState
 
 
 class SessionStore(Protocol):
@@ -23,7 +25,14 @@ class SessionStore(Protocol):
 
         Raises `SessionConflict` unless the tip is `after`. A generation is saved again as its call goes on.
         The content of the entries' files is kept by digest, and `load_entry` is given the way to read it.
+        An entry from the inbox leaves it, and `left_in` says what stays.
         """
+
+    async def post(self, session: str, entry: Entry) -> None:
+        """Put an entry in the session's inbox, without a claim. Raises `SessionConflict` unless a run is open."""
+
+    async def inbox(self, session: str) -> Sequence[Entry]:
+        """Oldest first."""
 
     async def path(self, entry: EntryId) -> Sequence[Entry]:
         """The entries from the root to this one. Empty for an unknown entry."""
@@ -32,6 +41,21 @@ class SessionStore(Protocol):
         """Point the session, new or not, at `to` and add entries there, all or nothing."""
 
     async def generation(self, id: EntryId) -> Generation | None: ...
+
+
+def left_in(inbox: Sequence[Entry], appended: Sequence[Entry]) -> list[Entry]:
+    """The inbox after an append. Raises `InputWaiting` if that would end a run before it has read all."""
+    if transitions.unread(appended, inbox):
+        raise InputWaiting("The run cannot end yet, since its inbox is not empty.")
+    if any(isinstance(entry, RunEnded) for entry in appended):
+        return []
+    ids = {entry.id for entry in appended}
+    return [entry for entry in inbox if entry.id not in ids]
+
+
+def require_open(session: str, branch: Sequence[Entry]) -> None:
+    if not RunState.of(branch).is_open:
+        raise SessionConflict(f"Session {session!r} has no run under way. Start one with agent.run(...).")
 
 
 def busy(session: str) -> SessionConflict:

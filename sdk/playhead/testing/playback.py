@@ -6,23 +6,29 @@ is compaction. The recorded entries are the history at every step, so all of tha
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from playhead import handoffs
 from playhead.agent import Agent
 from playhead.archive import Archive
-from playhead.calling import answer_calls
+from playhead.calling import answer_group
 from playhead.context import Context
-from playhead.entries import CallAnswered, CallSuspended, Entry, ModelCalled
+from playhead.delegation import Delegation
+from playhead.entries import CallAnswered, CallSuspended, Entry, GuardrailChecked, ModelCalled
+from playhead.equipping import equipped
 from playhead.errors import FatalToolError, ModelError
 from playhead.generating import call_model
 from playhead.generation import Generation
 from playhead.journal import Journal
+from playhead.policy import Policy
 from playhead.run import Run
 from playhead.sessions import MemoryStore
 from playhead.state import OpenCall, RunState
 from playhead.testing import differences
 from playhead.testing.offline import RecordedTransport, StandIn, offline
+from playhead.tools import Opening
 
 
 class RecordingMismatch(AssertionError):
@@ -58,21 +64,43 @@ class Playback:
         self._data = context
         self._varying = varying
         self._agent = agents[1]
+        self._ready = self._agent
+        """The one that has the conversation, with its toolsets open."""
+        self._opened: tuple[object, ...] = ()
+        self._stack = contextlib.AsyncExitStack()
+        self._guarded: set[str] = set()
         self._number = 0
         self._state = RunState()
         self._context = Context()
 
     async def play(self) -> None:
+        async with self._stack:
+            await self._walk()
+
+    async def _walk(self) -> None:
         for entry in self._archive.entries:
             if isinstance(entry, ModelCalled):
                 self._number += 1
                 self._agent = self._agents.get(self._number, self._agent)
+                await self._take_over()
                 if not self._state.compacting:
                     await self._call_model(self._archive.generations[self._number - 1])
             elif self._run_tools and isinstance(entry, CallAnswered | CallSuspended) and _is_a_tools_word(entry):
                 await self._call_tool(self._state.calls[entry.call], entry)
+            elif isinstance(entry, GuardrailChecked) and entry.verdict != "allow":
+                self._guarded.add(entry.about)
             self._state = self._state.after(entry)
             self._context.apply(entry)
+
+    async def _take_over(self) -> None:
+        """Approvals and guardrails are not acted out: what they decided is in the entries."""
+        if (wanted := (self._agent, *self._context.handoffs)) == self._opened:
+            return
+        await self._stack.aclose()
+        agent = await handoffs.active(self._agent, _Rehearsal(RunState(), self._context))
+        opening = Opening(session="recording" if self._run_tools else None, data=self._data)
+        self._ready = copy.copy((await self._stack.enter_async_context(equipped(agent, opening))).agent)
+        self._ready.policy, self._opened = Policy(middleware=agent.policy.middleware), wanted
 
     async def _call_model(self, recorded: Generation) -> None:
         if self._state.turns >= self._agent.max_turns:
@@ -84,7 +112,7 @@ class Playback:
 
         journal, transport = _Rehearsal(self._state, self._context, check), RecordedTransport(recorded)
         try:
-            await call_model(self._run(offline(self._agent, recorded, transport), journal))
+            await call_model(self._run(offline(self._ready, recorded, transport), journal))
         except ModelError as error:
             if recorded.status == "completed":
                 raise RecordingMismatch(f"The recorded reply to {self._place} cannot be read. {error}") from None
@@ -95,11 +123,12 @@ class Playback:
             raise RecordingMismatch(f"The recorded reply to {self._place} is now read differently.\n\n{found}")
 
     async def _call_tool(self, call: OpenCall, recorded: CallAnswered | CallSuspended) -> None:
-        if isinstance(self._agent.tool(call.name), StandIn):
+        if isinstance(self._ready.tool(call.name), StandIn | Delegation) or call.id in self._guarded:
             return
-        journal = _Rehearsal(RunState(calls={call.id: OpenCall(call.id, call.item)}), self._context)
+        again = OpenCall(call.id, call.item, changed=call.changed)
+        journal = _Rehearsal(RunState(calls={call.id: again}), self._context)
         with contextlib.suppress(FatalToolError):  # Its result is written first.
-            await answer_calls(self._run(self._agent, journal))
+            await answer_group(self._run(self._ready, journal))
         result = journal.written[-1]
         assert isinstance(result, CallAnswered | CallSuspended)
         if _said(result) != _said(recorded):
@@ -124,7 +153,7 @@ class Playback:
 def _is_a_tools_word(entry: CallAnswered | CallSuspended) -> bool:
     """As opposed to a person's, or the runtime's on a call that was stopped, timed out or lost in a crash."""
     if isinstance(entry, CallSuspended):
-        return entry.reason in ("input", "auth")
+        return entry.reason in ("input", "auth") and not entry.nested
     return entry.outcome in ("ok", "error") and not entry.by_person
 
 

@@ -2,11 +2,14 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, get_args
 
 from playhead.entries import Display
 from playhead.errors import ConfigError
 from playhead.prompt import ToolSpec
+
+if TYPE_CHECKING:
+    from playhead.run import Run
 
 Risk: TypeAlias = Literal["read", "routine", "sensitive", "destructive"]
 DEFAULT_TIMEOUT = 300.0
@@ -32,6 +35,7 @@ class ToolContext(Generic[T]):
     """Set on a stop or a timeout. A blocking tool that watches it can end early."""
     progress: Callable[[str], None] = lambda text: None
     """Shows people more output while the tool works, from any thread. It is not stored, nor sent to the model."""
+    _run: "Run | None" = field(default=None, repr=False)
 
 
 class Tool(ABC):

@@ -33,7 +33,9 @@ class Fold:
 
 def is_resolution(entry: Entry) -> bool:
     """Whether it is a person's word on a suspended call."""
-    return isinstance(entry, entries.CallReleased) or (isinstance(entry, entries.CallAnswered) and entry.by_person)
+    return isinstance(entry, entries.CallReleased | entries.CallDecided) or (
+        isinstance(entry, entries.CallAnswered) and entry.by_person
+    )
 
 
 class _Run:
@@ -43,6 +45,7 @@ class _Run:
         self._tools = ToolCalls(self.ledger)
         self._model: ModelCall | None = None
         self._failover: entries.FailedOver | None = None
+        self._pause: Span | None = None
         self._usage = Usage()
         self._input: list[str] = []
         self._last = entry.at
@@ -51,8 +54,14 @@ class _Run:
     def add(self, entry: Entry, generation: Generation | None) -> None:
         if isinstance(entry, entries.ReplyInterrupted) and entry.cause == "branched":
             return  # `Branched` follows, and ends all that is open.
+        if isinstance(entry, entries.TrustGiven | entries.TrustEnded):
+            return
+        at = self._last if isinstance(entry, entries.Branched) else entry.at
         if not isinstance(entry, entries.InputAdded | entries.ItemEdited) and (queued := self.ledger.find("queued")):
-            self.ledger.end(queued, self._last if isinstance(entry, entries.Branched) else entry.at)
+            self.ledger.end(queued, at - entry.seconds if isinstance(entry, entries.GuardrailChecked) else at)
+        if self._pause:
+            self.ledger.end(self._pause, at)
+            self._pause = None
         self._apply(entry, generation)
         if is_resolution(entry) and not self.ledger.find("wait"):
             self._queue(entry)
@@ -85,6 +94,15 @@ class _Run:
                 self._tools.suspended(entry)
             case entries.CallReleased():
                 self._tools.released(entry)
+            case entries.CallDecided():
+                self._tools.decided(entry)
+            case entries.RunPaused(reason="manual"):
+                self._pause = self.ledger.start("wait", entry.id, "pause", entry.at, reason="manual")
+            case entries.GuardrailChecked():
+                self._guardrail(entry)
+            case entries.HandedOff():
+                span = self.ledger.start("handoff", entry.id, entry.agent, entry.at)
+                self.ledger.end(span, entry.at, hidden=len(entry.hidden) if entry.hidden else None)
             case entries.CallAnswered():
                 self._tools.answered(entry)
                 self._usage += entry.usage or Usage()
@@ -109,6 +127,15 @@ class _Run:
                 )
             case entries.CompactionFailed() if span:
                 ledger.end(span, entry.at, "error", error=entry.error)
+
+    def _guardrail(self, entry: entries.GuardrailChecked) -> None:
+        if entry.stage == "tool_input" and entry.replacement is not None:
+            self._tools.changed(entry.about, entry.replacement)
+        self._usage += entry.usage or Usage()
+        began = max(entry.at - entry.seconds, self._span.started_at)
+        span = self.ledger.start("guardrail", entry.id, entry.guardrail, began, stage=entry.stage)
+        status: SpanStatus = "ok" if entry.verdict in ("allow", "replace") else "error"
+        self.ledger.end(span, entry.at, status, content={"reason": entry.reason}, verdict=entry.verdict)
 
     def _queue(self, entry: Entry) -> None:
         self.ledger.start("queued", f"{entry.id}-queued", "queued", entry.at)

@@ -5,7 +5,17 @@ import inspect
 import logging
 from collections.abc import Iterable, Sequence
 
-from playhead.entries import Entry, InputAdded, ItemEdited, ModelCalled, RunStarted
+from playhead.entries import (
+    CallAnswered,
+    CallDecided,
+    Entry,
+    InputAdded,
+    ItemEdited,
+    ModelCalled,
+    RunStarted,
+    TrustEnded,
+    TrustGiven,
+)
 from playhead.errors import ConfigError
 from playhead.generation import Generation
 from playhead.sessions.store import SessionStore
@@ -40,7 +50,7 @@ class Tracer:
             return
         run = branch[next(n for n in reversed(range(len(branch))) if branch[n].id == state.id) :]
         heard = len(run)
-        while heard and _from_outside(run[heard - 1]):
+        while heard and _from_outside(run[heard - 1], run[heard - 2]):
             heard -= 1
         unfinished = [entry.id for entry in run if isinstance(entry, ModelCalled)][-1] if state.generating else None
         record = await store.generation(unfinished) if unfinished else None
@@ -69,5 +79,7 @@ class Tracer:
                 self._failed.add(position)
 
 
-def _from_outside(entry: Entry) -> bool:
-    return isinstance(entry, RunStarted | InputAdded | ItemEdited) or is_resolution(entry)
+def _from_outside(entry: Entry, before: Entry) -> bool:
+    if isinstance(entry, CallAnswered) and isinstance(before, CallDecided):
+        return before.word.action != "approve"
+    return isinstance(entry, RunStarted | InputAdded | ItemEdited | TrustGiven | TrustEnded) or is_resolution(entry)

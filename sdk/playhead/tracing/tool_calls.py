@@ -1,7 +1,16 @@
 """The spans of tool calls: one for each time a tool is entered, and one for each wait for a person."""
 
 from playhead import items
-from playhead.entries import CallAnswered, CallReleased, CallStarted, CallSuspended, Entry, EntryId, OutputAdded
+from playhead.entries import (
+    CallAnswered,
+    CallDecided,
+    CallReleased,
+    CallStarted,
+    CallSuspended,
+    Entry,
+    EntryId,
+    OutputAdded,
+)
 from playhead.files import with_names
 from playhead.tracing.ledger import Ledger
 from playhead.tracing.spans import Span, SpanStatus
@@ -33,7 +42,19 @@ class ToolCalls:
 
     def released(self, entry: CallReleased) -> None:
         if wait := self._ledger.find("wait", call=entry.call):
-            self._ledger.end(wait, entry.at, resolution="retry")
+            self._ledger.end(wait, entry.at, resolution=entry.word.action if entry.word else "retry")
+
+    def decided(self, entry: CallDecided) -> None:
+        word = entry.word
+        if word.arguments is not None:
+            self.changed(entry.call, word.arguments)
+        if wait := self._ledger.find("wait", call=entry.call):
+            status: SpanStatus = "interrupted" if word.action == "expire" else "ok"
+            content = {"arguments": word.arguments, "reason": word.text}
+            self._ledger.end(wait, entry.at, status, content=content, resolution=word.action)
+
+    def changed(self, call: EntryId, arguments: str) -> None:
+        self._items[call] = self._items.get(call, {}) | {"arguments": arguments}
 
     def answered(self, entry: CallAnswered) -> None:
         content = {"result": with_names(entry.output, entry.files), "traceback": entry.traceback}

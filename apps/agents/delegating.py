@@ -1,0 +1,62 @@
+"""Handoffs and agents as tools. The other agent is built only when it is needed, so agents may refer to each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import playhead
+from apps.agents import extensions
+from apps.agents.extensions import Building
+from apps.agents.models import Agent, HandoffFilter
+from playhead import handoffs
+from playhead.delegation import slug
+from playhead.errors import ConfigError
+from playhead.nesting import AgentTool
+
+_FILTERS = {
+    HandoffFilter.WITHOUT_TOOLS.value: handoffs.without_tools,
+    HandoffFilter.LAST_MESSAGE.value: handoffs.last_message,
+}
+
+
+@dataclass(frozen=True)
+class _Other:
+    agent: Agent
+    building: Building
+    build: Callable[..., playhead.Agent]
+    nested: bool
+
+    async def __call__(self, ref: str | None) -> playhead.Agent:
+        return await self.building.database(self._built, ref)
+
+    def _built(self, ref: str | None) -> playhead.Agent:
+        revision = (self.agent.revisions.filter(pk=ref) if ref else self.agent.revisions).first()
+        return self.build(revision, session=self.building.session, database=self.building.database, nested=self.nested)
+
+
+def tools(building: Building, build: Callable[..., playhead.Agent]) -> list[playhead.Tool]:
+    kept = _FILTERS.get(building.configuration.handoff_filter)
+    transfers = [
+        playhead.Handoff(
+            _Other(to, building, build, building.nested), name=to.name, description=to.description, filter=kept
+        )
+        for to in _agents(building, "handoffs")
+    ]
+    helpers = [
+        AgentTool(_Other(to, building, build, nested=True), name=f"ask_{slug(to.name)}", description=_purpose(to))
+        for to in _agents(building, "agent_tools")
+    ]
+    return [*transfers, *helpers]
+
+
+def _purpose(agent: Agent) -> str:
+    return f"Give a task to the agent {agent.name}, and get its answer. {agent.description}".strip()
+
+
+def _agents(building: Building, field: extensions.Attached) -> list[Agent]:
+    wanted = extensions.attached(building.configuration, field)
+    found = {str(agent.pk): agent for agent in Agent.objects.visible_to(building.owner).filter(pk__in=wanted)}
+    if set(wanted) - found.keys():
+        raise ConfigError("An agent that this one hands off to, or has as a tool, has been deleted.")
+    if len({slug(agent.name) for agent in found.values()}) < len(found):
+        raise ConfigError("Two of the agents that this one hands off to, or has as tools, have one name. Rename one.")
+    return [found[pk] for pk in wanted]

@@ -1,0 +1,79 @@
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import ReadViewSet
+from apps.approvals.models import Approval, ApprovalStatus
+from apps.common.rest.parsing import validated
+from apps.sessions import services
+from apps.sessions.serializers import ACTIONS, WordSerializer
+
+
+class ApprovalSerializer(serializers.ModelSerializer[Approval]):
+    id = serializers.UUIDField(source="pk")
+    session = serializers.UUIDField(source="run.session_id")
+    tool = serializers.CharField()
+    arguments = serializers.SerializerMethodField()
+    reason = serializers.CharField(source="wait.reason", help_text="approval, input, auth or unknown_outcome.")
+    prompt = serializers.CharField(source="wait.prompt")
+    shown = serializers.CharField(source="wait.shown", allow_null=True, help_text="The tool's preview, such as a diff.")
+    choices = serializers.ListField(source="wait.choices", child=serializers.CharField(), allow_null=True)
+    link = serializers.CharField(source="wait.link", allow_null=True)
+    expires_at = serializers.SerializerMethodField()
+
+    class Meta:
+        model = Approval
+        fields = [
+            *("id", "session", "run", "call", "tool", "arguments", "reason", "prompt", "shown", "choices", "link"),
+            *("status", "decided_by", "created_at", "expires_at", "decided_at"),
+        ]
+
+    def get_arguments(self, approval: Approval) -> dict[str, Any]:
+        return dict(json.loads(approval.arguments))
+
+    def get_expires_at(self, approval: Approval) -> datetime | None:
+        return datetime.fromtimestamp(at, UTC) if (at := approval.wait.expires_at) else None
+
+
+class ApprovalFilter(serializers.Serializer[Any]):
+    status = serializers.ChoiceField(ApprovalStatus.choices, required=False)
+    run = serializers.UUIDField(required=False)
+    session = serializers.UUIDField(required=False)
+
+
+class DecisionSerializer(WordSerializer):
+    decision = serializers.ChoiceField(ACTIONS, help_text="approve or reject; for any other reason, the others.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return self.word(attrs["decision"], attrs)
+
+
+@extend_schema_view(list=extend_schema(parameters=[ApprovalFilter]))
+class ApprovalViewSet(ReadViewSet[Approval]):
+    """Calls that wait, or waited, for a person: approvals, questions, sign-ins and unknown outcomes."""
+
+    queryset = Approval.objects.select_related("entry", "run")
+    serializer_class = ApprovalSerializer
+    lookup_field = "pk"
+    lookup_url_kwarg = "id"
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        if self.action != "list":
+            return queryset
+        filters = validated(ApprovalFilter, self.request.query_params, self.request)
+        return queryset.filter(**{name.replace("session", "run__session"): value for name, value in filters.items()})
+
+    @extend_schema(request=DecisionSerializer, responses=ApprovalSerializer)
+    @action(detail=True, methods=["post"])
+    def decision(self, request: Request, id: str) -> Response:
+        """Of two decisions one wins, and the other gets 409. The run goes on once none of its calls is waiting."""
+        approval, word = self.get_object(), validated(DecisionSerializer, request.data, request)
+        services.resume(approval.run, approval.call, **word, wait=approval.pk, by=signed_in(request))
+        return Response(ApprovalSerializer(self.get_object()).data)

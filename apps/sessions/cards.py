@@ -1,0 +1,78 @@
+"""Draws what a tool shows, by its display hint. Text that does not fit its hint is drawn as plain text."""
+
+import json
+import re
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from apps.common import markup
+from apps.common.text import printable
+
+_ESCAPES = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])|[\x00-\x08\x0b\x0c\x0e-\x1f]"
+)
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_ROWS, _COLUMNS = 200, 20
+_STATUSES = {"pending": "To do", "in_progress": "In progress", "done": "Done"}
+
+
+def drawn(text: str, display: str | None) -> SafeString:
+    match display:
+        case "terminal":
+            return format_html('<div class="terminal"><pre>{}</pre></div>', _as_on_screen(text))
+        case "diff" if any(map(_HUNK.match, text.split("\n"))):
+            return _diff(text)
+        case "markdown":
+            return format_html('<div class="prose" hx-disable>{}</div>', markup.markdown(text))
+        case "table" if rows := _objects(text):
+            return _table(rows)
+        case "todo" if (rows := _objects(text)) and all(str(row.get("status")) in _STATUSES for row in rows):
+            steps = [row | {"label": _STATUSES[row["status"]]} for row in rows]
+            return render_to_string("sessions/cards/_todo.html", {"steps": steps})
+    return format_html('<pre class="code">{}</pre>', printable(text))
+
+
+def without_escapes(text: str) -> str:
+    return printable(_ESCAPES.sub("", text))
+
+
+def _as_on_screen(text: str) -> str:
+    """A progress bar writes its line again and again, and only the last stays."""
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in without_escapes(text).split("\n"))
+
+
+def _diff(text: str) -> SafeString:
+    """Lines are counted off against each hunk's header, since a removed "-- x" looks just like a file's name."""
+    lines, old, new = [], 0, 0
+    for line in printable(text).removesuffix("\n").split("\n"):
+        if hunk := _HUNK.match(line):
+            kind, old, new = "hunk", int(hunk[1] or 1), int(hunk[2] or 1)
+        elif (old > 0 or new > 0) and line[:1] in ("+", "-", " "):
+            kind = {"+": "added", "-": "removed", " ": "same"}[line[0]]
+            old, new = old - (kind != "added"), new - (kind != "removed")
+        else:
+            kind = "hunk" if line.startswith("\\") else "name"
+        lines.append((kind, line.removesuffix("\r")))
+    return format_html('<pre class="patch">{}</pre>', format_html_join("", '<span class="{}">{}\n</span>', lines))
+
+
+def _objects(text: str) -> list[dict[str, Any]]:
+    try:
+        rows = json.loads(text)
+    except (ValueError, RecursionError):
+        return []
+    return rows if isinstance(rows, list) and all(isinstance(row, dict) for row in rows) else []
+
+
+def _table(rows: list[dict[str, Any]]) -> SafeString:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [[_cell(row.get(name)) for name in names[:_COLUMNS]] for row in rows[:_ROWS]]
+    more = {"more_rows": max(len(rows) - _ROWS, 0), "more_columns": max(len(names) - _COLUMNS, 0)}
+    return render_to_string("sessions/cards/_table.html", {"names": names[:_COLUMNS], "rows": cells, **more})
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,20 @@
+"""Entries that wait for an open run to take them in: a message, a pause, the end of a trust."""
+
+from uuid import UUID
+
+from apps.sessions import files, live
+from apps.sessions.models import InboxItem, Run, StoredFile
+from playhead import entries
+
+
+def post(run: Run, fact: entries.Entry) -> None:
+    """With its session locked."""
+    item = run.inbox.create(kind=InboxItem.Kind.ENTRY, entry=fact.id, data=entries.dump_entry(fact))
+    if attached := entries.files_of(fact):
+        item.stored_files.add(*StoredFile.objects.keep(attached))
+    live.changed(live.entries_of(run.session_id))
+
+
+def of(session: UUID) -> list[entries.Entry]:
+    waiting = InboxItem.objects.filter(run__session=session, kind=InboxItem.Kind.ENTRY)
+    return [entries.load_entry(data, files.read) for data in waiting.values_list("data", flat=True)]

@@ -1,0 +1,122 @@
+"""Ends the wait of a paused run's calls, by a person's word or by the clock."""
+
+import time
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import printable
+from apps.sessions import branches, generations, journal
+from apps.sessions.models import Entry, Run, Session, Status
+from playhead import deciding, entries, matching
+from playhead.errors import ConfigError, SessionConflict
+from playhead.policy import canonical
+from playhead.state import OpenCall, RunState
+
+_PROBLEMS_SHOWN = 5
+
+
+def settle(
+    session: Session,
+    run: Run,
+    call: UUID | None,
+    action: Any,
+    text: str,
+    *,
+    by: User,
+    arguments: dict[str, Any] | None = None,
+    trust: deciding.Trust | None = None,
+    wait: UUID | None = None,
+) -> None:
+    """With the session locked. `wait` is the suspension that the person saw, since one call can wait several times."""
+    state = branches.state(session)
+    chosen = _waiting(state, call, wait)
+    tool, asked = deciding.asked(chosen)
+    edited = _edited(session, chosen, arguments, asked) if action == "approve" else None
+    word = entries.Word(action=action, text=text, arguments=edited, by=by.email)
+    try:
+        facts = deciding.resolve(state, chosen.id, word, now=time.time(), trust=trust)
+    except SessionConflict as error:
+        raise Conflict(str(error)) from None
+    except ConfigError as error:
+        raise ValidationError({"trust": str(error)}) from None
+    _go_on(session, run, state, facts)
+    if action in ("approve", "reject"):
+        details = {"decision": action, "edited": edited is not None, "trust": trust}
+        audit.record("approval.decided", actor=by, target=run, tool=tool, **details)
+    else:
+        audit.record("call.resolved", actor=by, target=run, tool=tool, resolution=action)
+
+
+def expire_overdue() -> None:
+    for pk, session in Run.objects.filter(
+        status=Status.PAUSED, expires_at__lte=timezone.now(), parent=None
+    ).values_list("pk", "session"):
+        _expire(pk, session)
+
+
+@transaction.atomic
+def _expire(pk: UUID, session_id: UUID) -> None:
+    session = Session.objects.select_for_update().filter(pk=session_id).first()
+    if not (session and (run := Run.objects.filter(pk=pk, status=Status.PAUSED).first())):
+        return
+    state = branches.state(session)
+    if facts := deciding.expired(state, time.time()):
+        _go_on(session, run, state, facts)
+        audit.record("approval.expired", actor=None, target=run)
+
+
+def _go_on(session: Session, run: Run, state: RunState, facts: list[entries.Entry]) -> None:
+    """The run is queued once no call is left waiting."""
+    journal.append(session, facts, run)
+    for fact in facts:
+        state.after(fact)
+    if waiting := state.suspended:
+        journal.set_paused(session, run, state, waiting[0].reason)
+    else:
+        journal.set_status(session, run, Status.QUEUED)
+
+
+def _waiting(state: RunState, call: UUID | None, wait: UUID | None) -> OpenCall:
+    if call is None and len(state.suspended) > 1:
+        raise ValidationError({"call": "Several calls are waiting, so say which one."})
+    for each in state.suspended:
+        if str(call or each.call) == each.call and str(wait or each.id) == each.id:
+            return state.calls[each.call]
+    raise Conflict("That call is not waiting for anyone. It may have been answered already.")
+
+
+def _edited(session: Session, call: OpenCall, arguments: dict[str, Any] | None, asked: str) -> str | None:
+    """Held to the schema that the model was given. The tool has the last word, and then the person is asked again."""
+    text = deciding.arguments_as_text(arguments)
+    if text is None or canonical(text) == canonical(asked):
+        return None
+    if (schema := _schema(session, call)) and (problems := matching.problems(schema, arguments)):
+        found = "; ".join(
+            problem.removeprefix("$.").removeprefix("$: ")[:200] for problem in problems[:_PROBLEMS_SHOWN]
+        )
+        raise ValidationError({"arguments": printable(f"The arguments do not fit the tool: {found}")})
+    return text
+
+
+def _schema(session: Session, call: OpenCall) -> dict[str, Any] | None:
+    tip, name = session.tip_id, deciding.asked(call)[0]
+    wait = call.suspended
+    while wait and wait.nested and (row := Entry.objects.filter(pk=wait.nested.suspension).first()):
+        tip, wait = row.pk, row.fact if isinstance(row.fact, entries.CallSuspended) else None
+    called = branches.tail(tip, number=2**31 - 1, types=["model_called"]).first()
+    generation = generations.find(str(called.pk)) if called else None
+    schema = (
+        next((tool.parameters for tool in generation.setup.tools if tool.name == name), None) if generation else None
+    )
+    try:
+        matching.check_schema(schema or {})
+    except ConfigError:
+        return None
+    return schema

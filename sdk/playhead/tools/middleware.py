@@ -1,0 +1,83 @@
+"""Code that runs around each tool call, once the call has been let through."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from playhead.errors import ConfigError, PlayheadError, Suspend
+from playhead.tools.base import Tool, ToolContext
+from playhead.tools.threads import StillRunning
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    tool: Tool
+    arguments: dict[str, Any]
+    """Validated."""
+    context: ToolContext[Any]
+
+
+Proceed: TypeAlias = Callable[[ToolCall], Awaitable[object]]
+Middleware: TypeAlias = Callable[[ToolCall, Proceed], Awaitable[object]]
+
+
+def through(middleware: Sequence[Middleware], call: ToolCall) -> Awaitable[object]:
+    """The first is the outermost."""
+    if not middleware:
+        return call.tool.call(call.arguments, call.context)
+    return middleware[0](call, partial(through, middleware[1:]))
+
+
+def timed(report: Callable[[ToolCall, float], object]) -> Middleware:
+    """Reports each call with the seconds that it took, however it ended."""
+
+    async def around(call: ToolCall, proceed: Proceed) -> object:
+        began = time.perf_counter()
+        try:
+            return await proceed(call)
+        finally:
+            report(call, time.perf_counter() - began)
+
+    return around
+
+
+def logged(logger: logging.Logger | None = None, *, level: int = logging.INFO) -> Middleware:
+    """One line as each call starts, and one as it ends. Arguments and results may hold secrets, and are left out."""
+    log = (logger or logging.getLogger("playhead.tools")).log
+
+    async def around(call: ToolCall, proceed: Proceed) -> object:
+        log(level, "%s started (call %s)", call.tool.name, call.context.call)
+        try:
+            result = await proceed(call)
+        except BaseException as error:
+            log(level, "%s ended with %s (call %s)", call.tool.name, type(error).__name__, call.context.call)
+            raise
+        log(level, "%s returned (call %s)", call.tool.name, call.context.call)
+        return result
+
+    return around
+
+
+def retried(
+    attempts: int = 3, *, on: type[Exception] | tuple[type[Exception], ...] = Exception, delay: float = 0.5
+) -> Middleware:
+    """Runs a read or repeatable tool again when it raises. The delay doubles, and all fits in the tool's timeout."""
+    if not isinstance(attempts, int) or attempts < 1:
+        raise ConfigError(f"retried takes a whole number of attempts from 1 up, not {attempts!r}.")
+
+    async def around(call: ToolCall, proceed: Proceed) -> object:
+        harmless = call.tool.repeatable or call.tool.risk_of(call.arguments) == "read"
+        for attempt in range(attempts - 1 if harmless else 0):
+            try:
+                return await proceed(call)
+            except (PlayheadError, Suspend, StillRunning):  # These are meant, and would come again.
+                raise
+            except on:
+                await asyncio.sleep(delay * 2**attempt)
+        return await proceed(call)
+
+    return around
