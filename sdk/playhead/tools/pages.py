@@ -1,0 +1,26 @@
+"""Cuts a long text into pages that a model asks for one at a time."""
+
+from playhead.errors import ToolError
+
+PAGE_BYTES = 40_000
+"""Well below what a result may hold, so that no page loses its middle."""
+
+
+def page_of(text: str, number: int) -> tuple[str, str]:
+    """The page, counted from 1, and a note to put after it, which is empty if there are no others."""
+    pages = _pages(text.encode(errors="replace"))
+    if not 1 <= number <= len(pages):
+        raise ToolError(f"there is no page {number}. The last page is {len(pages)}.")
+    onward = f"Call again with page={number + 1} for more." if number < len(pages) else "This is the end."
+    return pages[number - 1].decode(), f"\n[Page {number} of {len(pages)}. {onward}]" if len(pages) > 1 else ""
+
+
+def _pages(data: bytes) -> list[bytes]:
+    pages, start = [], 0
+    while len(data) - start > PAGE_BYTES:
+        end = data.rfind(b"\n", start + PAGE_BYTES // 2, start + PAGE_BYTES) + 1 or start + PAGE_BYTES
+        while data[end] & 0xC0 == 0x80:  # Within a character.
+            end -= 1
+        pages.append(data[start:end])
+        start = end
+    return [*pages, data[start:]]

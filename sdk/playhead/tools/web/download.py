@@ -1,0 +1,128 @@
+"""One GET, within limits, to addresses that a rule allows. Every failure is a `ToolError`."""
+
+import os
+import re
+import ssl
+import urllib.request
+from dataclasses import dataclass
+from functools import cache
+
+import aiohttp
+import httpx
+from yarl import URL
+
+from playhead._version import __version__
+from playhead.addresses import AddressRule, PrivateAddressError
+from playhead.errors import ToolError
+
+MAX_REDIRECTS = 10
+_LONGEST_URL = 8000
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Download:
+    url: URL
+    """After redirects."""
+    status: int
+    media_type: str
+    charset: str | None
+    data: bytes
+
+
+def web_address(text: str) -> URL:
+    """As a model or a person wrote it. Raises ValueError, with the reason as the end of a sentence."""
+    text = text.strip().removeprefix("<").removesuffix(">")
+    if len(text) > _LONGEST_URL:
+        raise ValueError(f"it is longer than {_LONGEST_URL:,} characters")
+    url = URL(text if _SCHEME.match(text) else f"https://{text.removeprefix('//')}")
+    if url.scheme not in ("http", "https") or not url.raw_host or " " in url.raw_host:
+        raise ValueError("it must start with http:// or https:// and a host name")
+    if url.user is not None or url.password is not None:
+        raise ValueError("it holds a user name or password")
+    return url.with_fragment(None)
+
+
+async def download(
+    url: URL, rule: AddressRule, *, accept: str, max_bytes: int, timeout: float, follow: bool = True
+) -> Download:
+    try:
+        async with (
+            _session(rule, accept, timeout) as session,
+            session.get(url, proxy=_proxy(url, rule), allow_redirects=follow, max_redirects=MAX_REDIRECTS + 1) as reply,
+        ):
+            data = await _body(reply, max_bytes)
+            return Download(reply.url, reply.status, reply.content_type, reply.charset, data)
+    except TimeoutError:
+        raise ToolError(f"{url.host} did not finish its answer within {timeout:g} s. Try again later.") from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise ToolError(_cause(error, url)) from None
+
+
+def _session(rule: AddressRule, accept: str, timeout: float) -> aiohttp.ClientSession:
+    """A new one each time, so that no cookie or connection passes from one call to another."""
+    tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(socket_factory=rule.open_socket, ssl=tls),
+        headers={"User-Agent": f"Mozilla/5.0 (compatible; Playhead/{__version__})", "Accept": accept},
+        timeout=aiohttp.ClientTimeout(total=timeout),
+        max_field_size=64 * 1024,  # Large sites send policies that are longer than the default.
+    )
+
+
+async def _body(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+    """Counted after decompression, which the client does a piece at a time."""
+    too_large = ToolError(f"{reply.url} is larger than the limit of {limit:,} bytes. Look for a smaller version.")
+    if (reply.content_length or 0) > limit:
+        raise too_large
+    data = bytearray()
+    async for piece in reply.content.iter_chunked(64 * 1024):
+        data += piece
+        if len(data) > limit:
+            raise too_large
+    return bytes(data)
+
+
+def _proxy(url: URL, rule: AddressRule) -> str | None:
+    """A proxy hides the address that is reached, so the environment's is used only where any is allowed."""
+    host = url.raw_host or ""
+    if not rule.allows_all or host in ("localhost", "::1") or host.startswith("127."):
+        return None
+    proxy = None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+@cache
+def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=file, capath=folder) if file or folder else httpx.create_ssl_context()
+
+
+def _cause(error: Exception, url: URL) -> str:
+    """It never quotes the server, whose words would arrive unmarked, nor a proxy's address, with its password."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            reason = getattr(error.certificate_error, "verify_message", "it is not valid")
+            return f"the certificate of {error.host} is not trusted: {reason}."
+        case aiohttp.ClientSSLError():
+            return f"{error.host} does not speak HTTPS on port {error.port}. Check the address."
+        case aiohttp.ClientConnectorDNSError():
+            return f"the name {error.host} was not found. Check its spelling."
+        case aiohttp.ClientConnectorError(os_error=PrivateAddressError()):
+            return (
+                f"{error.host} is a private address, and this agent may reach only public ones. "
+                "Whoever runs the agent can allow private addresses."
+            )
+        case aiohttp.ClientConnectorError():
+            reason = os.strerror(error.errno) if error.errno else "no address answered"
+            return f"there is no connection to {error.host}, port {error.port}: {reason}."
+        case aiohttp.TooManyRedirects():
+            return f"{url} redirects more than {MAX_REDIRECTS} times. Try another source."
+        case aiohttp.RedirectClientError():
+            return f"{url} redirects to something that is not an http:// or https:// address."
+        case aiohttp.InvalidURL() | ValueError():
+            return f"{url}, or the proxy for it, is not a valid address."
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy refused {url.host} with HTTP {error.status}."
+        case aiohttp.ClientError():
+            return f"the answer of {url.host} was cut short or damaged ({type(error).__name__}). Try again later."
+    return f"{url.host} cannot be reached: {error}."

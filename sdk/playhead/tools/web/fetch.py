@@ -1,0 +1,125 @@
+import re
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Annotated, Any, cast
+
+from pydantic import Field
+
+from playhead import outside
+from playhead.addresses import AddressRule
+from playhead.errors import ConfigError, ToolError
+from playhead.files import File
+from playhead.tools.base import Risk
+from playhead.tools.function import FunctionTool
+from playhead.tools.libraries import require
+from playhead.tools.output import MAX_FILE_BYTES, Result
+from playhead.tools.pages import page_of
+from playhead.tools.threads import in_thread
+from playhead.tools.web.charsets import decoded
+from playhead.tools.web.download import Download, download, web_address
+
+MAX_TEXT = 3_000_000
+"""Characters of a page that are read. Parsing takes about a hundred times their size in memory."""
+_KEPT = 8
+_QUOTED_ERROR = 1000
+_ACCEPT = "text/markdown, text/html;q=0.9, text/plain;q=0.8, */*;q=0.5"
+_HTML = ("text/html", "application/xhtml+xml")
+_STARTS_AS_HTML = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
+_IMAGE_OR_PDF = re.compile(rb"\s*%PDF-|\x89PNG|\xff\xd8\xff|GIF8|RIFF|BM|II\*\0|MM\0\*")
+_NO_TEXT = "The page has no text. If it is drawn by JavaScript, which is not run here, look for another source."
+
+
+class WebFetch(FunctionTool[..., Any]):
+    """The `web_fetch` tool.
+
+    Args:
+        private_addresses: Whether it may reach this machine and its network, or a list of the networks that it may.
+        risk: Sensitive by default, since a URL can carry whatever the model knows to any server.
+        max_bytes: Of one download, after decompression.
+        timeout: Seconds for one download, with its redirects.
+    """
+
+    def __init__(
+        self,
+        *,
+        private_addresses: bool | Sequence[str] = False,
+        risk: Risk = "sensitive",
+        max_bytes: int = MAX_FILE_BYTES,
+        timeout: float = 30,
+    ) -> None:
+        require("markdownify", needed_by="web_fetch")
+        if not (timeout > 0 and max_bytes > 0):
+            raise ConfigError("The timeout and max_bytes of web_fetch must be positive numbers.")
+        self._rule, self._max_bytes, self._seconds = AddressRule(private_addresses), max_bytes, timeout
+        self._long: dict[str, tuple[str, str]] = {}
+        """By the URL asked for, the final URL and the text, so that all its pages are of one version."""
+        super().__init__(
+            self._fetch, name="web_fetch", description=None, risk=risk, repeatable=True, timeout=timeout + 60
+        )
+
+    def risk_of(self, arguments: dict[str, Any]) -> Risk:
+        """Reading on in a page that is at hand sends nothing."""
+        return "read" if arguments.get("page", 1) > 1 and arguments.get("url") in self._long else self.risk
+
+    async def _fetch(self, url: str, page: Annotated[int, Field(ge=1)] = 1) -> str | Result:
+        """Read a web page as Markdown. It also reads text, JSON, PDFs and images.
+
+        It signs in nowhere and runs no JavaScript. Put nothing private into the URL.
+
+        Args:
+            url: An http:// or https:// address.
+            page: A long text comes in pages, and each says whether there is another.
+        """
+        if page > 1 and url in self._long:
+            source, text = self._long[url]
+        else:
+            got = await self._download(url)
+            source, content = str(got.url), cast(str | File, await in_thread(lambda: _content(got), name=self.name))
+            if got.status >= 300:
+                return Result(_refusal(got, content), failed=True)
+            if isinstance(content, File):
+                return Result(outside.marked(f"The attached file, {content.name}.", source=source), files=[content])
+            text = content
+        if not text.strip():
+            return _NO_TEXT
+        part, note = page_of(text, page)
+        self._long.pop(url, None)
+        if note:
+            self._long = dict([*self._long.items(), (url, (source, text))][-_KEPT:])
+        return outside.marked(part, source=source) + note
+
+    async def _download(self, url: str) -> Download:
+        try:
+            address = web_address(url)
+        except ValueError as error:
+            raise ToolError(f"that URL cannot be fetched: {error}.") from None
+        return await download(address, self._rule, accept=_ACCEPT, max_bytes=self._max_bytes, timeout=self._seconds)
+
+
+def _content(got: Download) -> str | File:
+    """Files are known by their first bytes, since servers often send them as anything."""
+    from playhead.tools.web.readable import readable
+
+    if _IMAGE_OR_PDF.match(got.data):
+        file = File.from_bytes(got.data, got.url.name or "download")
+        if file.kind in ("image", "pdf"):
+            return file
+    text = decoded(got.data, got.charset, html=got.media_type in _HTML)
+    if text is None or text.startswith("%PDF-") or text.count("\0") * 100 > len(text):
+        if got.status >= 300:
+            return ""
+        raise ToolError(
+            f"{got.url} is neither text, an image nor a PDF that can be opened ({len(got.data):,} bytes). "
+            "Look for a version in another format."
+        )
+    rest = f"\n\n[Only the first {MAX_TEXT:,} characters of the source were read.]" if len(text) > MAX_TEXT else ""
+    is_html = got.media_type in _HTML or (got.media_type != "text/plain" and _STARTS_AS_HTML.match(text))
+    return (readable(text[:MAX_TEXT], str(got.url)) if is_html else re.sub("\r\n?", "\n", text[:MAX_TEXT])) + rest
+
+
+def _refusal(got: Download, content: str | File) -> str:
+    phrase = next((f" {status.phrase}" for status in HTTPStatus if status == got.status), "")
+    advice = "Try again later." if got.status == 429 or got.status >= 500 else "Check the URL, or try another source."
+    said = content.strip()[:_QUOTED_ERROR] if isinstance(content, str) else ""
+    quoted = f"\n{outside.marked(said, source=str(got.url))}" if said else ""
+    return f"Error: {got.url.host} answered HTTP {got.status}{phrase}. {advice}{quoted}"
