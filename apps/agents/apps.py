@@ -6,7 +6,8 @@ class AgentsConfig(AppConfig):
     name = "apps.agents"
 
     def ready(self) -> None:
-        from apps.agents import toolbox
+        from apps.agents import builtin_tools, toolbox
 
+        builtin_tools.register()
         for source in settings.TOOL_SOURCES:
             toolbox.load(source)
