@@ -1,0 +1,57 @@
+"""Reads and writes the text of a SKILL.md."""
+
+import re
+import textwrap
+
+from playhead.errors import ConfigError
+from playhead.files import formats
+from playhead.tools.libraries import require
+from playhead.tools.skills.skill import MAX_BODY, Skill
+
+MAX_BYTES = 2 * MAX_BODY
+_FRONT_MATTER = re.compile(r"\s*---[^\S\n]*\n(.*?)^(?:---|\.\.\.)[^\S\n]*$", re.DOTALL | re.MULTILINE)
+_KEY = re.compile(r"""^["']?([\w-]+)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
+_MAX_FRONT_MATTER = 64 * 1024
+
+
+def parse(data: bytes, *, folder: str = "") -> tuple[Skill, str]:
+    """The skill, and a warning or "". One without a name is called after its folder. Raises `ConfigError`."""
+    require("yaml", needed_by="Reading a SKILL.md")
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"It is larger than {MAX_BYTES:,} bytes. Move some of it to other files.")
+    if not (found := formats.decode(data)) or found[0].startswith("{\\rtf"):
+        raise ConfigError("It is not plain text. Save it as plain text, in UTF-8.")
+    text, guess = re.sub("\r\n?", "\n", found[0]).replace("\0", "").lstrip("\ufeff"), found[1]
+    if not (front := _FRONT_MATTER.match(text[:_MAX_FRONT_MATTER])):
+        raise ConfigError("It must start with a name: line and a description: line, between two lines of ---.")
+    fields = _fields(front[1])
+    if not (name := _value(re.sub(r"\s#.*", "", fields.get("name", ""))) or " ".join(folder.split())):
+        raise ConfigError("It has no name. Add a line like: name: pdf-forms")
+    skill = Skill(name=name, description=_value(fields.get("description", "")), body=text[front.end() :].strip())
+    return skill, guess and f"It is not UTF-8, and was read as {guess}. If letters look wrong, save it as UTF-8."
+
+
+def written(skill: Skill) -> str:
+    import yaml
+
+    fields = {"name": skill.name, "description": skill.description}
+    return f"---\n{yaml.safe_dump(fields, allow_unicode=True, sort_keys=False, width=2**20)}---\n\n{skill.body}\n"
+
+
+def _fields(front_matter: str) -> dict[str, str]:
+    """Each as it was written. The whole is often not valid YAML, and a field that is not used must not spoil it."""
+    _, *pieces = _KEY.split(re.sub(r"(?m)^#.*\n", "", textwrap.dedent(front_matter)))
+    return {key.lower(): value for key, value in zip(pieces[::2], pieces[1::2], strict=True)}
+
+
+def _value(source: str) -> str:
+    """One line. Unquoted text is taken whole: YAML would refuse a colon in it, and drop all after a #."""
+    import yaml
+
+    value: object = source
+    if source.lstrip().startswith(('"', "'", "|", ">")):
+        try:
+            value = yaml.load(f"it: {source.lstrip()}", yaml.BaseLoader)["it"]
+        except (yaml.YAMLError, ValueError, RecursionError):
+            value = re.sub(r"^\s*[|>][+-]?\s", "", source)
+    return " ".join((value if isinstance(value, str) else source).encode(errors="replace").decode().split())

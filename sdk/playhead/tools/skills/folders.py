@@ -1,0 +1,102 @@
+"""Finds the skills under a path. Each that cannot load yields a sentence in its place."""
+
+import asyncio
+import os
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from playhead.errors import ConfigError, ToolError
+from playhead.tools.output import MAX_FILE_BYTES
+from playhead.tools.skills import document, layout
+from playhead.tools.skills.skill import Content, Skill
+
+_DEPTH = 4
+
+
+def load(path: Path) -> list[Skill | str]:
+    """The path is a SKILL.md, a skill's folder, or a folder with skills further down."""
+    try:
+        if path.is_file():
+            return list(_skill(path))
+    except OSError as error:
+        return [f"{path} cannot be read: {error.strerror}."]
+    return _search(path, _DEPTH, set()) or [f"There is no SKILL.md in {path}, or in the folders under it."]
+
+
+def _search(folder: Path, depth: int, seen: set[str]) -> list[Skill | str]:
+    """It follows links, which is how people share one skill between programs."""
+    if (real := os.path.realpath(folder)) in seen or depth < 0:
+        return []
+    seen.add(real)
+    try:
+        members = sorted(path for path in folder.iterdir() if not layout.is_litter(path.name))
+        if name := layout.document_among(path.name for path in members):
+            return list(_skill(folder / name))
+        inner = {path: _search(path, depth - 1, seen) for path in members if path.is_dir() or not path.exists()}
+    except OSError as error:
+        return [f"{folder} cannot be read: {error.strerror}."]
+    found = [each for results in inner.values() for each in results]
+    if found and depth == _DEPTH:
+        bare = [path for path in inner if not (inner[path] or layout.is_hidden(path.name) or path.is_symlink())]
+        found += [f"{path} is not a skill, since it has no SKILL.md." for path in bare]
+    return found
+
+
+def _skill(path: Path) -> Iterator[Skill | str]:
+    folder = Path(os.path.realpath(path.parent))
+    try:
+        skill, warning = document.parse(_read(path, document.MAX_BYTES), folder=folder.name)
+    except (ConfigError, ToolError) as error:
+        yield f"The skill in {path} is off. {error}"
+        return
+    if warning:
+        yield f"{path}: {warning}"
+    files: dict[str, Content] = {}
+    # A file by another name stands alone. Its neighbours, in a folder of downloads say, are not its own.
+    members = (
+        list(islice(_members(folder, path.name), layout.MAX_FILES + 1)) if layout.document_among([path.name]) else []
+    )
+    for member in members[: layout.MAX_FILES]:
+        name = unicodedata.normalize("NFC", member.relative_to(folder).as_posix())
+        if _is_within(member, folder):
+            files[name] = partial(asyncio.to_thread, _read_within, member, folder)
+        else:
+            yield f"The skill {skill.name} is without {name}, which is not a plain file inside its folder."
+    if len(members) > layout.MAX_FILES:
+        yield f"The skill {skill.name} has more than {layout.MAX_FILES} files, and the rest are left out."
+    yield replace(skill, files=files)
+
+
+def _members(folder: Path, but: str = "") -> Iterator[Path]:
+    for path in sorted(folder.glob("*")):
+        if path.name == but or layout.is_litter(path.name) or layout.is_hidden(path.name):
+            continue
+        yield from _members(path) if path.is_dir() and not path.is_symlink() else [path]
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    real = Path(os.path.realpath(path))
+    return real.is_relative_to(folder) and not layout.is_hidden(real.relative_to(folder).as_posix()) and real.is_file()
+
+
+def _read_within(path: Path, folder: Path) -> bytes:
+    if not _is_within(path, folder):  # It may have been replaced by a link since the run began.
+        raise ToolError(f"{path.name} is no longer a file of this skill.")
+    if len(data := _read(path, MAX_FILE_BYTES)) > MAX_FILE_BYTES:
+        raise ToolError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
+    return data
+
+
+def _read(path: Path, limit: int) -> bytes:
+    """One byte past the limit at most."""
+    if not path.is_file():  # Opening a pipe would wait for ever.
+        raise ToolError(f"{path.name} is not a file.")
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise ToolError(f"{path.name} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,39 @@
+import re
+import unicodedata
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from playhead.errors import ConfigError
+
+MAX_NAME = 64
+MAX_DESCRIPTION = 4000
+"""The specification says 1,024, which skills in use exceed."""
+MAX_BODY = 1024 * 1024
+
+Content: TypeAlias = bytes | Callable[[], Awaitable[bytes]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skill:
+    name: str
+    description: str
+    """What it does and when to use it. A model chooses by this alone."""
+    body: str
+    files: Mapping[str, Content] = field(default_factory=dict)
+    """By path with forward slashes: the content, or an async function that reads it."""
+
+    def __post_init__(self) -> None:
+        if not (key_of(self.name) and self.name.isprintable() and len(self.name) <= MAX_NAME):
+            raise ConfigError(f"A skill's name must be one line of 1 to {MAX_NAME} characters, such as pdf-forms.")
+        if not self.description.strip():
+            raise ConfigError("It has no description. Add a line like: description: What it does, and when to use it.")
+        if len(self.description) > MAX_DESCRIPTION:
+            raise ConfigError(f"Its description has more than {MAX_DESCRIPTION:,} characters. Move some to the body.")
+        if len(self.body) > MAX_BODY:
+            raise ConfigError(f"Its body has more than {MAX_BODY:,} characters. Move some to other files.")
+
+
+def key_of(name: str) -> str:
+    """What two names are compared by, since a model that reads "Release Notes" may ask for "release-notes"."""
+    return re.sub(r"[\s_-]+", "-", unicodedata.normalize("NFC", name).casefold()).strip("-")
