@@ -1,5 +1,11 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern
+from rest_framework.routers import SimpleRouter
+
+from apps.skills.api import SkillViewSet
+
+router = SimpleRouter(trailing_slash=False)
+router.register("skills", SkillViewSet, "skill")
 
 app_name = "skills"
 urlpatterns: list[URLPattern] = []
-api: list[URLPattern | URLResolver] = []
+api = router.urls

@@ -1,0 +1,72 @@
+from typing import Any
+
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import OwnedViewSet, changed
+from apps.common.rest.parsing import Strict, validated
+from apps.skills import downloads, services
+from apps.skills.models import Skill, SkillFile
+from apps.skills.unpacking import takes_skills
+
+
+class SkillFileSerializer(serializers.ModelSerializer[SkillFile]):
+    class Meta:
+        model = SkillFile
+        fields = ["path", "size"]
+
+
+class SkillSerializer(Strict, serializers.ModelSerializer[Skill]):
+    files = SkillFileSerializer(source="listing", many=True, read_only=True)
+
+    class Meta:
+        model = Skill
+        fields = ["id", "name", "description", "body", "files", "created_at"]
+
+
+class SkillUpload(serializers.Serializer[Any]):
+    files = serializers.ListField(child=serializers.FileField(allow_empty_file=True))
+    paths = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="For a folder: each file's path, in the same order."
+    )
+    replace = serializers.BooleanField(default=False, help_text="Overwrite your skills of the same names.")
+
+
+class SkillsUploaded(serializers.Serializer[Any]):
+    skills = SkillSerializer(many=True)
+    problems = serializers.ListField(child=serializers.CharField(), help_text="All that was left out, and why.")
+
+
+class SkillViewSet(OwnedViewSet[Skill]):
+    """Instructions and files that an agent reads when a task calls for them."""
+
+    queryset = Skill.objects.all()
+    serializer_class = SkillSerializer
+
+    def save(self, obj: Skill, values: dict[str, Any]) -> Skill:
+        return services.save(changed(obj, values), by=signed_in(self.request))
+
+    def perform_destroy(self, instance: Skill) -> None:
+        services.delete(instance, by=signed_in(self.request))
+
+    @extend_schema(request=SkillUpload, responses={201: SkillsUploaded})
+    @action(detail=False, methods=["post"], parser_classes=[MultiPartParser])
+    @takes_skills
+    def upload(self, request: Request) -> Response:
+        """Add the skills in a SKILL.md, a zip or a folder. Answers 400 if none could be added."""
+        given = validated(SkillUpload, request.data, request)
+        done = services.upload(given["files"], given.get("paths", []), replace=given["replace"], by=signed_in(request))
+        return Response(SkillsUploaded(done).data, status=201)
+
+    @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def archive(self, request: Request, pk: str) -> HttpResponse:
+        """The skill's folder, as a zip."""
+        return downloads.as_zip(self.get_object())

@@ -1,0 +1,122 @@
+"""Turns what was uploaded into bytes by path, within limits. Nothing is ever written to a disk under those paths."""
+
+import io
+import stat
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from django.core.exceptions import ValidationError
+from django.core.files.uploadedfile import UploadedFile
+
+from apps.common.bodies import Upload
+from apps.common.text import one_line
+from playhead.tools.output import MAX_FILE_BYTES
+from playhead.tools.skills import layout
+
+MAX_BYTES = 50 * 1024 * 1024
+"""Of one upload, both as it is sent and unpacked."""
+MAX_FILES = 2000
+_LONGEST_PATH = 500
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+
+
+def too_large() -> str:
+    return f"An upload of skills may hold {MAX_BYTES:,} bytes, unpacked. Leave out large files, or upload it in parts."
+
+
+takes_skills = Upload(lambda: MAX_BYTES, too_large)
+
+
+@dataclass
+class Unpacked:
+    files: dict[str, bytes] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    _room: int = MAX_BYTES
+    _count: int = 0
+
+    def add(self, path: str, size: int, read: Callable[[], bytes], *, under: str = "", link: bool = False) -> None:
+        """`read` must give no more than `size` bytes."""
+        names = [name for name in unicodedata.normalize("NFC", path).replace("\\", "/").split("/") if name != "."]
+        if not names or not names[-1] or any(map(layout.is_litter, names)):
+            return
+        self._count += 1
+        if self._count > MAX_FILES:
+            raise ValidationError(f"An upload of skills may hold {MAX_FILES:,} files. Upload it in parts.")
+        path = "/".join([under, *names] if under else names)
+        if reason := self._refusal(path, names, size, link):
+            self.problems.append(f"{one_line(path, 200)} was left out, since {reason}.")
+            return
+        self._room -= size
+        if self._room < 0:
+            raise ValidationError(too_large())
+        self.files[path] = read()
+
+    def _refusal(self, path: str, names: list[str], size: int, link: bool) -> str | None:
+        reasons = {
+            "its path leads out of the upload": ".." in names or "" in names or names[0].endswith(":"),
+            "its path is too long or cannot be printed": len(path) > _LONGEST_PATH or path != _printable(path),
+            "it is a link": link,
+            f"it is larger than {MAX_FILE_BYTES:,} bytes": size > MAX_FILE_BYTES,
+            "another file has the same path": path in self.files,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def unpack(uploads: Sequence["UploadedFile[bytes]"], paths: Sequence[str]) -> Unpacked:
+    """`paths` says where each file lay in a folder, since an upload's own name never has folders."""
+    if not uploads:
+        raise ValidationError("Choose a SKILL.md, a zip or a folder.")
+    if paths and len(paths) != len(uploads):
+        raise ValidationError(
+            f"There are {len(uploads)} files and {len(paths)} paths. Give one path for each, or none."
+        )
+    if sum(upload.size or 0 for upload in uploads) > MAX_BYTES:
+        raise ValidationError(too_large())
+    names = list(paths) or [upload.name or "file" for upload in uploads]
+    # Beside a SKILL.md, a zip is one of that skill's files. So is a .docx, which is a zip too.
+    loose = not paths and not layout.document_among(names)
+    unpacked = Unpacked()
+    for name, upload in zip(names, uploads, strict=True):
+        data = upload.read()
+        if loose and (data.startswith(b"PK") or name.lower().endswith((".zip", ".skill"))):
+            _unzip(data, name, unpacked)
+        else:
+            under = name.rpartition(".")[0] if loose and name.lower().endswith(".md") else ""
+            unpacked.add("SKILL.md" if under else name, len(data), partial(bytes, data), under=under)
+    return unpacked
+
+
+def _unzip(data: bytes, name: str, unpacked: Unpacked) -> None:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            for member in archive.infolist():
+                read, link = partial(_inflate, archive, member, name), stat.S_ISLNK(member.external_attr >> 16)
+                unpacked.add(_path(member), member.file_size, read, under=name.rpartition(".")[0] or name, link=link)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError):
+        raise ValidationError(f"{one_line(name, 200)} is not a zip, or is damaged. Zip the folder again.") from None
+
+
+def _inflate(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bytes:
+    if member.flag_bits & _ENCRYPTED:
+        raise ValidationError(f"{one_line(name, 200)} needs a password. Zip the folder again without one.")
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # Python unpacks others without a bound.
+        raise ValidationError(f"{one_line(name, 200)} has an unusual compression. Zip the folder again with Deflate.")
+    with archive.open(member) as file:
+        return file.read(member.file_size + 1)  # With a size, or a member that lies about its own is unpacked whole.
+
+
+def _path(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so. Windows writes the old code page, which is what Python assumes."""
+    if not member.flag_bits & _UTF8_NAME:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
+
+
+def _printable(path: str) -> str:
+    return "".join(character for character in path if unicodedata.category(character) not in ("Cc", "Cs"))
