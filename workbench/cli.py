@@ -21,11 +21,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         # Settings read the environment, so that flags, variables and manage.py all arrive by one road.
         for name in ("data_dir", "host", "tools"):
             if value := getattr(arguments, name, None):
-                os.environ[f"PLAYHEAD_{name.upper()}"] = ",".join(value) if isinstance(value, list) else value
+                os.environ[f"PLAYHEAD_{name.upper()}"] = environment.joined(value) if name == "tools" else value
         os.environ["DJANGO_SETTINGS_MODULE"] = "workbench.settings"
         django.setup()
+        from apps.agents import toolbox
         from workbench import commands
 
+        if arguments.command == "serve" and (tools := toolbox.loaded()):
+            print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
         getattr(commands, arguments.command.replace("-", "_"))(arguments)
     except ImproperlyConfigured as error:
         print(f"playhead: {error}", file=sys.stderr)
@@ -76,7 +79,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _tools_flag(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--tools", action="append", metavar="FILE_OR_MODULE", help="offer its @tool functions to agents; may repeat"
+        "--tools",
+        action="append",
+        metavar="FILE_OR_MODULE",
+        help="offer agents the @tool functions of a file, a module, module:attribute or an entry point; may repeat",
     )
 
 

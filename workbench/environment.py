@@ -1,5 +1,6 @@
 """Reads `PLAYHEAD_*` variables, and prepares the data folder."""
 
+import csv
 import os
 import secrets
 import tempfile
@@ -30,7 +31,14 @@ def number(name: str, default: int) -> int:
 
 
 def names(name: str) -> list[str]:
-    return [part.strip() for part in text(name).split(",") if part.strip()]
+    """Separated by commas. One that holds a comma is put in double quotes."""
+    rows = csv.reader(text(name).splitlines(), skipinitialspace=True)
+    return [part.strip() for row in rows for part in row if part.strip()]
+
+
+def joined(values: list[str]) -> str:
+    """What `names` reads back as these."""
+    return ",".join('"' + value.replace('"', '""') + '"' for value in values)
 
 
 def data_dir() -> Path:

@@ -33,8 +33,8 @@ class Builtin:
     name: str
     description: str
     """One line, for the admin."""
-    least: ToolSet
-    """The smallest of the ready-made sets that has it."""
+    least: ToolSet | None
+    """The smallest of the ready-made sets that has it, if any does."""
 
 
 @dataclass(frozen=True)

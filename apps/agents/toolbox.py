@@ -1,29 +1,41 @@
 """The tools that agents can name. They are Python, registered when the process starts."""
 
-import importlib
-import importlib.util
-import sys
-import traceback
-from pathlib import Path
+import reprlib
+from collections.abc import Sequence
 from types import ModuleType
+from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts.models import User
-from apps.agents import extensions
+from apps.agents import extensions, tool_sources
 from apps.agents.demo import desk
-from playhead import Tool
+from apps.agents.extensions import Building, Builtin
+from playhead import Tool, Toolset
+from playhead.errors import ConfigError
+from playhead.tools import FunctionTool
 
 _tools: dict[str, Tool] = {}
+_toolsets: dict[str, Toolset] = {}
+_loaded: list[str] = []
 _homes: dict[str, tuple[str, str]] = {}
 _DEMO = {tool.name: tool for tool in desk.TOOLS}
 
 
-def register(tool: Tool) -> None:
-    if tool.name in extensions.builtins:
-        raise ImproperlyConfigured(f"A built-in tool is called {tool.name!r}. Rename yours with @tool(name=...).")
-    if _tools.setdefault(tool.name, tool) is not tool:
-        raise ImproperlyConfigured(f"Two tools are called {tool.name!r}. Rename one with @tool(name=...).")
+def register(tool: Tool | Toolset) -> None:
+    if not isinstance(name := getattr(tool, "name", None), str) or not name.strip():
+        raise ImproperlyConfigured(f"The toolset {type(tool).__name__} has no name. Give it a `name` attribute.")
+    fix = "with @tool(name=...)" if isinstance(tool, FunctionTool) else "by setting its `name`"
+    if (known := _tools.get(name) or _toolsets.get(name)) is tool:
+        return
+    if known:
+        raise ImproperlyConfigured(f"Two tools are called {name!r}. Rename one {fix}.")
+    if name in extensions.builtins or (isinstance(tool, Toolset) and name in (*_DEMO, "skills")):
+        raise ImproperlyConfigured(f"A built-in tool is called {name!r}. Rename yours {fix}.")
+    if isinstance(tool, Tool):
+        _tools[name] = tool
+    else:
+        _register_toolset(tool)
 
 
 def available_to(user: User, *, demo: bool = False) -> dict[str, Tool]:
@@ -40,39 +52,50 @@ def home_of(name: str) -> tuple[str, str] | None:
     return _homes.get(name)
 
 
+def loaded() -> list[str]:
+    """The names of all that `load` has registered."""
+    return list(dict.fromkeys(_loaded))
+
+
 def load(source: str) -> None:
-    """Register the `@tool` functions of a Python file or an importable module."""
+    """Register the tools and toolsets of a Python file, a module or an entry point."""
     try:
-        module = _import(source)
-    except Exception as error:
-        raise ImproperlyConfigured(f"Cannot load tools from {source}: {_describe(error)}") from error
-    found = {attribute: value for attribute, value in vars(module).items() if isinstance(value, Tool)}
-    if not found:
-        raise ImproperlyConfigured(f"{source} has no tools. Decorate its functions with @tool, from playhead.")
-    importable = Path(source).expanduser().resolve().stem if source.endswith(".py") else source
-    for attribute, tool in found.items():
-        register(tool)
-        _homes.setdefault(tool.name, (importable, attribute))
+        found = tool_sources.load(source)
+        if not (members := _members(found)):
+            raise ImproperlyConfigured(
+                "It has no tools. Decorate its top-level functions with @tool, after `from playhead import tool`."
+            )
+        for attribute, member in members:
+            register(member)
+            _loaded.append(member.name)
+            if attribute:
+                _homes.setdefault(member.name, (found.module, attribute))
+    except (tool_sources.SourceError, ImproperlyConfigured) as error:
+        raise ImproperlyConfigured(f"Cannot load tools from {source}: {error}") from error
 
 
-def _import(source: str) -> ModuleType:
-    is_file = source.endswith(".py")
-    path = Path(source).expanduser().resolve()
-    # As for a script, its neighbours can be imported. They go last, so that they hide no installed package.
-    sys.path.append(str(path.parent if is_file else Path.cwd()))
-    if not is_file:
-        return importlib.import_module(source)
-    spec = importlib.util.spec_from_file_location(f"playhead_tools_{path.stem}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _members(found: tool_sources.Loaded) -> list[tuple[str | None, Tool | Toolset]]:
+    """Each with its variable, if it has one of its own at the top level of the module."""
+    if isinstance(found.value, ModuleType):
+        members = vars(found.value).items()
+        return [(None if found.attribute else name, each) for name, each in members if isinstance(each, Tool | Toolset)]
+    if isinstance(found.value, Tool | Toolset):
+        return [(found.attribute if (found.attribute or "").isidentifier() else None, found.value)]
+    listed: Sequence[Any] = found.value if isinstance(found.value, list | tuple) else [found.value]
+    for other in (each for each in listed if not isinstance(each, Tool | Toolset)):
+        raise ImproperlyConfigured(f"{reprlib.repr(other)} is not a tool or a toolset. Decorate functions with @tool.")
+    return [(None, each) for each in listed]
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, SyntaxError):
-        return f"{error.filename}, line {error.lineno}: {error.msg}"
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-    where = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
-    return f"{where}{type(error).__name__}: {error}"
+def _register_toolset(toolset: Toolset) -> None:
+    """Its tools are unknown until it is opened, so agents choose it whole, as they do a built-in tool."""
+
+    def build(building: Building) -> list[Toolset]:
+        if not building.wants(toolset.name):
+            return []
+        if not building.owner.is_admin:
+            raise ConfigError(f"{toolset.name} runs in the server's process, so only an admin's agent may have it.")
+        return [toolset]
+
+    _toolsets[toolset.name] = toolset
+    extensions.register(build, Builtin(toolset.name, "A set of tools in Python, for admins' agents.", None))

@@ -1,0 +1,143 @@
+"""Imports what `--tools` names: a file, a module or an entry point, the first two with an optional `:attribute`."""
+
+import codecs
+import importlib
+import importlib.util
+import sys
+import sysconfig
+import traceback
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from importlib.metadata import entry_points
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+
+import playhead
+
+GROUP = "playhead.tools"
+_NOT_THE_USERS = (
+    "<",
+    __file__,
+    *playhead.__path__,
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+)
+_files: dict[Path, ModuleType] = {}
+
+
+class SourceError(Exception):
+    """Its message says what is wrong, where, and what to do."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    module: str
+    """The name by which another program would import it."""
+    attribute: str | None
+    value: object
+    """The attribute's, or else the module itself."""
+
+
+def load(source: str) -> Loaded:
+    target, attribute = _resolve(source)
+    is_file = target.lower().endswith((".py", ".py.txt")) or not _is_dotted(target)
+    path = _checked(target) if is_file else None
+    try:
+        module = _import_file(path) if path else _import_module(target)
+    except (Exception, SystemExit) as error:
+        raise SourceError(_describe(error)) from error
+    try:
+        return Loaded(path.stem if path else target, attribute, attrgetter(attribute)(module) if attribute else module)
+    except AttributeError:
+        raise SourceError(f"{target} has nothing called {attribute!r}.") from None
+
+
+def _resolve(source: str) -> tuple[str, str | None]:
+    for point in entry_points(group=GROUP, name=source):
+        return point.module, point.attr
+    target, colon, attribute = source.rpartition(":")
+    return (target, attribute) if colon and len(target) > 1 and _is_dotted(attribute) else (source, None)
+
+
+def _is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _checked(target: str) -> Path:
+    try:
+        path = Path(target).expanduser().resolve()
+        with path.open("rb") as file:
+            start = file.read(2)
+    except IsADirectoryError:
+        raise SourceError("That is a folder. Name a .py file in it, or a module, as in my_package.tools.") from None
+    except FileNotFoundError:
+        hint = "" if target.lower().endswith(".py") else _entry_points()
+        raise SourceError(f"There is no file {path}.{hint}") from None
+    except (OSError, RuntimeError) as error:
+        raise SourceError(f"It cannot be read: {error}.") from None
+    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # As Windows PowerShell writes files.
+        raise SourceError(f"{path} is UTF-16, which Python cannot read. Save it as UTF-8.")
+    return path
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_also(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    _search_also(path.parent)
+    # Under its own name if that leads to it, or a neighbour that imports it would make each of its tools again.
+    if path.stem.isidentifier() and _file_of(path.stem) == path:
+        return importlib.import_module(path.stem)
+    if path not in _files:
+        loader = SourceFileLoader(f"playhead_tools_{len(_files)}", str(path))
+        spec = importlib.util.spec_from_loader(loader.name, loader)
+        assert spec is not None
+        module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+        _files[path] = module
+    return _files[path]
+
+
+def _search_also(folder: Path) -> None:
+    """As for a script, its neighbours can be imported. They go last, so that they hide no installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _file_of(module: str) -> Path | None:
+    try:
+        spec = importlib.util.find_spec(module)
+    except ValueError:  # It is loaded, and came from no file.
+        return None
+    return Path(spec.origin).resolve() if spec and spec.origin else None
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        advice = " Save the file as UTF-8." if "decode" in error.msg or "UTF-8" in error.msg else ""
+        return f"{error.filename}, line {error.lineno}: {error.msg.rstrip('.')}.{advice}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    blamed = own or [frame for frame in frames if frame.name == "<module>"]
+    if not blamed:
+        return f"{error}.{_entry_points()}"
+    what = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
+    return f"{blamed[-1].filename}, line {blamed[-1].lineno}: {what}.{_advice(error)}"
+
+
+def _advice(error: BaseException) -> str:
+    match error:
+        case SystemExit():
+            return ' It exits when it is imported. Put that code under `if __name__ == "__main__":`.'
+        case ModuleNotFoundError():
+            return f" Install its package for the Python that runs Playhead, which is {sys.executable}."
+        case ImportError() if "relative import" in str(error):
+            return " A file in a package must be given as a module, as in --tools my_package.tools."
+    return ""
+
+
+def _entry_points() -> str:
+    names = ", ".join(sorted(entry_points(group=GROUP).names))
+    return " Give a .py file, a module or an entry point" + (f" ({names})." if names else ".")
