@@ -114,6 +114,18 @@ async def test_a_page_of_tags_that_never_close_is_still_read(site, fetch):
     assert inside(await fetch(site.page("<div>tea" * 2000))).split() == ["tea"] * 2000
 
 
+async def test_end_tags_that_may_be_left_out_change_nothing(site, fetch):
+    page = "<p hidden>Unseen<p>Seen<ul><li>a<li>b</ul><table><tr><td>1<td>2<tr><td>3<td>4</table><noscript><b>Plain"
+
+    assert (
+        inside(await fetch(site.page(page))) == "Seen\n\n- a\n- b\n\n| 1 | 2 |\n| --- | --- |\n| 3 | 4 |\n\n**Plain**"
+    )
+
+
+async def test_a_page_that_would_take_hours_to_read_ends_at_the_time_limit(site, fetch):
+    assert "too large or tangled" in error(await fetch(site.page("<ol>" + "<li>x" * 500_000), timeout=2))
+
+
 async def test_a_page_that_only_a_script_would_fill_says_so(site, fetch):
     assert "JavaScript" in (await fetch(site.page("<title>App</title><div id=root></div><script>go()</script>"))).output
 

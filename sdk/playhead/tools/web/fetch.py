@@ -16,6 +16,7 @@ from playhead.tools.output import MAX_FILE_BYTES, Result
 from playhead.tools.pages import page_of
 from playhead.tools.threads import in_thread
 from playhead.tools.web.charsets import decoded
+from playhead.tools.web.converting import to_markdown
 from playhead.tools.web.download import Download, download, web_address
 
 MAX_TEXT = 3_000_000
@@ -36,7 +37,7 @@ class WebFetch(FunctionTool[..., Any]):
         private_addresses: Whether it may reach this machine and its network, or a list of the networks that it may.
         risk: Sensitive by default, since a URL can carry whatever the model knows to any server.
         max_bytes: Of one download, after decompression.
-        timeout: Seconds for one download, with its redirects.
+        timeout: Seconds for one download, with its redirects, and as many again for turning HTML into text.
     """
 
     def __init__(
@@ -47,14 +48,15 @@ class WebFetch(FunctionTool[..., Any]):
         max_bytes: int = MAX_FILE_BYTES,
         timeout: float = 30,
     ) -> None:
-        require("markdownify", needed_by="web_fetch")
+        for module in ("markdownify", "nh3"):
+            require(module, needed_by="web_fetch")
         if not (timeout > 0 and max_bytes > 0):
             raise ConfigError("The timeout and max_bytes of web_fetch must be positive numbers.")
         self._rule, self._max_bytes, self._seconds = AddressRule(private_addresses), max_bytes, timeout
         self._long: dict[str, tuple[str, str]] = {}
         """By the URL asked for, the final URL and the text, so that all its pages are of one version."""
         super().__init__(
-            self._fetch, name="web_fetch", description=None, risk=risk, repeatable=True, timeout=timeout + 60
+            self._fetch, name="web_fetch", description=None, risk=risk, repeatable=True, timeout=2 * timeout + 30
         )
 
     def risk_of(self, arguments: dict[str, Any]) -> Risk:
@@ -74,7 +76,8 @@ class WebFetch(FunctionTool[..., Any]):
             source, text = self._long[url]
         else:
             got = await self._download(url)
-            source, content = str(got.url), cast(str | File, await in_thread(lambda: _content(got), name=self.name))
+            source = str(got.url)
+            content = cast(str | File, await in_thread(lambda: _content(got, self._seconds), name=self.name))
             if got.status >= 300:
                 return Result(_refusal(got, content), failed=True)
             if isinstance(content, File):
@@ -96,10 +99,8 @@ class WebFetch(FunctionTool[..., Any]):
         return await download(address, self._rule, accept=_ACCEPT, max_bytes=self._max_bytes, timeout=self._seconds)
 
 
-def _content(got: Download) -> str | File:
+def _content(got: Download, timeout: float) -> str | File:
     """Files are known by their first bytes, since servers often send them as anything."""
-    from playhead.tools.web.readable import readable
-
     if _IMAGE_OR_PDF.match(got.data):
         file = File.from_bytes(got.data, got.url.name or "download")
         if file.kind in ("image", "pdf"):
@@ -114,7 +115,8 @@ def _content(got: Download) -> str | File:
         )
     rest = f"\n\n[Only the first {MAX_TEXT:,} characters of the source were read.]" if len(text) > MAX_TEXT else ""
     is_html = got.media_type in _HTML or (got.media_type != "text/plain" and _STARTS_AS_HTML.match(text))
-    return (readable(text[:MAX_TEXT], str(got.url)) if is_html else re.sub("\r\n?", "\n", text[:MAX_TEXT])) + rest
+    text = re.sub("\r\n?", "\n", text[:MAX_TEXT])
+    return (to_markdown(text, str(got.url), timeout=timeout) if is_html else text) + rest
 
 
 def _refusal(got: Download, content: str | File) -> str:

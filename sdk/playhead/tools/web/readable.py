@@ -1,26 +1,31 @@
-"""An HTML page as Markdown, without what surrounds its content."""
+"""An HTML page as Markdown, without what surrounds its content.
 
+It is run as a program, from JSON on standard input to JSON on standard output, and so imports nothing of the SDK.
+"""
+
+import json
 import re
-import warnings
+import sys
 from urllib.parse import urljoin
 
-from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+import nh3
+from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
-_NOT_CONTENT = {"script", "style", "template", "svg", "canvas", "iframe", "object", "select", "title", "nav"}
+_NOT_CONTENT = {"script", "style", "template", "svg", "canvas", "iframe", "object", "select", "nav", "noembed"}
+_KEPT = (nh3.ALLOWED_TAGS | {"base", "button", "dialog", "form", "main", "section", "tfoot", "title"}) - _NOT_CONTENT
+_ATTRIBUTES = {"alt", "colspan", "hidden", "href", "role", "src", "start", "style"}
 _INVISIBLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _BLOCKS = ["p", "div", "li", "tr", "br", "pre", "h1", "h2", "h3", "h4", "h5", "h6"]
 
 
 def readable(html: str, url: str) -> str:
-    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-        page = BeautifulSoup(re.sub("\r\n?", "\n", html), "html.parser")
-    heading = next((title for title in page.find_all("title") if not title.find_parent("svg")), None)
-    title = " ".join(heading.get_text().split()) if heading else ""
+    page = _parsed(html)
+    title = " ".join(page.title.extract().get_text().split()) if page.title else ""
     base = page.find("base", href=True)
-    url = _absolute(url, base["href"]) or url if base else url
+    url = (base and _absolute(url, base["href"])) or url
     for tag in page.find_all(_is_clutter):
-        tag.extract()
+        tag.clear()
     main = page.find("main") or page.find(None, role="main")
     content = main if main and main.get_text(strip=True) else page
     _resolve_links(content, url)
@@ -28,20 +33,25 @@ def readable(html: str, url: str) -> str:
     return f"Title: {title}\n\n{text}" if title and text else text
 
 
+def _parsed(html: str) -> BeautifulSoup:
+    """nh3 goes first, since it parses as browsers do. Python's parser does not know which end tags may be left out."""
+    html = re.sub(r"(?i)</?noscript>", "", html)  # No script runs here, so that is the content.
+    tidy = nh3.clean(html, tags=_KEPT, clean_content_tags=_NOT_CONTENT, attributes={"*": _ATTRIBUTES}, link_rel=None)
+    return BeautifulSoup(f"<body>{tidy}</body>", "html.parser")
+
+
 def _is_clutter(tag: Tag) -> bool:
-    if tag.name in ("html", "body"):  # Some are hidden until their script has run.
-        return False
     hidden = tag.get("hidden") not in (None, "until-found") or bool(_INVISIBLE.search(str(tag.get("style", ""))))
-    return hidden or tag.name in _NOT_CONTENT or tag.get("role") == "navigation"
+    return hidden or tag.get("role") == "navigation"
 
 
 def _resolve_links(content: Tag, url: str) -> None:
-    for tag in content.find_all(["a", "img"]):
-        attribute = "href" if tag.name == "a" else "src"
-        target = _absolute(url, tag.get(attribute))
-        if tag.name == "img" and not (target and tag.get("alt")):
-            tag.replace_with(str(tag.get("alt") or ""))
-        tag.attrs = {attribute: target, "alt": tag.get("alt") or ""}
+    for link in content.find_all("a"):
+        link["href"] = _absolute(url, link.get("href"))
+    for image in content.find_all("img"):
+        image["src"] = _absolute(url, image.get("src"))
+        if _is_clutter(image) or not (image["src"] and image.get("alt")):
+            image.name = "span"
 
 
 def _absolute(url: str, link: object) -> str:
@@ -65,3 +75,7 @@ def _markdown(content: Tag) -> str:
         for block in content.find_all(_BLOCKS):
             block.insert(0, "\n")
         return content.get_text()
+
+
+if __name__ == "__main__":
+    print(json.dumps(readable(*json.load(sys.stdin))))

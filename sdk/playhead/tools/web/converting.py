@@ -1,0 +1,28 @@
+"""Runs `readable` in a process of its own. Some HTML takes hours to parse, and a thread could not be stopped."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from playhead.errors import ToolError
+
+_PROGRAM = Path(__file__).with_name("readable.py")
+
+
+def to_markdown(html: str, url: str, *, timeout: float) -> str:
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", _PROGRAM],
+            input=json.dumps([html.encode(errors="replace").decode(), url]).encode(),
+            capture_output=True,
+            timeout=timeout,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))},
+        )
+    except subprocess.TimeoutExpired:
+        raise ToolError(f"{url} is too large or tangled to read within {timeout:g} s. Try another source.") from None
+    if done.returncode:
+        last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200] or f"status {done.returncode}"
+        raise ToolError(f"{url} could not be turned into text ({last}). Try another source.")
+    return str(json.loads(done.stdout.splitlines()[-1]))
