@@ -122,7 +122,7 @@ def _describe(error: BaseException) -> str:
     own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
     blamed = own or [frame for frame in frames if frame.name == "<module>"]
     if not blamed:
-        return f"{error}.{_entry_points()}"
+        return f"{error}.{_entry_points() if isinstance(error, ModuleNotFoundError) else ' Save it as UTF-8 text.'}"
     what = f"{type(error).__name__}: {error}".removesuffix(": ").rstrip(".")
     return f"{blamed[-1].filename}, line {blamed[-1].lineno}: {what}.{_advice(error)}"
 

@@ -27,7 +27,7 @@ def sort(files: dict[str, bytes]) -> Iterator[Bundle | str]:
         if root:
             yield from _bundle(root, members)
         else:
-            yield f"Left out, for want of a SKILL.md in their folder: {_some(list(members))}."
+            yield f"Left out, since their folder has no SKILL.md: {_some(list(members))}."
 
 
 def _bundle(root: PurePosixPath, members: dict[str, bytes]) -> Iterator[Bundle | str]:
