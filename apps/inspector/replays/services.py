@@ -136,11 +136,14 @@ def _instructions(agent: Agent, sent: str, wanted: str) -> str:
 
 
 def _tools(agent: Agent, had: list[dict[str, Any]], wanted: list[dict[str, Any]]) -> list[str]:
-    loaded = [asdict(tool.spec) for tool in toolbox.available_to(agent.owner).values()]
+    known = toolbox.available_to(agent.owner)
+    loaded = [asdict(tool.spec) for tool in known.values()]
     if rewritten := [spec["name"] for spec in wanted if spec not in had and spec not in loaded]:
         raise Conflict(
             f"The description and parameters of {rewritten[0]} come from its Python code. Change them there."
         )
     before, after = ([spec["name"] for spec in side] for side in (had, wanted))
+    if indirect := [name for name in before if name not in after and name not in agent.tools and name not in known]:
+        raise Conflict(f"{indirect[0]} comes with a set, a server or a setting of the agent. Take it out in the admin.")
     kept = [name for name in agent.tools if name in after or name not in before]
     return kept + [name for name in after if name not in before]
