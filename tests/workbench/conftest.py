@@ -10,7 +10,7 @@ from apps.accounts.models import User
 from apps.agents import toolbox
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
-from tests.workbench.helpers import Api, ask
+from tests.workbench.helpers import Api, ask, ledger, pay
 from workbench.runtime.supervisor import Supervisor
 
 
@@ -18,6 +18,8 @@ from workbench.runtime.supervisor import Supervisor
 def owner(transactional_db):
     cache.clear()  # allauth counts sign-in attempts there.
     toolbox.register(ask)
+    toolbox.register(pay)
+    ledger.clear()
     return accounts.owner()
 
 
@@ -64,6 +66,23 @@ def agent(api, provider):
 @pytest.fixture
 def session(api, agent):
     return api.make("/sessions", agent=agent["id"])
+
+
+@pytest.fixture
+def agent_with(api, provider):
+    """Makes an agent that can pay."""
+
+    def make(name="Payer", **options):
+        return api.make(
+            "/agents", **{"name": name, "provider": provider["id"], "model": "scripted", "tools": ["pay"], **options}
+        )
+
+    return make
+
+
+@pytest.fixture
+def session_with(api, agent_with):
+    return lambda **options: api.make("/sessions", agent=agent_with(**options)["id"])
 
 
 @pytest.fixture

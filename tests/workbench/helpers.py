@@ -21,6 +21,16 @@ async def ask(question: str) -> str:
     raise Suspend(question)
 
 
+ledger = []
+
+
+@tool
+async def pay(amount: int) -> str:
+    """Pay, and note it in the ledger."""
+    ledger.append(amount)
+    return f"Paid {amount}."
+
+
 class Api:
     """The REST API as one user. `make` and `read` expect success, and return the JSON."""
 
