@@ -1,0 +1,87 @@
+"""Reads a server's list of tools. One bad entry costs that tool alone."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mcp import Client, types
+from pydantic import ValidationError
+
+from playhead import schemas
+from playhead.tools.mcp.listing import ListedTool, Listing
+
+MAX_PAGES = 1000
+_MAX_NOTICES = 50
+_HINTS = {
+    "read_only_hint": "read-only",
+    "destructive_hint": "destructive",
+    "idempotent_hint": "idempotent",
+    "open_world_hint": "reaches outside",
+}
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self._notices: list[str] = []
+        self._passed: set[str] = set()
+
+    async def read(self, client: Client) -> Listing:
+        self._notices, self._passed = [], set()
+        tools: dict[str, ListedTool] = {}
+        for tool in await self._pages(client):
+            listed = _listed(tool)
+            if tools.setdefault(tool.name, listed) != listed:
+                self._notices.append(f"Two tools are called {tool.name!r}, so the second is off.")
+        for name in sorted(self._passed - tools.keys()):  # The library drops these, as the protocol demands.
+            self._notices.append(f"The tool {name!r} is off: its x-mcp-header annotations are not valid.")
+        if not (tools or self._notices):
+            self._notices.append("It has no tools.")
+        notices = list(dict.fromkeys(self._notices))
+        more = [f"And {len(notices) - _MAX_NOTICES} more like these."] if len(notices) > _MAX_NOTICES else []
+        return Listing(tools=tuple(tools.values()), notices=(*notices[:_MAX_NOTICES], *more))
+
+    async def _pages(self, client: Client) -> list[types.Tool]:
+        if client.server_capabilities.tools is None:
+            return []
+        tools: list[types.Tool] = []
+        cursor, seen = None, set[str]()
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            if not (cursor := page.next_cursor):
+                return tools
+            if cursor in seen or len(seen) == MAX_PAGES:
+                why = "repeats a page" if cursor in seen else f"goes on past {MAX_PAGES} pages"
+                self._notices.append(f"Its list of tools {why}, so some tools may be missing.")
+                return tools
+            seen.add(cursor)
+
+    async def sift(self, message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        """Middleware, since the library would refuse a whole page for one entry."""
+        result = await call_next(message)
+        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+            return result
+        return {**result, "tools": list(filter(None, map(self._usable, result["tools"])))}
+
+    def _usable(self, entry: Any) -> dict[str, Any] | None:
+        name = entry.get("name") if isinstance(entry, dict) else None
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            self._notices.append(f"A tool is off, since {name!r:.80} cannot be its name.")
+            return None
+        try:
+            kept = {key: entry[key] for key in ("name", "title", "description", "annotations") if entry.get(key)}
+            kept["inputSchema"] = schemas.usable(entry.get("inputSchema") or {})
+            types.Tool.model_validate(kept, by_name=False)
+        except ValidationError as error:
+            self._notices.append(f"The tool {name!r} is off: its {error.errors()[0]['loc'][0]} cannot be read.")
+        except (ValueError, RecursionError) as error:
+            self._notices.append(f"The tool {name!r} is off, since its schema cannot be used: {error}.")
+        else:
+            self._passed.add(name)
+            return kept
+        return None
+
+
+def _listed(tool: types.Tool) -> ListedTool:
+    hints = tuple(word for claim, word in _HINTS.items() if getattr(tool.annotations, claim, None))
+    description = tool.description or tool.title or ""
+    return ListedTool(name=tool.name, description=description, parameters=tool.input_schema, hints=hints)

@@ -1,0 +1,90 @@
+"""A server that speaks streamable HTTP."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import httpx2
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.streamable_http import streamable_http_client
+
+from playhead.errors import ToolError
+from playhead.tools.mcp.client import network, signing_in
+from playhead.tools.mcp.client.connection import Wire, plainly
+from playhead.tools.mcp.failures import SignInNeeded, causes
+
+if TYPE_CHECKING:
+    from playhead.tools.mcp.servers import HttpServer
+
+_ELSEWHERE = "Check the address, which often ends in /mcp. The old SSE transport, often at /sse, is not spoken here."
+_ADVICE = {
+    401: "Check the key in its headers, or set up OAuth.",
+    403: "Check that its key or account is allowed in.",
+    404: _ELSEWHERE,
+    405: _ELSEWHERE,
+    429: "It is asked too often, so try again later.",
+}
+_statuses: ContextVar[list[int] | None] = ContextVar("statuses", default=None)
+
+
+def watch_statuses() -> list[int]:
+    """Fills with the HTTP errors that this task's requests get, which the library's own errors leave out."""
+    statuses: list[int] = []
+    _statuses.set(statuses)
+    return statuses
+
+
+class HttpWire(Wire):
+    def __init__(self, server: "HttpServer") -> None:
+        super().__init__()
+        self._server = server
+        self._sign_in = server.oauth and signing_in.SignIn(server, server.oauth)
+        self._status = 0
+        self._page = False
+        self.secrets.add(server.headers)
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        server, url = self._server, httpx2.URL(self._server.url)
+        self.secrets.add({**url.params, "password": url.password})
+        async with (
+            network.client(
+                private_addresses=server.private_addresses,
+                headers=server.headers,
+                auth=self._sign_in.auth() if self._sign_in else None,
+                timeout=httpx2.Timeout(server.connect_timeout, read=None),  # A call's own timeout bounds its answer.
+                event_hooks={"response": [self._note]},
+            ) as client,
+            streamable_http_client(
+                server.url,
+                http_client=client,
+                max_sse_event_size=network.MAX_ANSWER_BYTES,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    async def failure(self, error: BaseException) -> ToolError:
+        refusal = next((cause for cause in causes(error) if isinstance(cause, OAuthError)), None)
+        if self._sign_in and isinstance(refusal, AuthorizationRequiredError):
+            await self._sign_in.remember(refusal.challenge)
+            return SignInNeeded("It needs you to sign in.")
+        return ToolError(self.secrets.error(signing_in.explained(refusal) if refusal else self._explained(error)))
+
+    def _explained(self, error: BaseException) -> str:
+        if isinstance(cause := next(causes(error)), TimeoutError):
+            return f"{cause} Check the address, and that the server is running."
+        if trouble := network.trouble(error):
+            return trouble
+        if self._status >= 400:
+            return f"It answered HTTP {self._status}. {_ADVICE.get(self._status) or plainly(error)}"
+        return f"It answered with a web page. {_ELSEWHERE}" if self._page else plainly(error)
+
+    async def _note(self, response: httpx2.Response) -> None:
+        self.secrets.add({"authorization": response.request.headers.get("authorization", "")})
+        if response.request.method == "POST":
+            self._status = response.status_code
+            self._page = response.is_success and "html" in response.headers.get("content-type", "")
+            if (statuses := _statuses.get()) is not None:
+                statuses[:] = [response.status_code] if response.is_error else []

@@ -1,0 +1,108 @@
+"""A run's hold on a server, which outlasts any one connection."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError
+from mcp.client.oauth import OAuthError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from playhead.errors import ToolError
+from playhead.tools.mcp.client import http, results
+from playhead.tools.mcp.client.connection import Connection, Wire, plainly
+from playhead.tools.mcp.failures import ConnectionLost, causes
+from playhead.tools.mcp.listing import Listing
+from playhead.tools.output import Result
+
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, OAuthError)
+_GATEWAY_GAVE_UP = (502, 504, 524)
+
+
+class _Expired(Exception):
+    """The server has forgotten the session, and so has done nothing."""
+
+
+class Link:
+    """It connects when it is first used, and again whenever the connection is over. It raises only `ToolError`."""
+
+    def __init__(self, wire: Callable[[], Wire], timeout: float) -> None:
+        self._wire = wire
+        self._timeout = timeout
+        self._current: Connection | None = None
+        self._all: list[Connection] = []
+
+    async def listing(self) -> tuple[str, Listing]:
+        """What the server calls itself, and its tools."""
+        connection = self._connection()
+        client = await connection.client()
+        try:
+            async with asyncio.timeout(self._timeout):
+                listing = await connection.catalogue.read(client)
+        except TimeoutError:
+            raise ToolError(f"It did not list its tools within {self._timeout:g} seconds.") from None
+        except Exception as error:
+            raise await connection.wire.failure(error) from None
+        about = f"{client.server_info.name} {client.server_info.version}" if client.server_info else ""
+        return about.strip()[:200], listing
+
+    async def call(self, tool: str, arguments: dict[str, Any], show: Callable[[str], None]) -> Result:
+        for _ in range(2):
+            with suppress(_Expired):
+                return await self._attempt(self._connection(), tool, arguments, show)
+        raise ToolError("the server lost its session twice running, so the call was not made. Try again later.")
+
+    async def close(self) -> None:
+        for connection in self._all:
+            connection.close()
+        if self._all:
+            await asyncio.wait([connection.task for connection in self._all])
+
+    def _connection(self) -> Connection:
+        if self._current is None or self._current.over:
+            if self._current:
+                self._current.close()
+            self._current = Connection(self._wire(), self._timeout)
+            self._all.append(self._current)
+        return self._current
+
+    async def _attempt(
+        self, connection: Connection, tool: str, arguments: dict[str, Any], show: Callable[[str], None]
+    ) -> Result:
+        client: Client = await connection.client()
+        secrets, statuses = connection.wire.secrets, http.watch_statuses()
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            count = f"{progress:g} of {total:g}" if total else "" if message else f"{progress:g}"
+            show(secrets.result(": ".join(filter(None, [count, message]))) + "\n")
+
+        try:
+            answer = await client.call_tool(tool, arguments, progress_callback=report)
+        except Exception as error:
+            return await self._failed(connection, error, statuses[-1] if statuses else None)
+        return await asyncio.to_thread(results.read, answer, tool, secrets)  # Decoding images takes a while.
+
+    async def _failed(self, connection: Connection, error: Exception, status: int | None) -> Result:
+        # The protocol says 404, but servers made from the TypeScript SDK's examples say 400.
+        if isinstance(error, SessionNotFoundError) or (status == 400 and "session" in str(error).lower()):
+            self._leave(connection)
+            raise _Expired
+        if status in (401, 403) or any(isinstance(cause, _NEVER_SENT) for cause in causes(error)):
+            raise await connection.wire.failure(error) from None
+        if isinstance(error, ConnectionClosedError) or status in _GATEWAY_GAVE_UP:
+            self._leave(connection)
+            raise ConnectionLost(str(await connection.wire.failure(error))) from None
+        if not isinstance(error, MCPError):
+            text = f"{plainly(error)} The call may have taken effect, so check before you make it again."
+        else:
+            data = "" if error.error.data is None else f"\n{json.dumps(error.error.data, ensure_ascii=False)}"
+            text = f"{error.error.message} ({f'HTTP {status}' if status else f'code {error.error.code}'}){data}"
+        return Result(f"Error: {connection.wire.secrets.error(text)}", failed=True)
+
+    def _leave(self, connection: Connection) -> None:
+        """It stays open for calls that are still under way on it."""
+        if self._current is connection:
+            self._current = None

@@ -1,0 +1,62 @@
+"""From a server's answer to a tool's result. No part of it is dropped in silence."""
+
+import base64
+import json
+import mimetypes
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+from mcp import types
+
+from playhead.files import File
+from playhead.tools.mcp.failures import Secrets
+from playhead.tools.output import Result
+
+
+def read(answer: types.CallToolResult, tool: str, secrets: Secrets) -> Result:
+    parts = [_part(block, f"{tool}-{number}") for number, block in enumerate(answer.content, 1)]
+    texts = [part for part in parts if isinstance(part, str)]
+    files = [part for part in parts if isinstance(part, File)]
+    data = answer.structured_content
+    if data is not None and not _repeats(data, texts):
+        texts.append(json.dumps(data, ensure_ascii=False))
+    text = "\n".join(texts)
+    if answer.is_error:
+        text = secrets.error(text) or "the server gave no reason."
+        return Result(text if text.startswith("Error") else f"Error: {text}", files=files, failed=True)
+    return Result(secrets.result(text) or ("" if files else "The tool returned nothing."), files=files)
+
+
+def _part(block: types.ContentBlock, stem: str) -> str | File:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent() | types.AudioContent():
+            return _file(block.data, stem + (mimetypes.guess_extension(block.mime_type) or ""))
+        case types.ResourceLink():
+            return f"[Link to {block.name}: {block.uri}] {block.description or ''}".rstrip()
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return f"[Contents of {resource.uri}]\n{resource.text}"
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
+            return _file(blob.blob, unquote(blob.uri.rstrip("/").rpartition("/")[2]) or stem)
+    return block.model_dump_json(by_alias=True, exclude_none=True)
+
+
+def _file(encoded: str, name: str) -> str | File:
+    if encoded.startswith("data:"):
+        encoded = encoded.partition(",")[2]
+    try:
+        return File.from_bytes(base64.b64decode("".join(encoded.split()), validate=True), name)
+    except ValueError:
+        return f"[Left out: {name}, whose content is not valid base64.]"
+
+
+def _repeats(data: Any, texts: list[str]) -> bool:
+    """Servers send most data twice, for older clients: as it is, or wrapped in an object of one member."""
+    forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
+    said: list[Any] = [*texts, texts]
+    for text in texts:
+        with suppress(ValueError, RecursionError):
+            said.append(json.loads(text))
+    return bool(texts) and any(form in said for form in forms)

@@ -1,0 +1,83 @@
+"""A server that is a program on this machine."""
+
+import asyncio
+import os
+import re
+import shutil
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.shared.exceptions import ConnectionClosedError
+
+from playhead.errors import ToolError
+from playhead.tools.mcp.client.connection import Wire, plainly
+from playhead.tools.mcp.failures import causes
+
+if TYPE_CHECKING:
+    from playhead.tools.mcp.servers import StdioServer
+
+_KEEPER = Path(__file__).parents[1] / "keeper.py"
+_KEPT_BYTES = 64 * 1024
+"""Far more than is shown, so that a secret is masked before the cut can halve it."""
+_SHOWN = 1500
+_LAST_WORDS = 1.0
+"""Seconds to wait for the rest of stderr, once the program has stopped answering."""
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
+
+
+class StdioWire(Wire):
+    def __init__(self, server: "StdioServer") -> None:
+        super().__init__()
+        self.secrets.add(server.env)
+        self._server = server
+        self._stderr = b""
+        self._ended = threading.Event()
+
+    @property
+    def ended(self) -> bool:
+        return self._ended.is_set()
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        parameters = self._parameters()
+        ours, theirs = os.pipe()
+        threading.Thread(target=self._listen, args=[ours], name="mcp-stderr", daemon=True).start()
+        with os.fdopen(theirs, "w") as stderr:
+            async with stdio_client(parameters, stderr) as streams:
+                stderr.close()  # The program now holds the only copy, so the pipe's end is the program's.
+                yield streams
+
+    async def failure(self, error: BaseException) -> ToolError:
+        cause = next(causes(error))
+        if isinstance(cause, ConnectionClosedError):
+            await asyncio.to_thread(self._ended.wait, _LAST_WORDS)
+            text = "Its program ended."
+        else:
+            text = str(cause) if isinstance(cause, TimeoutError | ToolError) else plainly(cause)
+        tail = self.secrets.error(_COLOUR.sub("", self._stderr.decode(errors="replace"))).strip()[-_SHOWN:]
+        return ToolError(self.secrets.error(text) + (f" The last that it wrote to stderr:\n{tail}" if tail else ""))
+
+    def _parameters(self) -> StdioServerParameters:
+        server = self._server
+        folder = Path(server.cwd or ".").expanduser()
+        if not folder.is_dir():
+            raise ToolError(f"Its working folder {server.cwd} does not exist. Create it, or name another.")
+        command = os.path.expanduser(server.command)  # noqa: PTH111  # A Path would drop a leading "./".
+        if not shutil.which(folder.absolute() / command if os.sep in command else command, path=server.env.get("PATH")):
+            raise ToolError(f"There is no program called {server.command!r}. Install it, or give its full path.")
+        args = [re.sub(r"\$\{(\w+)\}", lambda name: server.env.get(name[1], name[0]), arg) for arg in server.args]
+        if os.name == "posix":
+            command, args = sys.executable, ["-I", "-S", str(_KEEPER), str(os.getpid()), command, *args]
+        # The library adds HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`, and nothing else.
+        return StdioServerParameters(command=command, args=args, env=server.env, cwd=folder)
+
+    def _listen(self, pipe: int) -> None:
+        with os.fdopen(pipe, "rb", buffering=0) as stream:
+            while chunk := stream.read(_KEPT_BYTES):
+                self._stderr = (self._stderr + chunk)[-_KEPT_BYTES:]
+        self._ended.set()

@@ -1,0 +1,156 @@
+"""Reads the MCP configs that other programs keep: Claude Desktop and Claude Code, Cursor, VS Code, Windsurf."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from playhead.errors import ConfigError
+from playhead.tools.mcp import jsonc
+from playhead.tools.mcp.oauth import OAuth
+from playhead.tools.mcp.servers import HttpServer, StdioServer
+
+_LISTS = ("mcpServers", "servers", "context_servers")
+_URLS = ("url", "serverUrl", "httpUrl")
+_KINDS = {"stdio": "stdio", "http": "http", "streamablehttp": "http"}
+_UNDERSTOOD = {"type", "transport", "transportType", "command", "args", "env", "cwd", "headers", "disabledTools"}
+_HARMLESS = {"disabled", "enabled", "name", "description", "source", "gallery", "version", *_URLS}
+_VARIABLE = re.compile(r"\$\{(?:env:|input:)?([^{}]+?)(?::-([^{}]*))?\}")
+
+
+@dataclass(frozen=True)
+class Config:
+    servers: list[StdioServer | HttpServer] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """By name, why each other entry did not load."""
+    notices: list[str] = field(default_factory=list)
+    """Settings of loaded entries that have no effect here."""
+
+
+def load_config(
+    path: str | os.PathLike[str], *, variables: Mapping[str, str] | None = None, oauth: OAuth | None = None
+) -> Config:
+    """Variables come from `variables`, then from the environment and the file's place."""
+    file = Path(path).expanduser().absolute()
+    folder = file.parent.parent if file.parent.name in (".vscode", ".cursor") else file.parent
+    places = {"workspaceFolder": str(folder), "workspaceFolderBasename": folder.name, "userHome": str(Path.home())}
+    given = {**places, "pathSeparator": os.sep, "/": os.sep, **os.environ, **(variables or {})}
+    try:
+        return parse_config(file.read_bytes(), variables=given, oauth=oauth)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def parse_config(
+    source: str | bytes, *, variables: Mapping[str, str] | None = None, oauth: OAuth | None = None
+) -> Config:
+    """It reads neither files nor the environment. `oauth` goes to each HTTP server with no Authorization header."""
+    config = Config()
+    for name, entry in _entries(jsonc.load(source)):
+        try:
+            if any(server.label == name.strip() for server in config.servers):
+                raise ConfigError("An earlier entry has the same name, and only that one was loaded. Rename one.")
+            config.servers.append(_Entry(entry, variables or {}).server(name, oauth))
+        except ConfigError as error:
+            config.skipped[name] = str(error)
+            continue
+        if ignored := sorted(key for key in entry.keys() - _UNDERSTOOD - _HARMLESS if entry[key]):
+            config.notices.append(f"{name}: these settings have no effect here: {', '.join(ignored)}.")
+    return config
+
+
+def _entries(top: jsonc.Object) -> list[tuple[str, Any]]:
+    if isinstance(inner := top.get("mcp"), jsonc.Object) and inner.keys() & _LISTS:  # VS Code's settings.json.
+        top = inner
+    lists = [value for key, value in top.pairs if key in _LISTS]
+    if not all(isinstance(each, jsonc.Object) for each in lists):
+        raise ConfigError('The servers must be an object, by name: {"mcpServers": {"notes": {"url": "..."}}}.')
+    if not lists and any(isinstance(entry, dict) and entry.keys() & {"command", *_URLS} for entry in top.values()):
+        lists = [top]  # Only the inner part was copied.
+    if not (entries := [pair for each in lists for pair in each.pairs]):
+        raise ConfigError('The config names no servers. It should look like {"mcpServers": {"notes": {"url": "..."}}}.')
+    return entries
+
+
+class _Entry:
+    def __init__(self, fields: object, variables: Mapping[str, str]) -> None:
+        if not isinstance(fields, dict):
+            raise ConfigError("It is not an object with a command or a url.")
+        self._fields = {key: value for key, value in fields.items() if value is not None}
+        self._variables = variables
+
+    def server(self, name: str, oauth: OAuth | None) -> StdioServer | HttpServer:
+        if self._fields.get("disabled") is True or self._fields.get("enabled") is False:
+            raise ConfigError("It is turned off in the config.")
+        without = self._list("disabledTools")
+        if self._kind() == "stdio":
+            return self._stdio(name, without)
+        headers = self._map("headers")
+        oauth = None if "authorization" in (name.strip().lower() for name in headers) else oauth
+        return HttpServer(name, self._filled(self._url()), headers=headers, oauth=oauth, without=without)
+
+    def _stdio(self, name: str, without: list[str]) -> StdioServer:
+        if self._fields.get("envFile"):
+            raise ConfigError("Its envFile is not read. Put those variables under env.")
+        env, command, args = self._map("env"), self._text("command").strip(), self._list("args")
+        if "args" not in self._fields and re.match(r"[\w.-]+\s", command):  # A whole command line, not a path.
+            try:
+                command, *args = shlex.split(command)
+            except ValueError:
+                raise ConfigError("Its command has a quote that is never closed.") from None
+        # A variable of its own stays as it is written, so that the secret is kept in one place.
+        args = [self._filled(arg, keep=env) for arg in args]
+        cwd = self._filled(self._text("cwd"))
+        return StdioServer(name, self._filled(command), args, env=env, cwd=cwd, without=without)
+
+    def _kind(self) -> str:
+        stated = self._text("type") or self._text("transport") or self._text("transportType")
+        word = re.sub(r"[\s_-]", "", stated).lower()
+        if word == "sse":
+            raise ConfigError("It uses the old SSE transport. Use the server's streamable HTTP address, often /mcp.")
+        if stated and word not in _KINDS:
+            raise ConfigError(f"Its type is {stated[:40]!r}. Use stdio or http.")
+        if not stated and bool(self._text("command")) == bool(self._url()):
+            raise ConfigError("It needs either a command or a url, and not both.")
+        return _KINDS[word] if stated else "http" if self._url() else "stdio"
+
+    def _url(self) -> str:
+        return next(filter(None, map(self._text, _URLS)), "")
+
+    def _text(self, key: str) -> str:
+        if not isinstance(value := self._fields.get(key, ""), str):
+            raise ConfigError(f"Its {key} must be a string.")
+        return value
+
+    def _list(self, key: str) -> list[str]:
+        if not isinstance(values := self._fields.get(key, []), list):
+            raise ConfigError(f"Its {key} must be a list of strings.")
+        return [_scalar(value, key) for value in values]
+
+    def _map(self, key: str) -> dict[str, str]:
+        if not isinstance(values := self._fields.get(key, {}), dict):
+            raise ConfigError(f"Its {key} must be an object, with a string for each name.")
+        return {name: self._filled(_scalar(value, key)) for name, value in values.items() if value is not None}
+
+    def _filled(self, text: str, keep: Mapping[str, str] | None = None) -> str:
+        def value(match: re.Match[str]) -> str:
+            name, default = match.groups()
+            if keep and name in keep:
+                return f"${{{name}}}"
+            if (found := self._variables.get(name, default)) is None:
+                raise ConfigError(f"It uses the variable {name}, which has no value. Give it one.")
+            return found
+
+        return _VARIABLE.sub(value, text)
+
+
+def _scalar(value: object, key: str) -> str:
+    """People leave the quotes off ports and flags."""
+    if not isinstance(value, str | bool):
+        raise ConfigError(f"Its {key} may hold only strings.")
+    return value if isinstance(value, str) else str(value).lower()

@@ -1,0 +1,62 @@
+"""The ways in which reaching a server goes wrong, in words that hold no secret."""
+
+import asyncio
+import importlib
+import sys
+from collections.abc import Iterator, Mapping
+
+from playhead.errors import ConfigError, ToolError
+from playhead.redaction import MASK, secrets_in
+
+_CLIENT = "playhead.tools.mcp.client"
+
+
+class SignInNeeded(ToolError):
+    """Nothing was done, and nothing will be until a person has signed in."""
+
+
+class ConnectionLost(ToolError):
+    """A call was sent, and its answer never came."""
+
+
+async def import_client() -> None:
+    """In a thread, since it takes about a second, which every other run on the loop would wait for."""
+    try:
+        await asyncio.to_thread(importlib.import_module, _CLIENT)
+    except ImportError as error:
+        install = f"{sys.executable} -m pip install 'mcp>=2.4'"
+        raise ConfigError(f"MCP servers need the SDK's `mcp` extra ({error}). Run: {install}") from None
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+            continue
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+class Secrets:
+    """Servers quote what they were given: in errors, on stderr, even in results."""
+
+    def __init__(self) -> None:
+        self._credentials: set[str] = set()
+        self._values: set[str] = set()
+
+    def add(self, values: Mapping[str, str]) -> None:
+        self._credentials.update(secrets_in(values))
+        self._values.update(spelling for value in values.values() for spelling in secrets_in({"secret": value}))
+
+    def result(self, text: str) -> str:
+        """Only values that are named like credentials. Others, such as a folder, are what results are about."""
+        return _masked(text, self._credentials)
+
+    def error(self, text: str) -> str:
+        return _masked(text, self._values)
+
+
+def _masked(text: str, secrets: set[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text

@@ -1,0 +1,63 @@
+"""JSON as editors save it and people paste it: with comments, trailing commas, or its outer braces left off."""
+
+import json
+import re
+from typing import Any
+
+from playhead.errors import ConfigError
+from playhead.files.formats import decode
+
+# Strings and comments match even when they are never closed, so that one pass over any text is enough.
+_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)|[\xa0\u200b\ufeff]")
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+(?:[\]}}]|\Z))")
+_FENCE = re.compile(r"^ *```\w* *$", re.MULTILINE)
+
+
+class Object(dict[str, Any]):
+    """It remembers a name that was given twice, which `dict` would drop in silence."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
+
+
+def load(source: str | bytes) -> Object:
+    """Numbers come as they were written, as strings. No error quotes the text, which holds secrets."""
+    text = _FENCE.sub("", re.sub(r"\r\n?", "\n", _text(source)))
+    text = _LAST_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text))
+    if not text.strip():
+        raise ConfigError("The config is empty.")
+    try:
+        whole = f"{{{text}}}" if text.lstrip().startswith('"') else text
+        value = json.loads(whole, object_pairs_hook=Object, parse_int=str, parse_float=str)
+    except RecursionError:
+        raise ConfigError("The config is nested too deeply.") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ConfigError(f"The config is not valid JSON at {place}: {_problem(error)}.") from None
+    if not isinstance(value, Object):
+        raise ConfigError("The config must be a JSON object.")
+    return value
+
+
+def _text(source: str | bytes) -> str:
+    if isinstance(source, str):
+        return source
+    text, guess = decode(source) or ("", "unknown")
+    if guess and not guess.startswith("utf"):  # A wrong guess would change a path or a password in silence.
+        raise ConfigError("The config is neither UTF-8 nor UTF-16 text. Save it as UTF-8.")
+    return text
+
+
+def _blanked(match: re.Match[str]) -> str:
+    """With spaces, so that an error's line and column are those of the file."""
+    return match[1] or re.sub(r"[^\n]", " ", match[0])
+
+
+def _problem(error: json.JSONDecodeError) -> str:
+    if error.doc[error.pos : error.pos + 1] in set("“”„‘’'"):
+        return 'use straight double quotes (")'
+    if "escape" in error.msg:
+        return "write each backslash twice, as in C:\\\\Users"
+    return error.msg[0].lower() + error.msg[1:].removesuffix(" at")

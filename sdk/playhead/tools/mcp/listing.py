@@ -1,0 +1,29 @@
+"""What is known of a server, as plain data that a host can store."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+class ListedTool(BaseModel, frozen=True):
+    name: str
+    """The server's own name for it."""
+    description: str
+    parameters: dict[str, Any]
+    hints: tuple[str, ...] = ()
+    """What the server claims of it, such as "read-only". They are for people, and decide nothing."""
+
+
+class Listing(BaseModel, frozen=True):
+    tools: tuple[ListedTool, ...] = ()
+    notices: tuple[str, ...] = ()
+    """Each thing that was left out, and why."""
+
+
+@dataclass(frozen=True)
+class ServerStatus:
+    state: Literal["ready", "sign_in", "failed"]
+    detail: str = ""
+    """What a ready server calls itself, or why the server is not ready."""
+    listing: Listing | None = None

@@ -1,0 +1,132 @@
+"""The two ways to reach a server."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+from urllib.parse import urlsplit
+
+from playhead.errors import ConfigError
+from playhead.tools.mcp.failures import import_client
+from playhead.tools.mcp.oauth import OAuth
+from playhead.tools.mcp.toolset import MCPServer, Options
+
+if TYPE_CHECKING:
+    from playhead.tools.mcp.client import Wire
+    from playhead.tools.mcp.client.signing_in import SignIn
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_UNSENDABLE = re.compile("[\x00\ud800-\udfff]")
+_NO_BROWSER = "none"
+
+
+class StdioServer(MCPServer):
+    """A program that is started for each run, outside any sandbox. In `args`, `${NAME}` stands for a value of `env`."""
+
+    def __init__(
+        self,
+        label: str,
+        command: str,
+        args: Sequence[str] = (),
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(label, **options)
+        if isinstance(args, str):
+            raise ConfigError("The arguments must be a list, with one string for each.")
+        self.command, self.args = command.strip(), [os.fspath(arg) for arg in args]
+        self.env = clean_env(env or {})
+        self.cwd = os.fspath(cwd) if cwd else None
+        if not self.command:
+            raise ConfigError("The command is empty. Name the program that starts the server.")
+        if _UNSENDABLE.search("".join([self.command, *self.args, self.cwd or ""])):
+            raise ConfigError("The command line holds a character that no program can be given. Type it again.")
+
+    def _wire(self) -> "Wire":
+        from playhead.tools.mcp.client.stdio import StdioWire
+
+        return StdioWire(self)
+
+
+class HttpServer(MCPServer):
+    """A server that speaks streamable HTTP. With `oauth`, a person signs in once the server asks for that."""
+
+    def __init__(
+        self,
+        label: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        oauth: OAuth | None = None,
+        private_addresses: bool = True,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(label, **options)
+        self.url, self.headers = clean_url(url), clean_headers(headers or {})
+        self.oauth, self.private_addresses = oauth, private_addresses
+        if oauth and "authorization" in map(str.lower, self.headers):
+            raise ConfigError("OAuth would replace the Authorization header. Use one or the other.")
+
+    async def begin_sign_in(self, *, browser: str = _NO_BROWSER, data: Mapping[str, Any] | None = None) -> str:
+        """The address to send the person to. In a web application, `browser` is their session's id."""
+        return await (await self._sign_in()).begin(browser, data or {})
+
+    async def finish_sign_in(self, address: str, *, browser: str = _NO_BROWSER) -> Mapping[str, Any]:
+        """Given the address that they were sent back to, in any process. Returns the `data` of the beginning."""
+        return await (await self._sign_in()).finish(address.strip(), browser)
+
+    async def sign_out(self) -> None:
+        """Forget the tokens, and have the service revoke them if it can."""
+        await (await self._sign_in()).end()
+
+    async def sign_in_link(self) -> str | None:
+        return (self.oauth and self.oauth.link) or await self.begin_sign_in()
+
+    async def _sign_in(self) -> "SignIn":
+        if self.oauth is None:
+            raise ConfigError(f"{self.name} has no OAuth set up, so nobody can sign in to it.")
+        await import_client()
+        from playhead.tools.mcp.client.signing_in import SignIn
+
+        return SignIn(self, self.oauth)
+
+    def _wire(self) -> "Wire":
+        from playhead.tools.mcp.client.http import HttpWire
+
+        return HttpWire(self)
+
+
+def clean_url(url: str) -> str:
+    """No message here quotes the address, which may hold a key."""
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise ConfigError("The address is not an http or https URL. It should look like https://example.com/mcp.")
+    return url.partition("#")[0]
+
+
+def clean_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    cleaned = {name.strip(): value.strip() for name, value in headers.items()}
+    for number, (name, value) in enumerate(cleaned.items(), 1):
+        if not _HEADER_NAME.fullmatch(name):
+            raise ConfigError(f"Header {number} has no usable name. A name is one word, such as Authorization.")
+        if not (value.isascii() and value.isprintable()):
+            raise ConfigError(f"The header {name} holds a line break or a character outside ASCII. Paste it again.")
+    return cleaned
+
+
+def clean_env(env: Mapping[str, str]) -> dict[str, str]:
+    cleaned = {name.strip(): value for name, value in env.items()}
+    for number, (name, value) in enumerate(cleaned.items(), 1):
+        if not re.fullmatch(r"[\w.()-]+", name):
+            raise ConfigError(f"Variable {number} has no usable name. A name is one word, such as API_KEY.")
+        if _UNSENDABLE.search(value):
+            raise ConfigError(f"The variable {name} holds a character that no program can be given. Paste it again.")
+    return cleaned

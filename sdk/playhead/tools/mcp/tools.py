@@ -1,0 +1,86 @@
+"""A server's tools, as the loop calls them."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from playhead import matching
+from playhead.errors import ConfigError, Suspend, ToolError
+from playhead.tools.base import Tool, ToolContext
+from playhead.tools.mcp.failures import ConnectionLost, SignInNeeded
+from playhead.tools.mcp.listing import ListedTool
+from playhead.tools.output import Result
+
+if TYPE_CHECKING:
+    from playhead.tools.mcp.client import Link
+    from playhead.tools.mcp.toolset import MCPServer
+
+_PROBLEMS_SHOWN = 5
+
+
+class RemoteTool(Tool):
+    def __init__(self, server: "MCPServer", listed: ListedTool, link: "Link") -> None:
+        super().__init__(
+            name=f"{server.label}__{listed.name}",
+            description=listed.description,
+            parameters=listed.parameters,
+            risk=server.risks.get(listed.name, "sensitive"),
+            timeout=server.timeout,
+        )
+        self._server, self._own_name, self._link = server, listed.name, link
+
+    @cached_property
+    def _checkable(self) -> bool:
+        """A schema that cannot be checked safely here is left to the server."""
+        try:
+            matching.check_schema(self.spec.parameters)
+        except (ConfigError, RecursionError):
+            return False
+        return True
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            json.dumps(arguments, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise ToolError("the arguments hold half a surrogate pair, which cannot be sent. Remove it.") from None
+        if self._checkable and (problems := matching.problems(self.spec.parameters, arguments)):
+            found = "\n".join(problems[:_PROBLEMS_SHOWN])
+            raise ToolError(f"the arguments do not fit the schema.\n{found}\nCorrect them, and call {self.name} again.")
+        return arguments
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> Result:
+        try:
+            return await self._link.call(self._own_name, arguments, context.progress)
+        except SignInNeeded:
+            raise await _sign_in(self._server) from None
+        except ConnectionLost as error:
+            prompt = f"{self._server.name} went away during {self._own_name}, so it may or may not have taken effect."
+            raise Suspend(f"{prompt} {error}", reason="unknown_outcome") from None
+
+
+class SignInTool(Tool):
+    """Stands in for tools that nobody has seen yet, so that the model has a call for the run to pause on."""
+
+    def __init__(self, server: "MCPServer", link: "Link", others: Sequence[Tool]) -> None:
+        name = f"{server.label}__sign_in"
+        super().__init__(
+            name=f"{name}_again" if any(tool.name == name for tool in others) else name,
+            description=f"Asks the user to sign in to {server.label}, whose tools appear once they have. "
+            "Call it if you need those tools and have none of them.",
+            parameters={"type": "object", "properties": {}},
+            risk="read",
+        )
+        self._server, self._link, self._others = server, link, others
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
+        try:
+            await self._link.listing()
+        except SignInNeeded:
+            raise await _sign_in(self._server) from None
+        when = "Use its tools now" if self._others else "Its tools, if it has any, come with the user's next message"
+        return f"The user is signed in to {self._server.label}. {when}."
+
+
+async def _sign_in(server: "MCPServer") -> Suspend:
+    return Suspend(f"Sign in to {server.label} to go on.", reason="auth", link=await server.sign_in_link())
