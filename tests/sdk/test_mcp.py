@@ -11,7 +11,7 @@ import pytest
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from playhead import MemoryStore, Session
-from playhead.entries import CallAnswered, NoticeAdded
+from playhead.entries import CallAnswered, NoticeAdded, RunEnded
 from playhead.errors import ConfigError
 from playhead.events import OutputDelta
 from playhead.testing import calls, says
@@ -22,7 +22,7 @@ from tests.mcp_servers.hosting import STDIO, Hosted
 from tests.mcp_servers.notes import ANY, TOOLS
 from tests.pictures import picture
 from tests.processes import PATIENCE, eventually
-from tests.sdk.helpers import add, agent_on, results, stored
+from tests.sdk.helpers import add, agent_on, results, stored, until
 
 KEY = "key-0123456789abcdef"
 LOOKING = Opening(session="chat")
@@ -47,10 +47,6 @@ def with_sessions():
 
 def stdio(*args, **options):
     return StdioServer("notes", STDIO[0], [*STDIO[1:], *args], **options)
-
-
-def script(code, **options):
-    return StdioServer("notes", sys.executable, ["-c", code], **options)
 
 
 async def use(offer, name, **arguments):
@@ -305,7 +301,9 @@ async def test_a_program_gets_its_own_variables_and_the_basics_only(monkeypatch)
 
 async def test_a_failed_start_is_explained_by_the_end_of_stderr():
     code = "import os, sys; sys.exit('noise\\n' * 50000 + 'Cannot open ' + os.environ['DATABASE'])"
-    status = await script(code, env={"DATABASE": f"postgres://me:{KEY}@db"}).check()
+    status = await StdioServer(
+        "notes", sys.executable, ["-c", code], env={"DATABASE": f"postgres://me:{KEY}@db"}
+    ).check()
 
     assert status.detail.endswith("noise\nCannot open [redacted]\n[It ended with status 1.]")
     assert len(status.detail) < 2000
@@ -342,6 +340,18 @@ def test_a_program_does_not_outlive_a_host_that_is_killed(tmp_path):
         host.kill()
 
     eventually(lambda: not is_running(started), "the server to end")
+
+
+async def test_a_stop_ends_a_program_that_is_still_starting_and_ignores_its_input(server, session, tmp_path):
+    pid = tmp_path / "pid"
+    deaf = StdioServer("deaf", "sh", ["-c", 'echo $$ > "$0"; exec sleep 600', pid])
+    stream = agent_on(server, deaf).stream("Go", session=session)
+    reader = asyncio.create_task(until(stream, RunEnded))
+    started = await asyncio.to_thread(eventually, lambda: pid.exists() and pid.read_text().strip())
+    stream.stop()
+
+    assert (await reader).status == "cancelled"
+    await asyncio.to_thread(eventually, lambda: not is_running(started))
 
 
 async def test_tools_that_are_only_looked_at_come_from_the_known_listing(hosted):

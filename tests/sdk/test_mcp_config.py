@@ -17,7 +17,7 @@ SAVED = {
     "comments": '// Mine, "all"\n' + CLEAN.replace('"notes"', '/* a\n b */ "notes"') + " // The end",
     "trailing-commas": CLEAN.replace('"8080"', '"8080", // Its port\n').replace("\n}", ",\n}"),
     "unquoted-number": CLEAN.replace('"8080"', "8080"),
-    "from-a-web-page": "```json\n" + CLEAN.replace("  ", "\xa0\xa0") + "\n```\n",
+    "from-a-web-page": "```json\n" + CLEAN.replace("  ", "\xa0\xa0").replace("Bearer ", "Bearer\xa0") + "\n```\n",
     "without-braces": CLEAN[1:-1] + ",",
     "only-the-entries": json.dumps(SERVERS),
     "vs-code": json.dumps({"inputs": [], "servers": SERVERS}),

@@ -1,4 +1,7 @@
+import ast
 import asyncio
+import re
+from pathlib import Path
 
 import pytest
 from mcp.shared.auth import OAuthClientInformationFull
@@ -131,3 +134,23 @@ async def test_a_sign_in_is_kept_from_private_addresses_too(hosted, notes):
     with pytest.raises(ToolError, match="is a private address"):
         await guarded.begin_sign_in()
     assert hosted.authority.clients == {}
+
+
+async def test_a_refused_key_is_not_taken_for_a_need_to_sign_in(hosted, notes):
+    hosted.intercept = lambda message, request: Response(status_code=401)
+    status = await HttpServer("notes", hosted.url, headers={"X-API-Key": "old"}, oauth=notes(hosted).oauth).check()
+
+    assert (status.state, "Check the key" in status.detail) == ("failed", True)
+
+
+async def test_the_snippets_of_the_manual_run_in_order(server, hosted, monkeypatch, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/mcp.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    server.script(calls("calendar__sign_in"), says("Nothing."))
+    with Hosted() as plain:
+        names = {"model": server.model(), "url": plain.url, "key": "sesame", "calendar_url": hosted.url}
+        names["input"] = lambda prompt: consent(prompt.split()[1])
+        for snippet in re.findall(r"^```python\n(.*?)^```", manual, re.MULTILINE | re.DOTALL):
+            await eval(compile(snippet, "mcp.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+
+    assert (names["status"].state, names["result"].output) == ("ready", "Nothing.")

@@ -113,7 +113,8 @@ def clean_url(url: str) -> str:
 
 
 def clean_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    cleaned = {name.strip(): value.strip() for name, value in headers.items()}
+    # Web pages give no-break spaces to whoever copies from them.
+    cleaned = {name.strip(): value.replace("\xa0", " ").strip() for name, value in headers.items()}
     for number, (name, value) in enumerate(cleaned.items(), 1):
         if not _HEADER_NAME.fullmatch(name):
             raise ConfigError(f"Header {number} has no usable name. A name is one word, such as Authorization.")

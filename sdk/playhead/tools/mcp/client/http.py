@@ -6,10 +6,11 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import httpx2
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 from mcp.client.streamable_http import streamable_http_client
 
 from playhead.errors import ToolError
+from playhead.redaction import is_secret
 from playhead.tools.mcp.client import network, signing_in
 from playhead.tools.mcp.client.connection import Wire, plainly
 from playhead.tools.mcp.failures import SignInNeeded, causes
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 _ELSEWHERE = "Check the address, which often ends in /mcp. The old SSE transport, often at /sse, is not spoken here."
 _ADVICE = {
-    401: "Check the key in its headers, or set up OAuth.",
+    401: "Check the key that it is given, or whether it needs OAuth.",
     403: "Check that its key or account is allowed in.",
     404: _ELSEWHERE,
     405: _ELSEWHERE,
@@ -68,9 +69,16 @@ class HttpWire(Wire):
     async def failure(self, error: BaseException) -> ToolError:
         refusal = next((cause for cause in causes(error) if isinstance(cause, OAuthError)), None)
         if self._sign_in and isinstance(refusal, AuthorizationRequiredError):
+            if self._is_about_a_key(refusal.challenge):
+                return ToolError(f"It answered HTTP 401. {_ADVICE[401]}")
             await self._sign_in.remember(refusal.challenge)
             return SignInNeeded("It needs you to sign in.")
         return ToolError(self.secrets.error(signing_in.explained(refusal) if refusal else self._explained(error)))
+
+    def _is_about_a_key(self, challenge: Challenge | None) -> bool:
+        """A server that was given a key and names no place to sign in is refusing that key."""
+        keyed = any(map(is_secret, [*self._server.headers, *httpx2.URL(self._server.url).params]))
+        return keyed and challenge is not None and not (challenge.resource_metadata_url or challenge.scopes)
 
     def _explained(self, error: BaseException) -> str:
         if isinstance(cause := next(causes(error)), TimeoutError):

@@ -3,6 +3,7 @@
 import base64
 import json
 import mimetypes
+import zlib
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
@@ -13,13 +14,15 @@ from playhead.files import File
 from playhead.tools.mcp.failures import Secrets
 from playhead.tools.output import Result
 
+_PNG = b"\x89PNG\r\n\x1a\n"
+
 
 def read(answer: types.CallToolResult, tool: str, secrets: Secrets) -> Result:
     parts = [_part(block, f"{tool}-{number}") for number, block in enumerate(answer.content, 1)]
     texts = [part for part in parts if isinstance(part, str)]
     files = [part for part in parts if isinstance(part, File)]
     data = answer.structured_content
-    if data is not None and not _repeats(data, texts):
+    if data is not None and not _repeats(data, answer.content):
         texts.append(json.dumps(data, ensure_ascii=False))
     text = "\n".join(texts)
     if answer.is_error:
@@ -47,16 +50,30 @@ def _file(encoded: str, name: str) -> str | File:
     if encoded.startswith("data:"):
         encoded = encoded.partition(",")[2]
     try:
-        return File.from_bytes(base64.b64decode("".join(encoded.split()), validate=True), name)
+        return File.from_bytes(_mended(base64.b64decode("".join(encoded.split()), validate=True)), name)
     except ValueError:
         return f"[Left out: {name}, whose content is not valid base64.]"
 
 
-def _repeats(data: Any, texts: list[str]) -> bool:
+def _mended(data: bytes) -> bytes:
+    """A PNG without its damaged optional chunks. Browsers skip those, so servers ship them, but Pillow does not."""
+    if not data.startswith(_PNG):
+        return data
+    kept, start = bytearray(_PNG), len(_PNG)
+    while chunk := data[start : start + 12 + int.from_bytes(data[start : start + 4])]:
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        start += len(chunk)
+    return bytes(kept)
+
+
+def _repeats(data: Any, content: list[types.ContentBlock]) -> bool:
     """Servers send most data twice, for older clients: as it is, or wrapped in an object of one member."""
     forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
-    said: list[Any] = [*texts, texts]
+    texts = [block.text for block in content if isinstance(block, types.TextContent)]
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in content]
+    said: list[Any] = [blocks, texts or blocks, *texts]
     for text in texts:
         with suppress(ValueError, RecursionError):
             said.append(json.loads(text))
-    return bool(texts) and any(form in said for form in forms)
+    return bool(content) and any(form in said for form in forms)
