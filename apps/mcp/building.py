@@ -1,0 +1,120 @@
+"""From rows to the SDK's servers. A person's rights are read here, each time that a run starts or resumes."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
+from uuid import UUID
+
+from asgiref.sync import sync_to_async
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.agents import extensions
+from apps.agents.extensions import Building, Database
+from apps.common.text import printable
+from apps.mcp import attaching
+from apps.mcp.models import Server
+from apps.mcp.sealed import Sealed
+from apps.mcp.tokens import StoredTokens
+from playhead.errors import ConfigError
+from playhead.tools import Offer, Opening, Toolset
+from playhead.tools.mcp import HttpServer, Listing, MCPServer, OAuth, OAuthClient, ServerStatus, StdioServer
+from playhead.tools.mcp.toolset import Options
+
+P = ParamSpec("P")
+T = TypeVar("T")
+ADMINS_ONLY = "Only an admin's server may run a command. Use a URL."
+
+
+async def _in_request(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return await sync_to_async(work)(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class Use:
+    """Who reaches a server, and from where."""
+
+    user: User
+    database: Database = _in_request
+    session: UUID | None = None
+    redirect_uri: str | None = None
+
+
+def toolsets(building: Building) -> list[Toolset]:
+    wanted = extensions.attached(building.configuration, "mcp_servers")
+    if building.session and not building.nested:
+        wanted = [*wanted, *attaching.attached(building.session)]
+    if not wanted:
+        return []
+    rows = {str(row.pk): row for row in Server.objects.visible_to(building.owner).filter(pk__in=wanted)}
+    use = Use(building.owner, building.database, building.session)
+    return [_toolset(pk, rows.get(pk), use) for pk in dict.fromkeys(wanted)]
+
+
+def build(server: Server, use: Use) -> MCPServer:
+    sealed = Sealed.of(server)
+    options: Options = {
+        "risks": server.risks,
+        "without": server.disabled_tools,
+        "timeout": server.timeout,
+        "connect_timeout": server.connect_timeout,
+        "known": Listing.model_validate(server.listing) if server.listing else None,
+        "on_status": lambda status: use.database(record, server, status),
+    }
+    if server.command and not use.user.is_admin:
+        raise ConfigError(ADMINS_ONLY)
+    if server.command:
+        return StdioServer(server.name, server.command, server.args, env=sealed.env, cwd=server.cwd, **options)
+    return HttpServer(
+        server.name,
+        f"{server.url}{'&' if '?' in server.url else '?'}{sealed.query}" if sealed.query else server.url,
+        headers=sealed.headers,
+        oauth=_oauth(server, sealed, use) if uses_oauth(server) else None,
+        private_addresses=use.user.is_admin,
+        **options,
+    )
+
+
+def uses_oauth(server: Server) -> bool:
+    return bool(server.url and server.oauth) and "authorization" not in map(str.lower, Sealed.readable(server).headers)
+
+
+def record(server: Server, status: ServerStatus) -> None:
+    """Nothing is recorded if the server has been pointed elsewhere since it was read."""
+    listing = {"listing": status.listing.model_dump(mode="json")} if status.listing else {}
+    same = Server.objects.filter(pk=server.pk, url=server.url, command=server.command)
+    same.update(state=status.state, detail=printable(status.detail), checked_at=timezone.now(), **listing)
+
+
+def _oauth(server: Server, sealed: Sealed, use: Use) -> OAuth:
+    client = OAuthClient(issuer=server.issuer, id=server.client_id, secret=sealed.client_secret or None)
+    return OAuth(
+        tokens=StoredTokens(server, use.user.pk, use.database),
+        redirect_uri=use.redirect_uri,
+        link=server.sign_in_url + (f"?session={use.session}" if use.session else ""),
+        user=str(use.user.pk),
+        scopes=server.scopes.split() or None,
+        client=client if server.client_id else None,
+    )
+
+
+def _toolset(pk: str, server: Server | None, use: Use) -> Toolset:
+    if server is None:
+        return _Off(f"MCP server {pk}", "It has been deleted.")
+    try:
+        return build(server, use)
+    except ConfigError as error:
+        return _Off(f"MCP server {server.name}", str(error))
+
+
+@dataclass
+class _Off(Toolset):
+    """A server that may not be used costs the run no more than one that is down."""
+
+    name: str
+    reason: str
+
+    @asynccontextmanager
+    async def open(self, opening: Opening) -> AsyncIterator[Offer]:
+        yield Offer(notices=[f"The tools of {self.name} are off. {self.reason}"])

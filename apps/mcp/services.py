@@ -1,0 +1,122 @@
+"""What people can do to their servers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from asgiref.sync import async_to_sync
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.agents import extensions
+from apps.agents.validation import about
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import one_line, printable
+from apps.mcp import building, validation
+from apps.mcp.models import Server, State
+from apps.mcp.sealed import Sealed
+from apps.mcp.validation import NewSecrets
+from playhead.errors import ConfigError
+from playhead.tools.mcp import HttpServer, ServerStatus, StdioServer, parse_config
+
+MAX_IMPORTED = 100
+_SIGN_IN = ("oauth", "scopes", "issuer", "client_id")
+_CONNECTION = ("url", "command", "args", "cwd", "secrets", *_SIGN_IN)
+_SETTINGS = ("name", "timeout", "connect_timeout", "risks", "disabled_tools", *_CONNECTION)
+
+
+@dataclass
+class Imported:
+    created: list[Server] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+@transaction.atomic
+def save(server: Server, new: NewSecrets, *, by: User) -> Server:
+    stored = validation.prepare(server, new)
+    server.full_clean()
+    if stored is None:
+        server.save()
+        audit.record("mcp_server.created", actor=by, target=server, name=server.name, **_where(server))
+    elif changed := [name for name in _SETTINGS if _setting(server, name) != _setting(stored, name)]:
+        _forget_the_old(server, stored, set(changed))
+        server.save()
+        details = {"name": server.name, "changed": changed, **_where(server)}
+        audit.record("mcp_server.changed", actor=by, target=server, **details)
+    return server
+
+
+@transaction.atomic
+def delete(server: Server, *, by: User) -> None:
+    if agents := extensions.users_of("mcp_servers", server.pk):
+        raise Conflict(f"This MCP server is used by agents ({len(agents)}). Take it out of their tools first.")
+    audit.record("mcp_server.deleted", actor=by, target=server, name=server.name)
+    server.delete()
+
+
+def test(server: Server, *, by: User) -> Server:
+    """Connect and list the tools. Call it outside a transaction, or the database stays locked while it waits."""
+    try:
+        async_to_sync(building.build(server, building.Use(by)).check)()
+    except ConfigError as error:
+        building.record(server, ServerStatus("failed", str(error)))
+    audit.record("mcp_server.tested", actor=by, target=server, name=server.name)
+    return Server.objects.filter(pk=server.pk).first() or server
+
+
+def import_config(source: str | bytes, variables: Mapping[str, str], *, by: User) -> Imported:
+    """Nothing is started. Variables come only from the caller, since the workbench's own hold its secrets."""
+    with about("config"):
+        config = parse_config(source, variables=variables)
+    if len(config.servers) + len(config.skipped) > MAX_IMPORTED:
+        raise ValidationError({"config": f"A config may have up to {MAX_IMPORTED} servers. Import it in parts."})
+    skipped = {printable(name): printable(why) for name, why in config.skipped.items()}
+    imported = Imported(skipped=skipped, notices=[one_line(notice, 500) for notice in config.notices])
+    for entry in config.servers:
+        try:
+            imported.created.append(save(*_from_entry(entry, by), by=by))
+        except ValidationError as error:
+            imported.skipped[entry.label] = " ".join(error.messages)
+    return imported
+
+
+def with_unreadable_secrets() -> list[Server]:
+    return [server for server in Server.objects.exclude(encrypted="") if Sealed.readable(server) == Sealed()]
+
+
+@transaction.atomic
+def forget_unreadable_secrets() -> list[str]:
+    servers = with_unreadable_secrets()
+    for server in servers:
+        Server.objects.filter(pk=server.pk).update(encrypted="")
+        audit.record("mcp_server.secrets_forgotten", actor=None, target=server, name=server.name)
+    return [server.name for server in servers]
+
+
+def _from_entry(entry: StdioServer | HttpServer, owner: User) -> tuple[Server, NewSecrets]:
+    server = Server(owner=owner, name=entry.label, disabled_tools=sorted(entry.without))
+    if isinstance(entry, StdioServer):
+        server.command, server.args, server.cwd = entry.command, entry.args, entry.cwd or ""
+        return server, {"env": entry.env}
+    server.url = entry.url
+    return server, {"headers": entry.headers}
+
+
+def _setting(server: Server, name: str) -> object:
+    return Sealed.readable(server) if name == "secrets" else getattr(server, name)
+
+
+def _where(server: Server) -> dict[str, str]:
+    return {"host": server.place} if server.url else {"command": server.command}
+
+
+def _forget_the_old(server: Server, stored: Server, changed: set[str]) -> None:
+    moved = validation.has_moved(server, stored)
+    if changed.intersection(_CONNECTION):
+        server.state, server.detail, server.checked_at = State.UNTESTED, "", None
+    if moved or changed.intersection(_SIGN_IN):
+        server.credentials.all().delete()
+    if moved:  # A tool of the same name elsewhere has not earned the old one's risk.
+        server.listing, server.risks = None, server.risks if "risks" in changed else {}

@@ -1,0 +1,86 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from apps.accounts.models import signed_in
+from apps.mcp import attaching, building, signing_in
+from apps.mcp.models import Server
+from apps.sessions.models import Session
+from apps.sessions.views import find_session
+
+
+@require_http_methods(["GET", "POST"])
+def sign_in(request: HttpRequest, pk: UUID) -> HttpResponse:
+    server, session = _find(request, pk), _session(request, request.GET.get("session"))
+    if request.method == "GET":
+        context = {"server": server, "session": session, "uses_oauth": building.uses_oauth(server)}
+        return render(request, "mcp/sign_in.html", context)
+    # The browser's own word, which the CSRF check has compared with the host, since a proxy may hide https.
+    origin = request.headers.get("Origin") or f"{request.scheme}://{request.get_host()}"
+    try:
+        address = signing_in.begin(
+            server,
+            origin=origin,
+            browser=_browser(request),
+            session=session.pk if session else None,
+            by=signed_in(request),
+        )
+    except ValidationError as error:
+        return render(request, "mcp/_error.html", {"error": " ".join(error.messages)})
+    # Not a plain redirect: the content policy lets no form lead to another site.
+    return HttpResponseClientRedirect(address)
+
+
+@require_GET
+def callback(request: HttpRequest, pk: UUID, issuer: str) -> HttpResponse:
+    server, user = _find(request, pk), signed_in(request)
+    try:
+        came_from = signing_in.finish(server, request.build_absolute_uri(), browser=_browser(request), by=user)
+    except ValidationError as error:
+        messages.error(request, " ".join(error.messages))
+        return redirect(server.sign_in_url)
+    if session := _session(request, came_from):
+        return redirect(session)
+    messages.success(request, f"You are signed in to {server.name}.")
+    return redirect(server)
+
+
+@require_POST
+def sign_out(request: HttpRequest, pk: UUID) -> HttpResponse:
+    server = _find(request, pk)
+    signing_in.sign_out(server, by=signed_in(request))
+    messages.success(request, f"You are signed out of {server.name}.")
+    return redirect(server)
+
+
+@require_http_methods(["GET", "POST"])
+def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
+    session = find_session(request, pk)
+    servers = {str(server.pk): server for server in Server.objects.visible_to(signed_in(request)).order_by("name")}
+    if request.method == "POST":
+        chosen = set(request.POST.getlist("servers"))
+        attaching.attach(session, [server for id, server in servers.items() if id in chosen], by=signed_in(request))
+        return redirect(session)
+    context = {"session": session, "servers": servers, "attached": attaching.attached(session.pk)}
+    return render(request, "mcp/of_session.html", context)
+
+
+def _find(request: HttpRequest, pk: UUID) -> Server:
+    return get_object_or_404(Server.objects.visible_to(signed_in(request)), pk=pk)
+
+
+def _session(request: HttpRequest, pk: str | None) -> Session | None:
+    """It only says where to go back to, so one that is gone is no error."""
+    try:
+        return Session.objects.visible_to(signed_in(request)).filter(pk=UUID(pk or "")).first()
+    except ValueError:
+        return None
+
+
+def _browser(request: HttpRequest) -> str:
+    return str(request.session.session_key)
