@@ -51,6 +51,11 @@ class Hosted(Notes):
         self._thread.join(PATIENCE)
         self._socket.close()
 
+    def refuse_connections(self):
+        """From the server's own thread."""
+        for listener in self._uvicorn.servers:
+            listener.close()
+
     def cut_connections(self):
         for connection in list(self._uvicorn.server_state.connections):
             connection.loop.call_soon_threadsafe(connection.transport.abort)

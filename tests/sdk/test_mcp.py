@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
 from playhead import MemoryStore, Session
 from playhead.entries import CallAnswered, NoticeAdded, RunEnded
@@ -212,6 +212,29 @@ async def test_a_connection_lost_in_a_call_is_an_unknown_outcome(server, session
         assert (await run).pause_reason == "unknown_outcome"
 
     assert hosted.methods().count("tools/call") == 1
+
+
+async def test_a_call_whose_answer_cannot_be_resumed_is_an_unknown_outcome(server, with_sessions):
+    def begin_to_answer_then_go(message, request):
+        if message["method"] != "tools/call":
+            return None
+        with_sessions.refuse_connections()
+        headers = {"content-type": "text/event-stream", "connection": "close"}
+        return Response("id: 1\nretry: 1\ndata:\n\n", headers=headers)
+
+    with_sessions.intercept = begin_to_answer_then_go
+    server.script(calls("notes__add", text="a"))
+
+    assert (await agent_on(server, HttpServer("notes", with_sessions.url)).run("Go")).pause_reason == "unknown_outcome"
+
+
+async def test_an_answer_past_the_limit_is_an_error_for_the_model(server, hosted):
+    endless = StreamingResponse((b" " * 2**20 for _ in range(100)), media_type="application/json")
+    hosted.intercept = lambda message, request: message["method"] == "tools/call" and endless
+    server.script(calls("notes__echo", text="a"), says("Too much."))
+    await agent_on(server, HttpServer("notes", hosted.url)).run("Go")
+
+    assert "larger than 64 MiB" in results(server.requests[-1])[0]
 
 
 async def test_a_gateway_that_gives_up_is_an_unknown_outcome_too(server, hosted):

@@ -7,6 +7,7 @@ from mcp import Client, types
 from pydantic import ValidationError
 
 from playhead import schemas
+from playhead.tools.mcp.failures import Secrets
 from playhead.tools.mcp.listing import ListedTool, Listing
 
 MAX_PAGES = 1000
@@ -24,11 +25,11 @@ class Catalogue:
         self._notices: list[str] = []
         self._passed: set[str] = set()
 
-    async def read(self, client: Client) -> Listing:
+    async def read(self, client: Client, secrets: Secrets) -> Listing:
         self._notices, self._passed = [], set()
         tools: dict[str, ListedTool] = {}
         for tool in await self._pages(client):
-            listed = _listed(tool)
+            listed = _listed(tool, secrets)
             if tools.setdefault(tool.name, listed) != listed:
                 self._notices.append(f"Two tools are called {tool.name!r}, so the second is off.")
         for name in sorted(self._passed - tools.keys()):  # The library drops these, as the protocol demands.
@@ -81,7 +82,7 @@ class Catalogue:
         return None
 
 
-def _listed(tool: types.Tool) -> ListedTool:
+def _listed(tool: types.Tool, secrets: Secrets) -> ListedTool:
     hints = tuple(word for claim, word in _HINTS.items() if getattr(tool.annotations, claim, None))
-    description = tool.description or tool.title or ""
+    description = secrets.result(tool.description or tool.title or "")
     return ListedTool(name=tool.name, description=description, parameters=tool.input_schema, hints=hints)

@@ -30,7 +30,7 @@ _statuses: ContextVar[list[int] | None] = ContextVar("statuses", default=None)
 
 
 def watch_statuses() -> list[int]:
-    """Fills with the HTTP errors that this task's requests get, which the library's own errors leave out."""
+    """Holds the status of this task's latest POST, once it has one. The library's own errors leave that out."""
     statuses: list[int] = []
     _statuses.set(statuses)
     return statuses
@@ -55,7 +55,7 @@ class HttpWire(Wire):
                 headers=server.headers,
                 auth=self._sign_in.auth() if self._sign_in else None,
                 timeout=httpx2.Timeout(server.connect_timeout, read=None),  # A call's own timeout bounds its answer.
-                event_hooks={"response": [self._note]},
+                event_hooks={"request": [_forget_status], "response": [self._note]},
             ) as client,
             streamable_http_client(
                 server.url,
@@ -95,4 +95,9 @@ class HttpWire(Wire):
             self._status = response.status_code
             self._page = response.is_success and "html" in response.headers.get("content-type", "")
             if (statuses := _statuses.get()) is not None:
-                statuses[:] = [response.status_code] if response.is_error else []
+                statuses.append(response.status_code)
+
+
+async def _forget_status(request: httpx2.Request) -> None:
+    if request.method == "POST" and (statuses := _statuses.get()):
+        statuses.clear()

@@ -14,6 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from playhead.errors import ToolError
 from playhead.tools.mcp.client import http, results
 from playhead.tools.mcp.client.connection import Connection, Wire, plainly
+from playhead.tools.mcp.client.network import TooLarge
 from playhead.tools.mcp.failures import ConnectionLost, causes
 from playhead.tools.mcp.listing import Listing
 from playhead.tools.output import Result
@@ -41,7 +42,7 @@ class Link:
         client = await connection.client()
         try:
             async with asyncio.timeout(self._timeout):
-                listing = await connection.catalogue.read(client)
+                listing = await connection.catalogue.read(client, connection.wire.secrets)
         except TimeoutError:
             raise ToolError(f"It did not list its tools within {self._timeout:g} seconds.") from None
         except Exception as error:
@@ -90,19 +91,28 @@ class Link:
         if isinstance(error, SessionNotFoundError) or (status == 400 and "session" in str(error).lower()):
             self._leave(connection)
             raise _Expired
-        if status in (401, 403) or any(isinstance(cause, _NEVER_SENT) for cause in causes(error)):
+        if status in (401, 403) or _is_plain_failure(error, status):
             raise await connection.wire.failure(error) from None
         if isinstance(error, ConnectionClosedError) or status in _GATEWAY_GAVE_UP:
             self._leave(connection)
             raise ConnectionLost(str(await connection.wire.failure(error))) from None
-        if not isinstance(error, MCPError):
-            text = f"{plainly(error)} The call may have taken effect, so check before you make it again."
-        else:
-            data = "" if error.error.data is None else f"\n{json.dumps(error.error.data, ensure_ascii=False)}"
-            text = f"{error.error.message} ({f'HTTP {status}' if status else f'code {error.error.code}'}){data}"
-        return Result(f"Error: {connection.wire.secrets.error(text)}", failed=True)
+        return Result(f"Error: {connection.wire.secrets.error(_error_text(error, status))}", failed=True)
 
     def _leave(self, connection: Connection) -> None:
         """It stays open for calls that are still under way on it."""
         if self._current is connection:
             self._current = None
+
+
+def _is_plain_failure(error: Exception, status: int | None) -> bool:
+    # Once the server has taken the call, a refused connection is only the library's try at resuming its answer.
+    kinds = TooLarge if status == 200 else _NEVER_SENT
+    return any(isinstance(cause, kinds) for cause in causes(error))
+
+
+def _error_text(error: Exception, status: int | None) -> str:
+    if not isinstance(error, MCPError):
+        return f"{plainly(error)} The call may have taken effect, so check before you make it again."
+    code = f"HTTP {status}" if status and status >= 400 else f"code {error.error.code}"
+    data = "" if error.error.data is None else f"\n{json.dumps(error.error.data, ensure_ascii=False)}"
+    return f"{error.error.message} ({code}){data}"
