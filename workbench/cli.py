@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in (("token", "print a new API token"), ("link", "print a new one-time sign-in link")):
         _user_flag(command(name, summary))
     _check_flags(command("check", "run agents' saved cases; exits 1 if one fails, 2 if they could not be run"))
-    command("forget-keys", "erase the provider keys that the present secret key cannot decrypt")
+    command("forget-keys", "erase the stored keys that the present secret key cannot decrypt")
     return parser
 
 

@@ -185,5 +185,7 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         "django.security.DisallowedHost": {"level": "CRITICAL"},
+        # The `mcp` package logs what servers send, unmasked. Whatever matters becomes a status or a notice.
+        **{name: {"level": "CRITICAL"} for name in ("mcp", "client")},
     },
 }

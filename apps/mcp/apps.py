@@ -1,5 +1,3 @@
-import logging
-
 from django.apps import AppConfig
 
 
@@ -16,6 +14,3 @@ class McpConfig(AppConfig):
         extensions.register(building.toolsets)
         extensions.attachable("mcp_servers", Server.objects.visible_to)
         hooks.forked.append(attaching.copy)
-        # The `mcp` package logs what servers send, unmasked. Whatever matters becomes a status or a notice.
-        for name in ("mcp", "client"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)

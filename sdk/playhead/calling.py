@@ -86,7 +86,8 @@ def _with_change(call: OpenCall, entry: CallAnswered) -> CallAnswered:
         return entry
     note = f"[{call.changed[0]} changed the arguments to: {shorten(call.changed[1], _QUOTED_CHANGE)}]\n"
     full = entry.full_output and note + entry.full_output
-    return entry.model_copy(update={"output": note + entry.output, "full_output": full})
+    shown = entry.output if entry.shown is None and call.started and call.started.display else entry.shown
+    return entry.model_copy(update={"output": note + entry.output, "full_output": full, "shown": shown})
 
 
 async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> CallAnswered | CallSuspended:

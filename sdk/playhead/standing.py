@@ -11,6 +11,7 @@ from playhead.entries import (
     GuardrailChecked,
     InputAdded,
     ModelCalled,
+    RunEnded,
     StateSaved,
     TrustEnded,
     TrustGiven,
@@ -24,6 +25,7 @@ class Standing:
         self.unchecked: list[EntryId] = []
         """Messages that neither a model nor the guardrails have seen."""
         self._unfinished: set[EntryId] = set()
+        self._last_started: EntryId | None = None
         for entry in entries:
             self.apply(entry)
 
@@ -36,7 +38,7 @@ class Standing:
         match entry:
             case StateSaved():
                 self.saved[entry.key] = entry.value
-                self._unfinished.clear()
+                self._unfinished, self._last_started = set(), None
             case TrustGiven():
                 self.trusts[entry.id] = entry
             case TrustEnded():
@@ -44,12 +46,15 @@ class Standing:
             case InputAdded():
                 self.unchecked.append(entry.id)
             case ModelCalled(purpose=None):
-                self.unchecked = []
+                self.unchecked, self._last_started = [], None
             case GuardrailChecked(stage="input") if entry.verdict != "error":
                 self.unchecked = [message for message in self.unchecked if message != entry.about]
             case CallStarted():
                 self._unfinished.add(entry.call)
+                self._last_started = entry.call
+            case RunEnded() if self._last_started:  # A call that finished as the run was stopping was not saved.
+                self._unfinished.add(self._last_started)
             case CallAnswered(outcome="ok" | "error", by_person=False):
                 self._unfinished.discard(entry.call)
             case Branched():
-                self._unfinished.clear()
+                self._unfinished, self._last_started = set(), None

@@ -25,7 +25,7 @@ def test_an_imported_server_pauses_a_run_for_a_sign_in_that_survives_a_restart(p
         server.script(calls("notes__sign_in"), calls("notes__add", text="Milk"), says("Noted."))
         paused = workbench.settled(workbench.post(f"/sessions/{session}/runs", input="Note milk"))
         assert paused["pause_reason"] == "auth"
-        page.goto(f"{workbench.url}/mcp/{workbench.get('/mcp-servers')['results'][0]['id']}/sign-in?session={session}")
+        page.get_by_role("link", name="Sign in").click()
         page.get_by_role("button", name="Continue").click()
         expect(page.get_by_role("button", name="Allow")).to_be_visible()
         workbench.kill()

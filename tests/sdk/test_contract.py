@@ -18,10 +18,12 @@ from playhead import (
     models,
     testing,
     tool,
+    tools,
 )
 from playhead.errors import ConfigError
 from playhead.models import OpenAI
 from playhead.testing import ScriptedServer, calls, fails, says, uses
+from playhead.tools import mcp, skills, web
 from tests.sdk.helpers import add, agent_on, recorder
 
 
@@ -45,13 +47,21 @@ from tests.sdk.helpers import add, agent_on, recorder
             "calls drops errors fails raw says thinks uses",
         ),
         (guardrails, "Allow Checked Guardrail Judge MaxLength Pattern RedactSecrets Refuse Replace Stop guardrail"),
+        (tools, "FunctionTool Offer Opening Result Risk Tool ToolContext Toolset tool"),
+        (
+            mcp,
+            "Config FileTokenStore HttpServer ListedTool Listing MCPServer OAuth OAuthClient ServerStatus "
+            "StdioServer TokenStore load_config parse_config",
+        ),
+        (skills, "Skill Skills"),
+        (web, "WebFetch WebSearch"),
         (archive, "Archive ArchiveError dumps export_session import_session loads"),
         (
             debug,
             "Blame BlameReport Edits Expectation Lens as_curl diff_calls diff_lines diff_words prompt_of replay tally",
         ),
     ],
-    ids=["playhead", "models", "testing", "guardrails", "archive", "debug"],
+    ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_the_public_names_are_pinned(module, names):
     assert module.__all__ == names.split()

@@ -16,6 +16,7 @@ from tests.sdk.helpers import results
 
 ROOT = Path(__file__).parents[2]
 ARGUMENTS = {"add": {"a": 2, "b": 3}, "refund": {"order": 7}, "ask": {"question": "For how many?"}}
+ARGUMENTS |= {"transfer_to_billing": {}, "researcher": {"input": "Find the invoice."}}
 PRINTED = {
     "ask_a_person.py": "For how many? Four.\nBooked for four.",
     "debugging.py": "text matches /free/: 5 of 5 before, 0 of 5 after",
@@ -25,6 +26,7 @@ PRINTED = {
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
     "tracing.py": "attempt 1 failed: rate_limited",
     "tools.py": "Left: {'tea': 10}",
+    "workspace.py": "In the fork: Tea: 3",
 }
 
 
@@ -112,3 +114,21 @@ def test_the_snippet_of_the_compaction_manual_keeps_the_pinned_message(server, m
     run_snippets("compaction.md")
 
     assert capsys.readouterr().out == "compacted Four trips.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "given"),
+    [
+        ("approvals.md", 'refund {"order": 7}\n', "Refunded order 7."),
+        ("guardrails.md", "refund True\n", "refused it: That order is another customer's."),
+        ("delegation.md", "billing\n", "Done."),
+    ],
+)
+def test_the_snippets_on_control_run(server, monkeypatch, capsys, name, printed, given):
+    server.respond = call_the_tool_then_answer
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+
+    run_snippets(name)
+
+    assert capsys.readouterr().out == printed
+    assert any(result.endswith(given) for request in server.requests for result in results(request))

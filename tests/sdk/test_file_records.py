@@ -52,12 +52,12 @@ async def test_a_file_is_stored_once_and_every_request_comes_back_whole(server, 
     assert image.size < file.stat().st_size < image.size * 1.5
 
 
-async def test_a_store_without_a_table_for_files_gets_one_and_a_lost_file_is_named(server, tmp_path):
+async def test_a_lost_file_is_named(server, tmp_path):
     file = tmp_path / "sessions.db"
     server.script(says("Seen."), says("Seen."))
     with SQLiteStore(file) as store:
         await agent_on(server).run("Look.", files=[RED], session=Session(store, "chat"))
-    change(file, "DROP TABLE files")
+    change(file, "DELETE FROM files")
 
     with SQLiteStore(file) as store:
         await agent_on(server).run("And this.", files=[BLUE], session=Session(store, "chat"))

@@ -17,7 +17,6 @@ from playhead.events import OutputDelta
 from playhead.testing import calls, says
 from playhead.tools import Opening, ToolContext
 from playhead.tools.mcp import HttpServer, StdioServer
-from playhead.tools.mcp.client.network import is_public
 from tests.mcp_servers.hosting import STDIO, Hosted
 from tests.mcp_servers.notes import ANY, TOOLS
 from tests.pictures import picture
@@ -302,13 +301,6 @@ async def test_a_private_address_is_refused_by_what_it_resolves_to(hosted, host)
 
     assert "is a private address" in status.detail
     assert hosted.requests == []
-
-
-def test_only_addresses_of_the_open_internet_are_public():
-    private = ["10.0.0.1", "100.64.0.1", "169.254.0.1", "0.0.0.0", "224.0.0.1", "::1", "fd00::1", "fe80::1%eth0"]
-
-    assert not any(map(is_public, [*private, "64:ff9b::a00:1", "2002:a00:1::", "::a00:1"]))
-    assert all(map(is_public, ["93.184.216.34", "2606:2800:220:1::1", "64:ff9b::5db8:d822"]))
 
 
 async def test_a_program_gets_its_own_variables_and_the_basics_only(monkeypatch):

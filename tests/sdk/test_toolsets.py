@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 
@@ -22,11 +22,12 @@ class Counter(Toolset):
     @asynccontextmanager
     async def open(self, opening):
         @tool
-        async def bump(hang: bool = False) -> int:
+        async def bump(hang: bool = False, finish: bool = False) -> int:
             self.value += 1
             if hang:
                 self.hanging.set()
-                await asyncio.Event().wait()
+                with suppress(*[asyncio.CancelledError] * finish):
+                    await asyncio.Event().wait()
             return self.value
 
         async def save():
@@ -69,9 +70,10 @@ async def test_a_fork_gets_the_state_of_its_turn(server, session):
     await Recording(archive.loads(await archive.export_session(session))).play(agent, run_tools=True)
 
 
-async def test_what_a_stopped_call_did_is_saved_at_the_next_opening(server, session):
+@pytest.mark.parametrize("finish", [False, True])
+async def test_what_a_stopped_call_did_is_saved_at_the_next_opening(server, session, finish):
     agent = agent_on(server, counter := Counter())
-    server.script(calls("bump", hang=True), says("Ok."), says("Ok."))
+    server.script(calls("bump", hang=True, finish=finish), says("Ok."), says("Ok."))
     async with agent.stream("Count", session=session) as stream:
         await anext(event async for event in stream if getattr(event, "type", "") == "call_started")
         await counter.hanging.wait()

@@ -13,7 +13,15 @@ def faults(response):
 
 
 def agent_form(provider, /, **changes):
-    return {"name": "A", "provider": provider["id"], "model": "m", "max_turns": 5, "settings": "{}", **changes}
+    return {
+        "name": "A",
+        "provider": provider["id"],
+        "model": "m",
+        "max_turns": 5,
+        "settings": "{}",
+        "approval_mode": "never",
+        **changes,
+    }
 
 
 @pytest.mark.parametrize("who", ["owner", "member"])

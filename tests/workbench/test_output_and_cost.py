@@ -50,7 +50,13 @@ def test_a_budget_ends_a_run_with_its_reason_and_a_link_to_the_agent(api, pages,
 
 def test_the_admin_sets_and_clears_a_schema(api, pages, agent):
     url = f"/admin/agents/agent/{agent['id']}/change/"
-    form = {"name": "Helper", "provider": agent["provider"], "model": "scripted", "max_turns": 5}
+    form = {
+        "name": "Helper",
+        "provider": agent["provider"],
+        "model": "scripted",
+        "max_turns": 5,
+        "approval_mode": "never",
+    }
 
     assert b"not a JSON Schema" in pages.post(url, {**form, "output_schema": '{"type": "thing"}'}).content
     pages.post(url, {**form, "output_schema": '{"type": "array"}', "budget_seconds": 60})

@@ -94,9 +94,10 @@ def test_after_a_kill_a_read_is_redone_and_a_write_waits_for_a_person(tmp_path, 
 
     server.respond = respond
     (tmp_path / "my_tools.py").write_text(TOOLS)
+    agent = {"tools": ["read", "write"], "approval_mode": "never"}
     with Workbench(tmp_path / "data", "--tools", "my_tools.py") as bench:
         runs = {
-            name: bench.post(f"/sessions/{bench.new_session(server, tools=['read', 'write'])}/runs", input=name)
+            name: bench.post(f"/sessions/{bench.new_session(server, **agent)}/runs", input=name)
             for name in ("read", "answer", "fail", "retry")
         }
         eventually(lambda: ledgers() == dict.fromkeys(runs, 1), "every tool to start")
@@ -108,13 +109,38 @@ def test_after_a_kill_a_read_is_redone_and_a_write_waits_for_a_person(tmp_path, 
         assert [bench.settled(run)["pause_reason"] for run in runs.values()] == ["unknown_outcome"] * 3
         assert ledgers() == {"read": 2, "answer": 1, "fail": 1, "retry": 1}
         for action, run in runs.items():
-            bench.post(f"/runs/{run['id']}/resume", action=action, output="I checked.")
+            words = {"answer": {"output": "I checked."}, "fail": {"reason": "I checked."}, "retry": {}}
+            bench.post(f"/runs/{run['id']}/resume", action=action, **words[action])
         assert [bench.settled(run)["output"] for run in runs.values()] == [
             "I checked.",
             "Error: a person marked this call as failed. I checked.",
             "Done",
         ]
         assert ledgers() == {"read": 2, "answer": 1, "fail": 1, "retry": 2}
+
+
+def test_an_approval_outlives_a_kill_and_a_kill_in_its_write_leaves_one_write_and_an_inbox_item(tmp_path, server):
+    def decide(decision, **more):
+        (waiting,) = bench.get("/approvals?status=pending")["results"]
+        bench.post(f"/approvals/{waiting['id']}/decision", decision=decision, **more)
+        return waiting["reason"], waiting["tool"]
+
+    server.script(calls("write", name="once"), says("Written."))
+    (tmp_path / "my_tools.py").write_text(TOOLS)
+    ledger = tmp_path / "once.ledger"
+    with Workbench(tmp_path / "data", "--tools", "my_tools.py") as bench:
+        run = bench.settled(bench.post(f"/sessions/{bench.new_session(server, tools=['write'])}/runs", input="Go"))
+        bench.kill()
+        bench.start()
+        assert (ledger.exists(), decide("approve")) == (False, ("approval", "write"))
+
+        eventually(lambda: ledger.exists() and ledger.read_text(), "the write")
+        bench.kill()
+        bench.start()
+        bench.settled(run)
+
+        assert decide("answer", output="It is there.") == ("unknown_outcome", "write")
+        assert (bench.settled(run)["output"], ledger.read_text()) == ("Written.", "x")
 
 
 def test_commands_work_beside_a_server_which_keeps_the_folder_to_itself(tmp_path):

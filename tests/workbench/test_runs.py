@@ -78,7 +78,7 @@ def test_a_run_goes_on_once_every_waiting_call_is_answered(api, server, session,
     assert refusal(api.post(path, output="Red")) == (400, "call")
     assert api.make(path, call=first["id"], output="Red")["status"] == "paused"
     assert refusal(api.post(path, call=first["id"], output="Red")) == (409, "conflict")
-    assert api.make(path, action="fail", output="No idea")["status"] == "queued"
+    assert api.make(path, action="fail", reason="No idea")["status"] == "queued"
     work()
 
     assert api.settled(run)["output"] == "Thanks"
@@ -115,7 +115,7 @@ def test_a_lost_claim_can_write_nothing(api, session):
     options = {"after": api.entries(session)[-1]["id"], "generation": None, "packer": Packer(generations.manifests)}
 
     with pytest.raises(SessionConflict):
-        claims.append(lost, ending, **options)
+        claims.append(lost, lost.session_id, ending, **options)
     claims.fail(lost, entries.Failure(code="x", message="y"))
 
     assert rows() == before

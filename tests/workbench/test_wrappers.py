@@ -110,7 +110,14 @@ def test_fallbacks_are_part_of_a_revision_and_hold_on_to_their_provider(api, pag
 
 def test_the_admin_edits_fallbacks_and_keeps_them_as_they_were(api, pages, agent, provider, backup):
     url = f"/admin/agents/agent/{agent['id']}/change/"
-    form = {"name": "A", "provider": provider["id"], "model": "m", "max_turns": 5, "response_cache_seconds": 60}
+    form = {
+        "name": "A",
+        "provider": provider["id"],
+        "model": "m",
+        "max_turns": 5,
+        "approval_mode": "never",
+        "response_cache_seconds": 60,
+    }
     first = {"fallback_1_provider": backup["id"], "fallback_1_model": "small", "fallback_1_text_tools": "on"}
 
     assert "Name the model" in pages.post(url, form | first | {"fallback_1_model": ""}).text

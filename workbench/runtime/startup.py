@@ -7,6 +7,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from apps.agents import services as agents
+from apps.mcp import services as mcp
 from workbench.runtime import instance
 
 
@@ -32,7 +33,7 @@ def migrate_if_needed() -> None:
 
 
 def check_key() -> None:
-    if names := [provider.name for provider in agents.providers_with_unreadable_keys()]:
+    if names := [str(row) for row in (*agents.providers_with_unreadable_keys(), *mcp.with_unreadable_secrets())]:
         raise ImproperlyConfigured(
             f"The secret key is not the one that encrypted the API keys of: {', '.join(names)}. "
             f"Put the original back in {settings.DATA_DIR / 'secret.key'} or PLAYHEAD_SECRET_KEY. "

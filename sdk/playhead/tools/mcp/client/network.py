@@ -1,7 +1,6 @@
 """The HTTP client for a server and for its sign-in, which can be kept from private addresses."""
 
 import asyncio
-import ipaddress
 import socket
 import ssl
 from collections.abc import AsyncIterator
@@ -11,10 +10,10 @@ from typing import Any
 
 import httpx2
 
+from playhead.addresses import is_public
 from playhead.tools.mcp.failures import causes
 
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
-_NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class Refused(httpx2.ConnectError):
@@ -47,13 +46,6 @@ def trouble(error: BaseException) -> str | None:
     if any(isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) for cause in found):
         return "It takes no connection. Check the address, and that the server is running."
     return "The connection broke." if any(isinstance(cause, httpx2.RequestError) for cause in found) else None
-
-
-def is_public(address: str) -> bool:
-    ip = ipaddress.ip_address(address.partition("%")[0])
-    if isinstance(ip, ipaddress.IPv6Address):  # These forms carry an IPv4 address, which is where they lead.
-        ip = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour or ip
-    return ip.is_global and not (ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False))
 
 
 @cache
