@@ -1,0 +1,96 @@
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from playhead.errors import ToolError
+from playhead.tools.sandbox import process
+from playhead.tools.sandbox.base import ENVIRONMENT, MOUNT_POINT, Command, Limits, Listener, Outcome
+
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+    *("--die-with-parent", "--new-session", "--clearenv", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"),
+)
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_CONFIGURATION = ("/etc/alternatives", "/etc/ld.so.cache")
+"""Without these, programs under /usr do not find each other."""
+_FOR_THE_NETWORK = (
+    *("/etc/resolv.conf", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ca-certificates/extracted"),
+    *("/etc/pki/tls/certs", "/etc/pki/ca-trust/extracted"),
+)
+_OWN_ETC = Path(__file__).with_name("etc")
+_MISSING = "bubblewrap is not installed. It runs on Linux, where `apt install bubblewrap` or the like adds it."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bubblewrap:
+    """Commands see the workspace, the system's programs and an empty /tmp, and nothing else of this machine."""
+
+    network: bool = False
+    """All that this machine reaches, including its own loopback."""
+    mounts: Sequence[str | os.PathLike[str]] = ()
+    """More folders to show, read-only and at their own paths. The `bin` of each goes first on the PATH."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    program: str = "bwrap"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mounts", tuple(Path(mount).expanduser().resolve() for mount in self.mounts))
+
+    @property
+    def description(self) -> str:
+        network = "with network access" if self.network else "with no network, so nothing can be installed"
+        return f"Commands run in a sandbox {network}. Only files in the workspace ({MOUNT_POINT}) outlast a command."
+
+    async def problem(self) -> str | None:
+        if not shutil.which(self.program):
+            return _MISSING
+        if missing := [mount for mount in self._mounts() if not mount.exists()]:
+            return f"The sandbox's mount {missing[0]} does not exist. Make it, or take it off the list."
+        outcome = await self.run(Command(["true"], _OWN_ETC, limits=Limits(seconds=20), read_only=True))
+        if outcome.ok:
+            return None
+        return (
+            f"bubblewrap does not work here ({outcome.text.strip()[:300] or 'it gave no reason'}). "
+            "It needs version 0.8 or newer, and a system that lets it make user namespaces."
+        )
+
+    async def run(self, command: Command, listener: Listener | None = None) -> Outcome:
+        if not (program := shutil.which(self.program)):
+            raise ToolError(_MISSING)
+        argv = [program, *self._options(command), "--", *process.guarded(command.argv, command.limits)]
+        # Its own environment is empty too, since a command can read that in /proc/1/environ.
+        return await process.run(argv, cwd=Path("/"), env={}, limits=command.limits, listener=listener)
+
+    def _options(self, command: Command) -> Iterator[str]:
+        yield from _ISOLATION
+        if self.network:
+            yield "--share-net"
+        yield from self._system()
+        yield from ("--proc", "/proc", "--dev", "/dev")
+        for scratch in ("/tmp", "/dev/shm"):  # They are held in memory.
+            yield from ("--size", str(int(command.limits.memory) // 2), "--tmpfs", scratch)
+        for mount in map(str, self._mounts()):
+            yield from ("--ro-bind", mount, mount)
+        yield from ("--ro-bind" if command.read_only else "--bind", str(command.folder), MOUNT_POINT)
+        yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", MOUNT_POINT)
+        path = ":".join([*(str(mount / "bin") for mount in self._mounts()), "/usr/local/bin:/usr/bin:/bin"])
+        own = {"PATH": path, "HOME": "/tmp", "USER": "agent"}
+        for name, value in {**ENVIRONMENT, **own, **self.env, **command.env}.items():
+            yield from ("--setenv", name, value)
+
+    def _system(self) -> Iterator[str]:
+        for path in map(Path, _SYSTEM):
+            kind, source = ("--symlink", path.readlink()) if path.is_symlink() else ("--ro-bind-try", path)
+            yield from (kind, str(source), str(path))
+        for name in (*_CONFIGURATION, *(_FOR_THE_NETWORK if self.network else ())):
+            yield from ("--ro-bind-try", name, name)
+        for name in ("group", "hosts", "passwd"):
+            yield from ("--ro-bind", str(_OWN_ETC / name), f"/etc/{name}")
+
+    def _mounts(self) -> list[Path]:
+        mounts = list(map(Path, self.mounts))
+        # One that lies in the workspace can be swapped for a link by a command, and the next would get its target.
+        if moved := [mount for mount in mounts if mount.resolve() != mount]:
+            raise ToolError(f"the sandbox's mount {moved[0]} has become a link, so no command can run. Tell the user.")
+        return mounts

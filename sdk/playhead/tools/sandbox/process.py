@@ -1,0 +1,111 @@
+"""Runs a program within limits, and leaves nothing of it behind."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from playhead.errors import ToolError
+from playhead.tools.sandbox import usage
+from playhead.tools.sandbox.base import Limit, Limits, Listener, Outcome
+
+_WATCH_EVERY = 0.2
+_DRAINING = 1.0
+# Standard input is a pipe that we hold and never write to. It closes when we are done, or die in any way, and the
+# watcher then kills the group. The watcher is forked twice, so that the program has no child that it did not start.
+_GUARD = """
+exec 3<&0 </dev/null
+( (read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
+{ ulimit -c 0; ulimit -f "$1"; ulimit -d "$2"; } 2>/dev/null
+shift 2
+exec "$@" 3<&-
+"""
+
+
+def guarded(argv: Sequence[str], limits: Limits) -> list[str]:
+    # The limit on data and not on address space, of which Node, Go and Java reserve far more than they use.
+    return ["/bin/sh", "-c", _GUARD, "sh", str(int(limits.file_size) // 512), str(int(limits.memory) // 1024), *argv]
+
+
+class _Output(asyncio.Protocol):
+    def __init__(self, limit: int, listener: Listener | None) -> None:
+        self.data = bytearray()
+        self.full = asyncio.Event()
+        self.closed = asyncio.Event()
+        self._limit = int(limit)
+        self._listener = listener
+
+    def data_received(self, data: bytes) -> None:
+        piece = data[: self._limit - len(self.data)]
+        self.data += piece
+        if piece and self._listener:
+            self._listener(piece)
+        if len(piece) < len(data):
+            self.full.set()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
+
+
+async def run(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], limits: Limits, listener: Listener | None = None
+) -> Outcome:
+    """`argv` is, or goes on to run, a `guarded` command."""
+    output = _Output(limits.output, listener)
+    with ExitStack() as stack:
+        # Pipes of our own: asyncio would not report the exit while a background process held one of its pipes.
+        (stdin, lifeline), (reader, stdout) = _pipe(stack), _pipe(stack)
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: output, reader)
+        stack.callback(transport.close)
+        with stdin, stdout:
+            process = await _start(argv, cwd, env, stdin, stdout)
+        try:
+            exceeded = await _watch(process, output, limits)
+        finally:
+            lifeline.close()
+            with suppress(ProcessLookupError, PermissionError):
+                if process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+            code = await process.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(output.closed.wait(), _DRAINING)
+    exceeded = exceeded or ("output" if output.full.is_set() else None)
+    return Outcome(code if code >= 0 else 128 - code, bytes(output.data), exceeded)
+
+
+def _pipe(stack: ExitStack) -> tuple[BinaryIO, BinaryIO]:
+    read, write = os.pipe()
+    return stack.enter_context(os.fdopen(read, "rb", 0)), stack.enter_context(os.fdopen(write, "wb", 0))
+
+
+async def _start(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: BinaryIO, stdout: BinaryIO
+) -> asyncio.subprocess.Process:
+    try:
+        return await asyncio.create_subprocess_exec(
+            *argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stdout, start_new_session=True
+        )
+    except ValueError:
+        raise ToolError("the command holds a NUL or a broken character. Write it as an escape.") from None
+    except OSError as error:
+        advice = " Write it to a file and run that." if sum(map(len, argv)) > 100_000 else ""
+        raise ToolError(f"the command could not be started: {error.strerror}.{advice}") from None
+
+
+async def _watch(process: asyncio.subprocess.Process, output: _Output, limits: Limits) -> Limit | None:
+    """Wait until the process ends or passes a limit."""
+    ends = [asyncio.create_task(process.wait()), asyncio.create_task(output.full.wait())]
+    try:
+        async with asyncio.timeout(limits.seconds):
+            while not (await asyncio.wait(ends, timeout=_WATCH_EVERY, return_when=asyncio.FIRST_COMPLETED))[0]:
+                if limit := await asyncio.to_thread(usage.exceeded, process.pid, limits):
+                    return limit
+    except TimeoutError:
+        return "seconds"
+    finally:
+        for task in ends:
+            task.cancel()
+    return None
