@@ -1,0 +1,248 @@
+"""All access to a workspace's files from this process.
+
+`resolve` follows links by hand, and refuses those that lead out. Every other method takes a resolved path and opens
+it one name at a time, following no link. So a command that swaps a folder for a link in between causes an error.
+"""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, TypeAlias
+
+from playhead.errors import ToolError
+from playhead.tools.sandbox.base import MOUNT_POINT
+
+Kind: TypeAlias = Literal["file", "folder", "link", "special"]
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_MAX_LINKS = 40
+_REASONS = {errno.ENOENT: "it does not exist", errno.ENOTDIR: "a file is where its path needs a folder"}
+
+
+class PathError(ToolError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    path: str
+    status: os.stat_result
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def kind(self) -> Kind:
+        return _KINDS.get(stat.S_IFMT(self.status.st_mode), "special")
+
+    @property
+    def size(self) -> int:
+        return self.status.st_size
+
+    @property
+    def mode(self) -> int:
+        return self.status.st_mode & 0o777
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+def parents(path: str) -> list[str]:
+    """The outermost first, without the root."""
+    return [path[:position] for position, character in enumerate(path) if character == "/"]
+
+
+def in_git(path: str) -> bool:
+    return ".git" in path.casefold().split("/")
+
+
+class Folder:
+    """The root's own path holds no link. Other paths are relative to it, and it is the empty one."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._identity: tuple[int, int] | None = None
+
+    def checked_root(self) -> Path:
+        with self._directory(""):
+            return self.root
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """With `follow` off, a link at the end is itself what is meant."""
+        _check_characters(path)
+        done: list[str] = []
+        left, links = self._names(path, path), 0
+        while left:
+            if (name := left.pop(0)) == "..":
+                if not done:
+                    raise _outside(path)
+                done.pop()
+            elif (left or follow) and (item := self.find("/".join([*done, name]))) and item.kind == "link":
+                if (links := links + 1) > _MAX_LINKS:
+                    raise PathError(f"{path} leads into a circle of links.")
+                target = self.target(item.path)
+                done, left = [] if target.startswith("/") else done, self._names(target, path) + left
+            else:
+                done.append(name)
+        return "/".join(done)
+
+    def find(self, path: str) -> Item | None:
+        with _explained(path), suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (parent, name):
+            return Item(path, os.stat(name, dir_fd=parent, follow_symlinks=False))
+        return None
+
+    def get(self, path: str) -> Item:
+        if item := self.find(path):
+            return item
+        raise PathError(f"{path} does not exist. Paths are relative to the workspace, and find_files lists them.")
+
+    def items(self, path: str) -> list[Item]:
+        found = []
+        with _explained(path), self._directory(path) as directory, os.scandir(directory) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    found.append(Item(join(path, entry.name), entry.stat(follow_symlinks=False)))
+        return sorted(found, key=lambda item: item.path)
+
+    def walk(self, top: Item, items: Callable[[Item], list[Item]] | None = None) -> Iterator[Item]:
+        """`top` and all that is under it, each folder before what it holds."""
+        waiting = [top]
+        while waiting:
+            yield (item := waiting.pop())
+            if item.kind == "folder":
+                waiting += reversed(items(item) if items else self.items(item.path))
+
+    def target(self, path: str) -> str:
+        with _explained(path), self._parent(path) as (parent, name):
+            return os.readlink(name, dir_fd=parent)
+
+    def open(self, path: str) -> IO[bytes]:
+        with _explained(path), self._parent(path) as (parent, name):
+            # Not blocking, or opening a FIFO would wait for a writer for ever.
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        if (kind := Item(path, os.fstat(descriptor)).kind) != "file":
+            os.close(descriptor)
+            what = "a folder" if kind == "folder" else "a pipe, socket or device"
+            raise PathError(f"{path or 'The workspace'} is {what}, not a file.")
+        return os.fdopen(descriptor, "rb")
+
+    def read(self, path: str, limit: int) -> bytes:
+        self.get(path)
+        with self.open(path) as file:
+            if len(data := file.read(limit + 1)) > limit:
+                raise PathError(f"{path} is larger than {limit:,} bytes. Use a shell command on it instead.")
+        return data
+
+    def write(self, path: str, source: IO[bytes], mode: int | None = None) -> None:
+        """The file is replaced in one step, so a crash leaves the old content or the new."""
+        before, draft = self.find(path), f".playhead-{secrets.token_hex(6)}.tmp"
+        with _explained(path), self._parent(path, create=True) as (parent, name):
+            try:
+                with os.fdopen(
+                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent), "wb"
+                ) as file:
+                    if before and before.kind == "file":
+                        mode = before.mode if mode is None else mode
+                        with suppress(OSError):
+                            os.fchown(file.fileno(), before.status.st_uid, before.status.st_gid)
+                    if mode is not None:
+                        os.fchmod(file.fileno(), mode)
+                    shutil.copyfileobj(source, file)
+                os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(draft, dir_fd=parent)
+                raise
+
+    def make_folder(self, path: str) -> None:
+        with _explained(path), self._directory(path, create=True):
+            pass
+
+    def make_link(self, path: str, target: str) -> None:
+        with _explained(path), self._parent(path, create=True) as (parent, name):
+            os.symlink(target, name, dir_fd=parent)
+
+    def set_mode(self, path: str, mode: int) -> None:
+        with _explained(path), self._parent(path) as (parent, name):
+            os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
+
+    def move(self, source: str, destination: str) -> None:
+        with _explained(source), self._parent(source) as old, self._parent(destination, create=True) as new:
+            os.rename(old[1], new[1], src_dir_fd=old[0], dst_dir_fd=new[0])
+
+    def remove(self, path: str) -> None:
+        """With all that it holds. Of the root, only the content goes."""
+        for item in reversed(list(self.walk(self.get(path), self.unlocked_items))):
+            if item.path:
+                with _explained(item.path), self._parent(item.path) as (parent, name):
+                    (os.rmdir if item.kind == "folder" else os.unlink)(name, dir_fd=parent)
+
+    def unlocked_items(self, folder: Item) -> list[Item]:
+        """Package managers leave read-only folders, in which nothing could be changed."""
+        if folder.mode & 0o700 != 0o700:
+            self.set_mode(folder.path, folder.mode | 0o700)
+        return self.items(folder.path)
+
+    def _names(self, path: str, asked: str) -> list[str]:
+        if path.startswith("/"):
+            root = next((root for root in (str(self.root), MOUNT_POINT) if f"{path}/".startswith(f"{root}/")), None)
+            if root is None:
+                raise _outside(asked)
+            path = path.removeprefix(root)
+        return [name for name in path.split("/") if name not in ("", ".")]
+
+    @contextmanager
+    def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        folder, _, name = path.rpartition("/")
+        with self._directory(folder, create=create) as directory:
+            yield directory, name or "."
+
+    @contextmanager
+    def _directory(self, path: str, *, create: bool = False) -> Iterator[int]:
+        flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+        directory = os.open(self.root, flags)
+        try:
+            self._check_identity(os.fstat(directory))
+            for name in filter(None, path.split("/")):
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=directory)
+                outer, directory = directory, os.open(name, flags, dir_fd=directory)
+                os.close(outer)
+            yield directory
+        finally:
+            os.close(directory)
+
+    def _check_identity(self, status: os.stat_result) -> None:
+        """The root may lie in another workspace, whose commands could swap it."""
+        if self._identity is None and self.root.resolve() == self.root:
+            self._identity = (status.st_dev, status.st_ino)
+        if self._identity != (status.st_dev, status.st_ino):
+            raise PathError("the workspace's folder was replaced during this run. Tell the user.")
+
+
+def _check_characters(path: str) -> None:
+    with suppress(UnicodeError):
+        if b"\0" not in os.fsencode(path) and len(path) <= 4096:
+            return
+    raise PathError(f"{path[:200]!r} is too long for a path, or holds a character that no path can.")
+
+
+def _outside(path: str) -> PathError:
+    return PathError(f"{path} leads outside the workspace. Give a path inside it, relative to its root.")
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = _REASONS.get(error.errno or 0) or (error.strerror or str(error)).lower()
+        raise PathError(f"{path or 'the workspace'} cannot be used: {reason}.") from None

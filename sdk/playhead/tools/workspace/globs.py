@@ -1,0 +1,69 @@
+"""Globs and ignore files. pathspec translates them, and an engine that cannot backtrack matches them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import groupby
+
+from playhead import matching
+from playhead.errors import ConfigError, ToolError
+
+CLUTTER = (
+    *(".git", "node_modules", "__pycache__", ".venv", ".tox"),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"),
+)
+"""Names that programs make for themselves, and that nobody is looking for."""
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
+_MAX_ALTERNATIVES = 64
+_MAX_GLOB = 1000
+
+
+class Rules:
+    """Lines in the form of .gitignore, where the last one that matches decides."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        translated = [rule for line in lines if (rule := _translated(line))]
+        groups = groupby(reversed(translated), key=lambda rule: rule[1])
+        self._groups = [("|".join(f"(?:{rule[0]})" for rule in group), verdict) for verdict, group in groups]
+
+    def __bool__(self) -> bool:
+        return bool(self._groups)
+
+    def verdict(self, path: str) -> bool | None:
+        """A folder's path ends in a slash. None if no line speaks of it."""
+        return next((verdict for pattern, verdict in self._groups if matching.search(pattern, path)), None)
+
+
+def glob(pattern: str) -> Rules:
+    pattern = pattern.strip().removeprefix("./")
+    everything = ["*"] if pattern.startswith("!") else []
+    alternatives = _expanded(f"\\{pattern}" if pattern.startswith("#") else pattern) if len(pattern) < _MAX_GLOB else []
+    if not (rules := Rules([*everything, *alternatives])):
+        raise ToolError(f"{pattern[:200]!r} is not a usable glob. Write one like *.py or src/**/*.{{ts,tsx}}.")
+    return rules
+
+
+def _expanded(pattern: str) -> list[str]:
+    done, waiting = [], [pattern]
+    while waiting:
+        if braces := _BRACES.search(each := waiting.pop()):
+            waiting += [each[: braces.start()] + choice + each[braces.end() :] for choice in braces[1].split(",")]
+        else:
+            done.append(each)
+        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
+            raise ToolError(f"the glob has more than {_MAX_ALTERNATIVES} alternatives. Use * for some of them.")
+    return done
+
+
+def _translated(line: str) -> tuple[str, bool] | None:
+    try:
+        from pathspec.util import lookup_pattern
+    except ImportError:
+        raise ToolError("searching files needs the SDK's `tools` extra: pip install 'playhead-sdk[tools]'.") from None
+    with suppress(ValueError, re.error, ConfigError):  # Git, too, passes over a line that it cannot read.
+        rule = lookup_pattern("gitignore")(line)
+        if rule.include is not None and (compiled := getattr(rule, "regex", None)):
+            pattern = re.sub(r"\(\?P<\w+>", "(?:", compiled.pattern)
+            matching.search(pattern, "")
+            return pattern, rule.include
+    return None

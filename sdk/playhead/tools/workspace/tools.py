@@ -1,0 +1,71 @@
+"""The kinds of tool that a workspace has."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from playhead.tools.base import Risk, ToolContext
+from playhead.tools.function import FunctionTool
+from playhead.tools.output import Result
+from playhead.tools.threads import in_thread
+
+
+class WorkspaceTool(FunctionTool[..., Any]):
+    """A function as a tool, with a risk that may depend on the call, and a preview."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        risk_of: Callable[[dict[str, Any]], Risk] | None = None,
+        preview: Callable[..., Awaitable[str | None]] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(function, name=None, description=None, **options)
+        self.after_change: Callable[[], None] = lambda: None
+        self._risk_of = risk_of
+        self._preview = preview
+
+    def risk_of(self, arguments: dict[str, Any]) -> Risk:
+        return self._risk_of(arguments) if self._risk_of else self.risk
+
+    async def preview(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str | None:
+        return await self._preview(**arguments) if self._preview else None
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> object:
+        result = await self._work(arguments, context)
+        if self.risk_of(arguments) != "read":
+            self.after_change()
+        return result
+
+    async def _work(self, arguments: dict[str, Any], context: ToolContext[Any]) -> object:
+        return await super().call(arguments, context)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A change that has been worked out and checked, but not made."""
+
+    summary: str
+    diff: str
+    apply: Callable[[], None]
+
+
+class PlanningTool(WorkspaceTool):
+    """Its function returns a `Plan`, so the preview and the call cannot disagree."""
+
+    def __init__(self, function: Callable[..., Plan], **options: Any) -> None:
+        super().__init__(function, display="diff", **options)
+
+    async def preview(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str | None:
+        return cast(str, await in_thread(lambda: self.function(**arguments).diff, name=f"preview {self.name}")) or None
+
+    async def _work(self, arguments: dict[str, Any], context: ToolContext[Any]) -> object:
+        def work() -> Result:
+            plan: Plan = self.function(**arguments)
+            if context.stopped.is_set():  # The next run may already have the folder.
+                return Result("Nothing was changed: the call was stopped.", failed=True)
+            plan.apply()
+            return Result(plan.summary, shown=plan.diff or None)
+
+        return await in_thread(work, name=f"tool {self.name}")
