@@ -1,0 +1,103 @@
+"""From a setup to the SDK's workspace. Each step raises a `ConfigError` that says what to change."""
+
+from pathlib import Path
+
+from apps.accounts.models import User
+from apps.agents import secrets
+from apps.agents.extensions import Building, Builtin
+from apps.agents.models import Configuration, ToolSet
+from apps.sessions.models import Session
+from apps.workspaces import places, storage
+from apps.workspaces.models import SandboxKind, Setup
+from playhead.errors import ConfigError
+from playhead.tools.sandbox import Bubblewrap, Limits, Sandbox, Unconfined
+from playhead.tools.sandbox.base import MIB
+from playhead.tools.workspace import PrivateFolders, Remote, Workspace
+
+BUILTINS = (
+    Builtin("read_file", "Read a text file, an image or a PDF in the workspace.", ToolSet.EXPLORE),
+    Builtin("find_files", "List folders, and find files by name.", ToolSet.EXPLORE),
+    Builtin("grep", "Search the text of files.", ToolSet.EXPLORE),
+    Builtin("diff_files", "Compare two files.", ToolSet.EXPLORE),
+    Builtin("write_file", "Create or replace a text file.", ToolSet.SHELL),
+    Builtin("edit_file", "Replace a piece of a text file.", ToolSet.SHELL),
+    Builtin("apply_patch", "Change several files at once, all or nothing.", ToolSet.SHELL),
+    Builtin("manage_files", "Move, copy and delete files, and make folders.", ToolSet.SHELL),
+    Builtin("shell", "Run a command in the sandbox.", ToolSet.SHELL),
+    Builtin("run_tests", "Run the project's tests in the sandbox.", ToolSet.SHELL),
+    Builtin("git", "Status, diff, log, branch and commit, in the sandbox.", ToolSet.SHELL),
+    Builtin("pull_request", "Push a commit to the workspace's remote, and open a pull request.", ToolSet.EVERYTHING),
+)
+
+
+def wanted(building: Building) -> list[str]:
+    return [tool.name for tool in BUILTINS if building.wants(tool.name)]
+
+
+def build(building: Building) -> list[Workspace]:
+    if not (names := wanted(building)):
+        return []
+    setup = setup_of(building.configuration, building.owner)
+    if not (setup.remote_url or "pull_request" in building.configuration.tools):
+        names = [name for name in names if name != "pull_request"]  # Only asking for it by name earns a notice.
+    limits = Limits(
+        seconds=setup.max_seconds,
+        memory=setup.max_memory_mb * MIB,
+        output=setup.max_output_mb * MIB,
+        file_size=setup.max_size_mb * MIB,
+    )
+    workspace = Workspace(
+        _folder(building, setup),
+        tools=names,
+        sandbox=sandbox_of(setup),
+        limits=limits,
+        test_command=setup.test_command or None,
+        remote=remote_of(setup),
+        author=("Playhead", building.owner.email),
+    )
+    return [workspace]
+
+
+def setup_of(configuration: Configuration, owner: User) -> Setup:
+    """As it is now, like the owner's right to it."""
+    if configuration.workspace is None:
+        return Setup()
+    if setup := Setup.objects.visible_to(owner).select_related("root").filter(pk=configuration.workspace).first():
+        return setup
+    raise ConfigError("The agent's workspace has been deleted, or is now for admins only. Give the agent another.")
+
+
+def place_of(setup: Setup, owner: User) -> Path | PrivateFolders:
+    folder = places.folder_of(setup)
+    return folder if folder and setup.is_shared else storage.folders(owner.pk, seed=folder, max_mb=setup.max_size_mb)
+
+
+def sandbox_of(setup: Setup) -> Sandbox:
+    mounts = [places.beyond_agents(mount, setup) for mount in setup.mounts]
+    if setup.sandbox == SandboxKind.UNCONFINED:
+        return Unconfined(toolchains=mounts)
+    return Bubblewrap(network=setup.network, mounts=mounts)
+
+
+def remote_of(setup: Setup) -> Remote | None:
+    if not setup.remote_url:
+        return None
+    try:
+        token = secrets.decrypt(setup.encrypted_token)
+    except ConfigError:
+        raise ConfigError("The workspace's token was encrypted under another secret key. Enter it again.") from None
+    url = str(places.beyond_agents(setup.remote_url, setup)) if setup.remote_url.startswith("/") else setup.remote_url
+    return Remote(url, token=token, base=setup.base_branch, api_url=setup.api_url, repository=setup.repository)
+
+
+def _folder(building: Building, setup: Setup) -> Path | PrivateFolders:
+    if not (building.nested and building.session) or setup.is_shared:
+        return place_of(setup, building.owner)
+    session = Session.objects.select_related("agent", "run__revision").get(pk=building.session)
+    outer = session.run.revision if session.run and session.run.revision else session.agent
+    if isinstance(place := place_of(setup_of(outer, building.owner), building.owner), Path):
+        return place
+    # A plain folder is neither restored nor saved.
+    root = place.of(str(session.pk)).folder.root
+    root.mkdir(parents=True, exist_ok=True)
+    return root

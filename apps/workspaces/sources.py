@@ -1,0 +1,96 @@
+"""Files to show to a person, from a folder or from a snapshot. No link is ever followed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Protocol
+
+from django.core.exceptions import ValidationError
+
+from playhead.tools.workspace.folder import Folder, Item, Kind, join
+from playhead.tools.workspace.snapshots import MAX_DEPTH, Node, Snapshots
+
+_LONGEST_NAME = 255
+
+
+@dataclass(frozen=True)
+class Listed:
+    path: str
+    kind: Kind
+    size: int | None
+    mode: int
+    target: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+class Source(Protocol):
+    def find(self, path: str) -> Listed | None: ...
+    def items(self, path: str) -> list[Listed]: ...
+    def open(self, path: str) -> IO[bytes]: ...
+
+
+@dataclass(frozen=True)
+class InFolder:
+    folder: Folder
+
+    def find(self, path: str) -> Listed | None:
+        return self._listed(item) if (item := self.folder.find(path)) else None
+
+    def items(self, path: str) -> list[Listed]:
+        return [self._listed(item) for item in self.folder.items(path)]
+
+    def open(self, path: str) -> IO[bytes]:
+        return self.folder.open(path)
+
+    def _listed(self, item: Item) -> Listed:
+        target = self.folder.target(item.path) if item.kind == "link" else None
+        return Listed(item.path, item.kind, item.size if item.kind == "file" else None, item.mode, target)
+
+
+@dataclass(frozen=True)
+class InSnapshot:
+    snapshots: Snapshots
+    snapshot: str | None
+    """None for no files."""
+
+    def find(self, path: str) -> Listed | None:
+        return listed(path, node) if (node := self.snapshots.find(self.snapshot, path)) else None
+
+    def items(self, path: str) -> list[Listed]:
+        return [listed(join(path, name), node) for name, node in self.snapshots.listing(self._node(path).value).items()]
+
+    def open(self, path: str) -> IO[bytes]:
+        return self.snapshots.open(self._node(path))
+
+    def _node(self, path: str) -> Node:
+        node = self.snapshots.find(self.snapshot, path)
+        assert node is not None  # The caller has found it, and a snapshot never changes.
+        return node
+
+
+def listed(path: str, node: Node) -> Listed:
+    size, target = node.size if node.kind == "file" else None, node.value if node.kind == "link" else None
+    return Listed(path, node.kind, size, node.mode, target)
+
+
+def under(source: Source, top: Listed) -> Iterator[Listed]:
+    waiting = source.items(top.path)[::-1]
+    while waiting:
+        yield (item := waiting.pop())
+        if item.kind == "folder":
+            waiting += source.items(item.path)[::-1]
+
+
+def clean_path(path: str, field: str = "path") -> str:
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names:
+        problem = "leads outside its folder"
+    elif "\0" in path or any("\ud800" <= character <= "\udfff" for character in path):
+        problem = "holds a character that no path can"
+    elif len(names) > MAX_DEPTH or len(path) > 4096 or any(len(name.encode()) > _LONGEST_NAME for name in names):
+        problem = "is too long, or too deep"
+    else:
+        return "/".join(names)
+    raise ValidationError({field: f"The path {path[:200]!r} {problem}."})
