@@ -1,5 +1,8 @@
 import json
+import os
+import subprocess
 import threading
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -20,11 +23,25 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def forge():
-    """A stand-in for GitHub's API, which gives `answer` and notes what it is sent."""
+def forge(tmp_path):
+    """A stand-in for GitHub. Its API gives `answer` and notes what it is sent; its git needs the token."""
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path, _, query = self.path.partition("?")
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.headers["Authorization"] != f"Basic {b64encode(f'x-access-token:{TOKEN}'.encode()).decode()}":
+                return self.send_error(403)
+            env = {"PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": tmp_path, "GIT_HTTP_EXPORT_ALL": "1"}
+            env |= {"REMOTE_USER": "test", "REQUEST_METHOD": self.command, "PATH_INFO": path, "QUERY_STRING": query}
+            env |= {"CONTENT_TYPE": self.headers.get("Content-Type", "")}
+            answer = subprocess.check_output(["git", "http-backend"], input=sent, env=env)
+            return self.wfile.write(b"HTTP/1.0 200 OK\r\n" + answer)
+
         def do_POST(self):
+            if ".git/" in self.path:
+                self.do_GET()
+                return
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.received.append((self.path, self.headers["Authorization"], body))
             self.send_response(server.answer[0])
@@ -154,6 +171,17 @@ async def test_a_second_push_updates_the_pull_request_and_a_refusal_hides_the_to
     result = await approved(publishing, title="Three", branch="playhead/fix", commit=committed(root, "three\n"))
 
     assert "updates its open pull request" in result.text
+
+
+async def test_the_token_signs_the_push_over_http(root, origin, forge):
+    address = f"http://127.0.0.1:{forge.server_port}"
+    request = {"title": "Two", "branch": "fix", "commit": committed(root, "two\n")}
+
+    with pytest.raises(ToolError, match="403"):
+        await approved(Workspace(root, remote=Remote(f"{address}/team/app.git", api_url=address)), **request)
+    await approved(Workspace(root, remote=Remote(f"{address}/team/app.git", api_url=address, token=TOKEN)), **request)
+
+    assert git(origin, "rev-parse", "playhead/fix") == request["commit"]
 
 
 async def test_nobody_is_asked_about_a_commit_that_is_missing_or_not_new(root, publishing):

@@ -169,6 +169,19 @@ def test_uploads_wait_for_a_run_and_keep_what_a_stopped_one_wrote(api, session, 
     assert files_of(api, session) == {"mine": "x", "work": "half"}
 
 
+def test_a_paused_run_gets_what_is_uploaded_meanwhile(api, pages, agent, session, talk, server, work):
+    api.patch(f"/agents/{agent['id']}", tools=["ask"])
+    run = talk(session, "Go", calls("ask", question="Where is the file?"))
+
+    upload(api, session, {"a.txt": b"here"})
+    server.script(calls("read_file", path="a.txt"), says("Got it."))
+    api.make(f"/runs/{run['id']}/resume", output="Uploaded.")
+    work()
+
+    assert results(server.requests[-1])[-1] == "1\there"
+    assert "Got it." in pages.get(f"/sessions/{session['id']}").text
+
+
 def test_archives_are_unpacked_with_modes_and_links(api, session, shell):
     tar = tarred(
         ("./run.sh", b"echo ran", {"mode": 0o4755}),

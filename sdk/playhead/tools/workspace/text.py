@@ -56,7 +56,8 @@ class Text:
 def decoded(data: bytes) -> Text | None:
     """None for what is not text, or could not be saved again as it is."""
     marked = next((name for name in _MARKED if data.startswith("\ufeff".encode(name))), None)
-    if not (found := formats.decode(data)):
+    # The first test spares a search the slow guessing for nearly every binary file.
+    if (not marked and b"\0\0\0" in data[:8192]) or not (found := formats.decode(data)):
         return None
     guess = "" if marked else found[1] and _preferred(data, found[1])
     encoding, mark = marked or guess or "utf-8", "\ufeff".encode(marked) if marked else b""
