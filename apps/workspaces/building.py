@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from apps.accounts.models import User
-from apps.agents import secrets
+from apps.agents import extensions, secrets
 from apps.agents.extensions import Building, Builtin
-from apps.agents.models import Configuration, ToolSet
+from apps.agents.models import Agent, Configuration, ToolSet
 from apps.sessions.models import Session
 from apps.workspaces import places, storage
 from apps.workspaces.models import SandboxKind, Setup
@@ -30,12 +30,27 @@ BUILTINS = (
 )
 
 
-def wanted(building: Building) -> list[str]:
-    return [tool.name for tool in BUILTINS if building.wants(tool.name)]
+def wanted(configuration: Configuration) -> list[str]:
+    names = {*configuration.tools, *extensions.in_set(configuration.tool_set)}
+    return [tool.name for tool in BUILTINS if tool.name in names]
+
+
+def others_want(configuration: Configuration, *fields: extensions.Attached) -> bool:
+    """Whether an agent that these fields name has workspace tools, or one that it brings in."""
+    seen: set[str] = set()
+    waiting = {pk for field in fields for pk in extensions.attached(configuration, field)}
+    while waiting:
+        agents = list(Agent.objects.filter(pk__in=waiting))
+        if any(map(wanted, agents)):
+            return True
+        seen |= waiting
+        waiting = {pk for agent in agents for pk in (*agent.agent_tools, *agent.handoffs)} - seen
+    return False
 
 
 def build(building: Building) -> list[Workspace]:
-    if not (names := wanted(building)):
+    # An agent with no such tool of its own still restores and saves the folder for those that it has as tools.
+    if not ((names := wanted(building.configuration)) or others_want(building.configuration, "agent_tools")):
         return []
     setup = setup_of(building.configuration, building.owner)
     if not (setup.remote_url or "pull_request" in building.configuration.tools):

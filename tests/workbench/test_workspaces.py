@@ -1,4 +1,3 @@
-import asyncio
 import io
 import stat
 import tarfile
@@ -8,13 +7,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
-from apps.agents.extensions import Building
-from apps.agents.models import Agent
 from apps.audit.models import Event
 from apps.workspaces import building, storage
 from apps.workspaces.models import Setup
 from playhead.testing import calls, says
-from playhead.tools import Opening
 from tests.processes import eventually
 from tests.sdk.helpers import results
 from tests.sdk.workspaces import contents, lay_out, needs_sandbox
@@ -308,15 +304,22 @@ def test_an_import_gets_a_notice_and_never_another_persons_files(api, member, cl
     assert files_of(theirs, imported) == {}
 
 
-def test_a_nested_agent_shares_the_folder_and_saves_nothing(owner, agent, session, shell):
-    shell(session, "printf outer > a")
-    [workspace] = building.build(Building(Agent.objects.get(), owner, session=session["id"], nested=True))
+def test_an_agent_used_as_a_tool_works_in_the_sessions_folder(api, provider, agent, talk, server):
+    fields = {"provider": provider["id"], "model": "scripted", "approval_mode": "never"}
+    session = api.make("/sessions", agent=api.make("/agents", name="Lead", agent_tools=[agent["id"]], **fields)["id"])
+    upload(api, session, {"a": b"uploaded"})
 
-    async def look():
-        async with workspace.open(Opening(session="inner")) as offer:
-            return offer.save, offer.tools[0]("a").text
+    talk(
+        session,
+        "Go",
+        calls("ask_coder", input="Copy it"),
+        calls("shell", command="cp a b"),
+        says("Done."),
+        says("Done."),
+    )
 
-    assert asyncio.run(look()) == (None, "1\touter")
+    assert files_of(api, session) == {"a": "uploaded", "b": "uploaded"}
+    assert [file["path"] for file in api.all(f"/sessions/{session['id']}/artifacts")[0]["files"]] == ["b"]
 
 
 def test_roots_and_folders_expose_neither_the_data_folder_nor_anything_outside(api, settings, root, project, tmp_path):

@@ -5,19 +5,17 @@ from django import template
 from django.conf import settings
 from django.urls import reverse
 
-from apps.agents import extensions
 from apps.agents.models import Agent
 from apps.common.text import printable
 from apps.sessions.models import Session
-from apps.workspaces.building import BUILTINS
+from apps.workspaces import building
 
 register = template.Library()
 
 
 @register.filter
 def has_workspace(agent: Agent) -> bool:
-    names = {*agent.tools, *extensions.in_set(agent.tool_set)}
-    return any(tool.name in names for tool in BUILTINS)
+    return bool(building.wanted(agent)) or building.others_want(agent, "agent_tools", "handoffs")
 
 
 @register.simple_tag

@@ -111,7 +111,7 @@ class Workspace(Toolset):
         guide = f"{_GUIDE} {self._sandbox.description}" if commands and not problem else _GUIDE
         return Offer(
             tools=[tool for tool in tools if tool.name in self._wanted],
-            instructions=[Instruction(guide, source=self.name)],
+            instructions=[Instruction(guide, source=self.name)] if self._wanted else [],
             notices=notices,
         )
 
