@@ -7,9 +7,8 @@ from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts import services as accounts
 from apps.accounts.models import User
-from apps.agents import services as agents
-from apps.mcp import services as mcp
 from workbench import check as checking
+from workbench import keys
 from workbench.runtime import instance, startup
 
 
@@ -40,7 +39,7 @@ def check(arguments: Namespace) -> None:
 
 def forget_keys(arguments: Namespace) -> None:
     startup.migrate_if_needed()
-    names = [*agents.forget_unreadable_keys(), *mcp.forget_unreadable_secrets()]
+    names = [str(row) for row in keys.forget_unreadable()]
     print(
         f"Erased the keys of: {', '.join(names)}. Enter them again in Settings." if names else "All keys can be read."
     )

@@ -3,12 +3,11 @@ from django.db import transaction
 from django.db.models import ProtectedError
 
 from apps.accounts.models import User
-from apps.agents import extensions, secrets, validation
+from apps.agents import extensions, validation
 from apps.agents.demo import desk
 from apps.agents.models import Agent, ApprovalMode, Guardrail, Kind, Provider, Revision
 from apps.audit import services as audit
 from apps.common.errors import Conflict
-from playhead.errors import ConfigError
 
 
 @transaction.atomic
@@ -124,23 +123,3 @@ def demo_agent(user: User) -> Agent:
         approval_mode=ApprovalMode.NEVER,  # Its planted fault is a refund that nobody stops.
     )
     return save_agent(agent, by=user)
-
-
-def providers_with_unreadable_keys() -> list[Provider]:
-    def unreadable(provider: Provider) -> bool:
-        try:
-            secrets.decrypt(provider.encrypted_key)
-        except ConfigError:
-            return True
-        return False
-
-    return list(filter(unreadable, Provider.objects.exclude(encrypted_key="")))
-
-
-@transaction.atomic
-def forget_unreadable_keys() -> list[str]:
-    providers = providers_with_unreadable_keys()
-    for provider in providers:
-        Provider.objects.filter(pk=provider.pk).update(encrypted_key="")
-        audit.record("provider.key_forgotten", actor=None, target=provider, name=provider.name)
-    return [provider.name for provider in providers]

@@ -82,19 +82,6 @@ def import_config(source: str | bytes, variables: Mapping[str, str], *, by: User
     return imported
 
 
-def with_unreadable_secrets() -> list[Server]:
-    return [server for server in Server.objects.exclude(encrypted="") if Sealed.readable(server) == Sealed()]
-
-
-@transaction.atomic
-def forget_unreadable_secrets() -> list[str]:
-    servers = with_unreadable_secrets()
-    for server in servers:
-        Server.objects.filter(pk=server.pk).update(encrypted="")
-        audit.record("mcp_server.secrets_forgotten", actor=None, target=server, name=server.name)
-    return [server.name for server in servers]
-
-
 def _from_entry(entry: StdioServer | HttpServer, owner: User) -> tuple[Server, NewSecrets]:
     server = Server(owner=owner, name=entry.label, disabled_tools=sorted(entry.without))
     if isinstance(entry, StdioServer):

@@ -23,7 +23,7 @@ from playhead import (
 from playhead.errors import ConfigError
 from playhead.models import OpenAI
 from playhead.testing import ScriptedServer, calls, fails, says, uses
-from playhead.tools import mcp, skills, web
+from playhead.tools import mcp, sandbox, skills, web, workspace
 from tests.sdk.helpers import add, agent_on, recorder
 
 
@@ -53,6 +53,8 @@ from tests.sdk.helpers import add, agent_on, recorder
             "Config FileTokenStore HttpServer ListedTool Listing MCPServer OAuth OAuthClient ServerStatus "
             "StdioServer TokenStore load_config parse_config",
         ),
+        (sandbox, "Bubblewrap Command Limits Outcome Sandbox Unconfined"),
+        (workspace, "PrivateFolders Remote Workspace"),
         (skills, "Skill Skills"),
         (web, "WebFetch WebSearch"),
         (archive, "Archive ArchiveError dumps export_session import_session loads"),

@@ -8,13 +8,13 @@ from starlette.responses import JSONResponse
 from apps.agents.building import build_agent
 from apps.agents.models import Revision
 from apps.audit.models import Event
-from apps.mcp import services
 from apps.mcp.models import Credential, Server
 from apps.mcp.sealed import Sealed
 from playhead.testing import calls, says
 from tests.mcp_servers.hosting import STDIO, Hosted, consent
 from tests.sdk.helpers import results
 from tests.workbench.helpers import KEY, Api, refusal, rows
+from workbench import keys
 
 UNUSED = "https://notes.invalid/mcp"
 """For servers that are only stored, and never reached."""
@@ -209,7 +209,7 @@ def test_secrets_under_another_key_cost_that_server_alone(api, pages, give, talk
     assert talk(session, "Hi")["status"] == "completed"
     assert "encrypted under another secret key" in said(api, session)
     assert pages.get(f"/admin/mcp/server/{notes['id']}/change/").status_code == 200
-    assert (services.forget_unreadable_secrets(), services.with_unreadable_secrets()) == (["notes"], [])
+    assert ([str(row) for row in keys.forget_unreadable()], keys.unreadable()) == (["notes"], [])
 
 
 def test_bad_input_names_its_field(api):

@@ -6,8 +6,7 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from apps.agents import services as agents
-from apps.mcp import services as mcp
+from workbench import keys
 from workbench.runtime import instance
 
 
@@ -33,7 +32,7 @@ def migrate_if_needed() -> None:
 
 
 def check_key() -> None:
-    if names := [str(row) for row in (*agents.providers_with_unreadable_keys(), *mcp.with_unreadable_secrets())]:
+    if names := [str(row) for row in keys.unreadable()]:
         raise ImproperlyConfigured(
             f"The secret key is not the one that encrypted the API keys of: {', '.join(names)}. "
             f"Put the original back in {settings.DATA_DIR / 'secret.key'} or PLAYHEAD_SECRET_KEY. "
