@@ -15,7 +15,11 @@ from apps.common.text import one_line
 
 _OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary", "prompt_cache")
 """Settings that are common enough to get a field each."""
-_MADE_AT = {"guardrails": ("agents_guardrail", "a guardrail")}
+_MADE_AT = {
+    "guardrails": ("agents_guardrail", "a guardrail"),
+    "mcp_servers": ("mcp_server", "an MCP server"),
+    "skills": ("skills_skill", "a skill"),
+}
 
 
 class ProviderForm(forms.ModelForm[Provider]):
@@ -125,8 +129,8 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
             fields[field].choices = list(extensions.choices(field, self.user).items())
         fields["handoffs"].choices = [each for each in fields["handoffs"].choices if each[0] != str(self.instance.pk)]
         for field, (model, noun) in _MADE_AT.items():
-            link = format_html('<a href="{}">Add {}</a>', reverse(f"admin:{model}_add"), noun)
-            fields[field].help_text = link
+            link = reverse(f"admin:{model}_add")
+            fields[field].help_text = format_html('<a href="{}" target="_blank">Add {}</a>', link, noun)
         fields["workspace"].choices = [("", "A private one for each session"), *fields["workspace"].choices]
 
     def clean_output_schema(self) -> Any:
