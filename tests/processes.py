@@ -55,13 +55,13 @@ class Workbench:
 
     def stop(self):
         self.process.terminate()
-        return self._reap()
+        return self.reap()
 
     def kill(self):
         self.process.kill()
-        self._reap()
+        self.reap()
 
-    def _reap(self):
+    def reap(self):
         code = self.process.wait(PATIENCE)
         self._reader.join(PATIENCE)
         self.process.stdout.close()

@@ -6,10 +6,16 @@ from apps.agents import secrets
 from apps.agents.models import Provider
 from apps.audit import services as audit
 from apps.mcp.models import Server
+from apps.tasks.models import Task
 from apps.workspaces.models import Setup
 from playhead.errors import ConfigError
 
-_ENCRYPTED: dict[type[models.Model], str] = {Provider: "encrypted_key", Server: "encrypted", Setup: "encrypted_token"}
+_ENCRYPTED: dict[type[models.Model], str] = {
+    Provider: "encrypted_key",
+    Server: "encrypted",
+    Setup: "encrypted_token",
+    Task: "encrypted_credentials",
+}
 
 
 def unreadable() -> list[models.Model]:

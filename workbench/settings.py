@@ -27,6 +27,10 @@ MAX_FILES = environment.number("MAX_FILES", 10)
 MAX_JSON_DEPTH = environment.number("MAX_JSON_DEPTH", 100)
 MAX_EVENT_BYTES = environment.number("MAX_EVENT_BYTES", 16 * 1024 * 1024)
 MAX_RESPONSE_BYTES = environment.number("MAX_RESPONSE_BYTES", 64 * 1024 * 1024)
+MAX_TASK_DEPTH = environment.number("MAX_TASK_DEPTH", 3)
+MAX_RUNNING_TASKS = environment.number("MAX_RUNNING_TASKS", 20)
+MAX_WAKE_UPS = environment.number("MAX_WAKE_UPS", 10)
+DRAIN_SECONDS = environment.number("DRAIN_SECONDS", 5)
 MODEL_ATTEMPTS = environment.number("MODEL_ATTEMPTS", 4)
 MODEL_TIMEOUT = environment.number("MODEL_TIMEOUT", 300)
 
@@ -58,6 +62,9 @@ INSTALLED_APPS = [
     "apps.sessions",
     "apps.approvals",
     "apps.inspector",
+    "apps.tasks",
+    "apps.cron",
+    "apps.webhooks",
 ]
 MIGRATION_MODULES = {
     "audit": "migrations.audit",
@@ -65,6 +72,7 @@ MIGRATION_MODULES = {
     "agents": "migrations.agents",
     "transcripts": "migrations.sessions",
     **{app: f"migrations.{app}" for app in ("approvals", "inspector", "workspaces", "mcp", "skills")},
+    **{app: f"migrations.{app}" for app in ("tasks", "cron", "webhooks")},
 }
 MIDDLEWARE = [
     "apps.common.middleware.guard",

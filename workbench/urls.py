@@ -15,11 +15,14 @@ from apps.agents.api import AgentViewSet, GuardrailViewSet, PriceViewSet, Provid
 from apps.approvals import urls as approvals
 from apps.audit.api import EventViewSet
 from apps.common.rest.errors import no_such_route
+from apps.cron import urls as cron
 from apps.inspector import urls as inspector
 from apps.mcp import urls as mcp
 from apps.sessions.api import EntryFile, RunViewSet, SessionTrust, SessionViewSet
 from apps.sessions.views import home
 from apps.skills import urls as skills
+from apps.tasks import urls as tasks
+from apps.webhooks import urls as webhooks
 from apps.workspaces import urls as workspaces
 
 admin.site.site_header = admin.site.site_title = "Playhead"
@@ -43,6 +46,9 @@ api = [
     *workspaces.api,
     *mcp.api,
     *skills.api,
+    *tasks.api,
+    *cron.api,
+    *webhooks.api,
     *router.urls,
     path("entries/<uuid:id>/files/<slug:digest>", EntryFile.as_view(), name="entry-file"),
     path("sessions/<uuid:id>/trusts/<uuid:trust>", SessionTrust.as_view(), name="session-trust"),
@@ -72,7 +78,7 @@ urlpatterns = [
     path("accounts/", include("apps.accounts.urls")),
     path("", include("apps.agents.urls")),
     path("", include("apps.sessions.urls")),
-    *(path("", include(app)) for app in (inspector, approvals, workspaces, mcp, skills)),
+    *(path("", include(app)) for app in (inspector, approvals, workspaces, mcp, skills, tasks, cron, webhooks)),
 ]
 handler400 = "apps.common.rest.errors.bad_request"
 handler500 = "apps.common.rest.errors.server_error"

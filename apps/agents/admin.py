@@ -73,11 +73,11 @@ class AgentAdmin(OwnedAdmin[Agent]):
     search_fields = ["name", "model"]
     readonly_fields = ["history"]
     fieldsets = [
-        (None, {"fields": ["name", "provider", "model", "instructions", "max_turns"]}),
+        (None, {"fields": ["name", "provider", "model", "instructions", "max_turns", "must_finish"]}),
         ("Tools", {"fields": ["tool_set", "tools", "workspace", "mcp_servers", "skills"]}),
         (None, {"fields": ["search_url", "private_addresses"]}),
         ("Approvals", {"fields": ["approval_mode", "plan_first", "pause_expiry", "guardrails", "guardrails_first"]}),
-        ("Other agents", {"fields": ["description", "handoffs", "handoff_filter", "agent_tools"]}),
+        ("Other agents", {"fields": ["description", "handoffs", "handoff_filter", "agent_tools", "task_agents"]}),
         ("Limits and output", {"fields": ["context_window", "compact_at"]}),
         (
             None,

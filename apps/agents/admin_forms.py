@@ -68,7 +68,13 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         label="Agents as tools",
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="One of these can be given a task, which it does in a session of its own.",
+        help_text="It can ask one of these, and waits for the answer.",
+    )
+    task_agents = forms.MultipleChoiceField(
+        label="Starts tasks with",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="It can give one of these work to do in the background, and is told when that ends.",
     )
     temperature = forms.FloatField(required=False, min_value=0)
     max_output_tokens = forms.IntegerField(required=False, min_value=1)
@@ -102,7 +108,7 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
             *("name", "provider", "model", "instructions", "tools", "max_turns", "context_window", "compact_at"),
             *("settings", "tool_set", "workspace", "mcp_servers", "skills", "search_url", "private_addresses"),
             *("approval_mode", "plan_first", "pause_expiry", "guardrails", "guardrails_first"),
-            *("description", "handoffs", "handoff_filter", "agent_tools"),
+            *("description", "handoffs", "handoff_filter", "agent_tools", "task_agents", "must_finish"),
             *("text_tools", "response_cache_seconds", "budget_tokens", "budget_seconds", "output_schema"),
         ]
 

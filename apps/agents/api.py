@@ -59,6 +59,7 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
     guardrails = serializers.ListField(child=serializers.UUIDField(), required=False)
     handoffs = serializers.ListField(child=serializers.UUIDField(), required=False)
     agent_tools = serializers.ListField(child=serializers.UUIDField(), required=False)
+    task_agents = serializers.ListField(child=serializers.UUIDField(), required=False)
     settings = serializers.DictField(required=False, help_text="The fields of the SDK's ModelSettings.")
     output_schema = serializers.DictField(
         required=False, allow_null=True, allow_empty=False, help_text="A JSON Schema."
@@ -71,7 +72,7 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
             *("id", "name", "provider", "model", "instructions", "tools", "approval_mode", "max_turns", "settings"),
             *("tool_set", "workspace", "mcp_servers", "skills", "search_url", "private_addresses"),
             *("plan_first", "pause_expiry", "guardrails", "guardrails_first"),
-            *("description", "handoffs", "handoff_filter", "agent_tools"),
+            *("description", "handoffs", "handoff_filter", "agent_tools", "task_agents", "must_finish"),
             *("compact_at", "budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
         ]

@@ -80,17 +80,18 @@ def build_agent(
     session: UUID | None = None,
     database: extensions.Database = extensions.in_thread,
     nested: bool = False,
+    credentials: extensions.Credentials | None = None,
 ) -> playhead.Agent:
     """The configuration is the revision's. Keys, access, guardrails and a stricter approval mode are read live."""
     if revision is None or revision.provider is None:
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
-    owner = revision.agent.owner
+    owner, credentials = revision.agent.owner, credentials or extensions.Credentials()
     return playhead.Agent(
         name=revision.name,
         ref=str(revision.pk),
-        model=_model_of(revision, revision.provider, fallbacks=fallbacks),
+        model=_model_of(revision, revision.provider, credentials, fallbacks=fallbacks),
         instructions=lambda: placeholders.fill(revision.instructions),
-        tools=build_tools(Building(revision, owner, session, database, nested), revision.provider),
+        tools=build_tools(Building(revision, owner, session, database, nested, credentials), revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
         context_window=revision.context_window,
@@ -99,8 +100,11 @@ def build_agent(
         budget=playhead.Budget(tokens=revision.budget_tokens, seconds=revision.budget_seconds),
         approval_mode=lambda: database(_strictest_mode, revision),
         plan_first=revision.plan_first,
+        must_finish=revision.must_finish,
         pause_expiry=revision.pause_expiry,
-        guardrails=guardrails.of(revision, owner, build_wrapped),
+        guardrails=guardrails.of(
+            revision, owner, lambda provider, name: build_wrapped(credentials.provider(provider), name)
+        ),
         guardrails_first=revision.guardrails_first,
     )
 
@@ -110,10 +114,11 @@ def _strictest_mode(revision: Revision) -> Any:
     return max([revision.approval_mode, *now], key=ApprovalMode.values.index)
 
 
-def _model_of(revision: Revision, first: Provider, *, fallbacks: bool) -> Model:
+def _model_of(revision: Revision, first: Provider, credentials: extensions.Credentials, *, fallbacks: bool) -> Model:
     owner, seconds = revision.agent.owner, revision.response_cache_seconds
 
     def candidate(provider: Provider, name: str, text_tools: bool, own: dict[str, Any] | None) -> Candidate:
+        provider = credentials.provider(provider)
         model = build_wrapped(provider, name, text_tools=text_tools)
         return Candidate(
             Cached(model, wrapping.cache_of(owner.pk, provider.pk, seconds)) if seconds else model,

@@ -30,7 +30,13 @@ class _Other:
 
     def _built(self, ref: str | None) -> playhead.Agent:
         revision = (self.agent.revisions.filter(pk=ref) if ref else self.agent.revisions).first()
-        return self.build(revision, session=self.building.session, database=self.building.database, nested=self.nested)
+        return self.build(
+            revision,
+            session=self.building.session,
+            database=self.building.database,
+            nested=self.nested,
+            credentials=self.building.credentials,
+        )
 
 
 def tools(building: Building, build: Callable[..., playhead.Agent]) -> list[playhead.Tool]:
@@ -39,11 +45,11 @@ def tools(building: Building, build: Callable[..., playhead.Agent]) -> list[play
         playhead.Handoff(
             _Other(to, building, build, building.nested), name=to.name, description=to.description, filter=kept
         )
-        for to in _agents(building, "handoffs")
+        for to in agents_in(building, "handoffs")
     ]
     helpers = [
         AgentTool(_Other(to, building, build, nested=True), name=f"ask_{slug(to.name)}", description=_purpose(to))
-        for to in _agents(building, "agent_tools")
+        for to in agents_in(building, "agent_tools")
     ]
     return [*transfers, *helpers]
 
@@ -52,11 +58,11 @@ def _purpose(agent: Agent) -> str:
     return f"Give a task to the agent {agent.name}, and get its answer. {agent.description}".strip()
 
 
-def _agents(building: Building, field: extensions.Attached) -> list[Agent]:
+def agents_in(building: Building, field: extensions.Attached) -> list[Agent]:
     wanted = extensions.attached(building.configuration, field)
     found = {str(agent.pk): agent for agent in Agent.objects.visible_to(building.owner).filter(pk__in=wanted)}
     if set(wanted) - found.keys():
-        raise ConfigError("An agent that this one hands off to, or has as a tool, has been deleted.")
+        raise ConfigError("An agent that this one passes work to has been deleted.")
     if len({slug(agent.name) for agent in found.values()}) < len(found):
-        raise ConfigError("Two of the agents that this one hands off to, or has as tools, have one name. Rename one.")
+        raise ConfigError("Two of the agents that this one passes work to have one name. Rename one.")
     return [found[pk] for pk in wanted]

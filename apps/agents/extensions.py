@@ -1,7 +1,8 @@
 """How the apps above this one give agents tools. Each registers in its `AppConfig.ready()`."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 from uuid import UUID
 
@@ -9,12 +10,16 @@ from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
 from apps.accounts.models import User
-from apps.agents.models import Agent, Configuration, Guardrail, ToolSet
+from apps.agents import secrets
+from apps.agents.models import Agent, Configuration, Guardrail, Provider, ToolSet
 from playhead import Tool, Toolset
+from playhead.errors import ConfigError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Attached: TypeAlias = Literal["workspace", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools"]
+Attached: TypeAlias = Literal[
+    "workspace", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools", "task_agents"
+]
 """The fields of a configuration that hold ids of other rows."""
 
 
@@ -37,6 +42,32 @@ class Builtin:
     """The smallest of the ready-made sets that has it, if any does."""
 
 
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    """What one task brings in place of the stored ones. Each is by the id of its row, with the address it is for."""
+
+    keys: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    headers: Mapping[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+
+    def provider(self, provider: Provider) -> Provider:
+        if (key := _given(self.keys, provider.pk, provider.base_url, provider.name)) is None:
+            return provider
+        own = copy(provider)
+        own.encrypted_key = secrets.encrypt(key)
+        return own
+
+    def headers_for(self, server: UUID, url: str, name: str) -> dict[str, str] | None:
+        return _given(self.headers, server, url, name)
+
+
+def _given(values: Mapping[str, tuple[str, T]], pk: UUID, address: str, name: str) -> T | None:
+    if not (found := values.get(str(pk))):
+        return None
+    if found[0] != address:
+        raise ConfigError(f"The address of {name} has changed since the task was given a credential for it.")
+    return found[1]
+
+
 @dataclass(frozen=True)
 class Building:
     configuration: Configuration
@@ -47,6 +78,7 @@ class Building:
     database: Database = in_thread
     nested: bool = False
     """The agent is another's tool. `session` is then that of the outermost, whose run saves all state."""
+    credentials: Credentials = field(default_factory=Credentials)
 
     def wants(self, name: str) -> bool:
         return name in self.configuration.tools or name in in_set(self.configuration.tool_set)
@@ -61,6 +93,7 @@ _choices: dict[Attached, Callable[[User], QuerySet[Any]]] = {
     "guardrails": Guardrail.objects.visible_to,
     "handoffs": Agent.objects.visible_to,
     "agent_tools": Agent.objects.visible_to,
+    "task_agents": Agent.objects.visible_to,
 }
 
 

@@ -138,6 +138,10 @@ class Configuration(models.Model):
         help_text="What the next agent is shown. Empty for everything.",
     )
     agent_tools = JSONText("agents as tools", default=list, blank=True)
+    task_agents = JSONText("starts tasks with", default=list, blank=True)
+    must_finish = models.BooleanField(
+        "must call finish", default=False, help_text="A run ends only by the finish tool, as done or as blocked."
+    )
     description = models.CharField(
         max_length=500,
         blank=True,

@@ -26,7 +26,7 @@ def save_provider(provider: Provider, *, api_key: str | None = None, by: User) -
 def save_agent(agent: Agent, *, by: User) -> Agent:
     """Save the agent, as a new revision if anything has changed."""
     agent.full_clean()
-    for field in ("tools", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools"):
+    for field in ("tools", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools", "task_agents"):
         setattr(agent, field, list(dict.fromkeys(map(str, getattr(agent, field)))))
     validation.check_agent(agent)
     stored = Agent.objects.select_for_update().filter(pk=agent.pk).first()
@@ -73,7 +73,9 @@ def save_guardrail(guardrail: Guardrail, *, by: User) -> Guardrail:
 
 def attached_to(target: Agent | Guardrail) -> list[Agent]:
     """The other agents that would be broken without it."""
-    fields: list[extensions.Attached] = ["handoffs", "agent_tools"] if isinstance(target, Agent) else ["guardrails"]
+    fields: list[extensions.Attached] = (
+        ["handoffs", "agent_tools", "task_agents"] if isinstance(target, Agent) else ["guardrails"]
+    )
     return list(
         dict.fromkeys(agent for field in fields for agent in extensions.users_of(field, target.pk) if agent != target)
     )

@@ -80,7 +80,9 @@ def check_agent(agent: Agent) -> None:
         model = build_model(agent.provider, agent.model)
     with about("tools"):
         tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
-        playhead.Agent(name=agent.name, model=model, tools=tools, plan_first=agent.plan_first)
+        playhead.Agent(
+            name=agent.name, model=model, tools=tools, plan_first=agent.plan_first, must_finish=agent.must_finish
+        )
     with about("settings"):
         built = playhead.Agent(name=agent.name, model=model, tools=tools, settings=check_settings(agent.settings))
         model.encode(Prompt(without_tools(built.setup) if agent.text_tools else built.setup, ()))

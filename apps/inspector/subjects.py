@@ -73,7 +73,7 @@ class Subject:
     def require_turn(self, action: str) -> None:
         if self.summarises:
             raise Conflict(
-                f"This model call wrote a summary and is not one of the agent's turns, so it cannot {action}."
+                f"This model call wrote a summary or judged the work, and is not a turn, so it cannot {action}."
             )
 
     def model_on(self, provider: Provider | None, name: str) -> Model:

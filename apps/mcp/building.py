@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
 from uuid import UUID
 
@@ -39,6 +39,7 @@ class Use:
     database: Database = _in_request
     session: UUID | None = None
     redirect_uri: str | None = None
+    credentials: extensions.Credentials = field(default_factory=extensions.Credentials)
 
 
 def toolsets(building: Building) -> list[Toolset]:
@@ -48,20 +49,21 @@ def toolsets(building: Building) -> list[Toolset]:
     if not wanted:
         return []
     rows = {str(row.pk): row for row in Server.objects.visible_to(building.owner).filter(pk__in=wanted)}
-    use = Use(building.owner, building.database, building.session)
+    use = Use(building.owner, building.database, building.session, credentials=building.credentials)
     return [_toolset(pk, rows.get(pk), use) for pk in dict.fromkeys(wanted)]
 
 
 def build(server: Server, use: Use) -> MCPServer:
-    sealed = Sealed.of(server)
+    sealed, own = Sealed.of(server), use.credentials.headers_for(server.pk, server.url, server.name)
     options: Options = {
         "risks": server.risks,
         "without": server.disabled_tools,
         "timeout": server.timeout,
         "connect_timeout": server.connect_timeout,
         "known": Listing.model_validate(server.listing) if server.listing else None,
-        "on_status": lambda status: use.database(record, server, status),
     }
+    if own is None:  # What one task's credential sees says nothing of the server.
+        options["on_status"] = lambda status: use.database(record, server, status)
     if server.command and not use.user.is_admin:
         raise ConfigError(ADMINS_ONLY)
     if server.command:
@@ -69,8 +71,8 @@ def build(server: Server, use: Use) -> MCPServer:
     return HttpServer(
         server.name,
         f"{server.url}{'&' if '?' in server.url else '?'}{sealed.query}" if sealed.query else server.url,
-        headers=sealed.headers,
-        oauth=_oauth(server, sealed, use) if uses_oauth(server) else None,
+        headers=sealed.headers if own is None else own,
+        oauth=_oauth(server, sealed, use) if own is None and uses_oauth(server) else None,
         private_addresses=use.user.is_admin,
         **options,
     )

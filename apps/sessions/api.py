@@ -45,6 +45,15 @@ def _message(request: Request) -> tuple[str, list[File]]:
     return body.get("input", ""), attachments.accepted(body.get("files", []))
 
 
+def resume_run(run: Run, request: Request) -> Run:
+    if run.pause_reason == "manual":
+        validated(Strict, request.data, request)
+        return services.unpause(run)
+    if not request.data and run.status != Status.PAUSED:
+        raise Conflict(f"This run is {run.status}, not paused.")
+    return services.resume(run, **validated(ResumeSerializer, request.data, request), by=signed_in(request))
+
+
 @extend_schema_view(list=extend_schema(parameters=[SessionFilter]))
 class SessionViewSet(OwnedViewSet[Session]):
     """Conversations."""
@@ -215,14 +224,7 @@ class RunViewSet(ReadViewSet[Run]):
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, pk: str) -> Response:
         """Approve, reject, answer, fail or retry a suspended call. A run that was paused by hand takes no fields."""
-        run = self.get_object()
-        if run.pause_reason == "manual":
-            validated(Strict, request.data, request)
-            return Response(RunSerializer(services.unpause(run)).data, status=202)
-        if not request.data and run.status != Status.PAUSED:
-            raise Conflict(f"This run is {run.status}, not paused.")
-        run = services.resume(run, **validated(ResumeSerializer, request.data, request), by=signed_in(request))
-        return Response(RunSerializer(run).data, status=202)
+        return Response(RunSerializer(resume_run(self.get_object(), request)).data, status=202)
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import F
 
 import playhead
 from apps.agents.models import Revision
@@ -18,6 +19,11 @@ from playhead.sessions.store import left_in
 from playhead.state import RunState
 
 T = TypeVar("T")
+MAX_CRASHES = 3
+_CRASHED = entries.Failure(
+    code="crashed",
+    message=f"The server died {MAX_CRASHES} times at the same point of this run, which may be the cause.",
+)
 
 
 @dataclass(frozen=True)
@@ -33,22 +39,41 @@ def survey(held: Set[UUID]) -> Work[Run]:
     One server has the data folder, so a running row under any other claim was left by a process that died.
     """
     waits.expire_overdue()
-    working = dict(
-        Run.objects.filter(status__in=WORKING, parent=None).order_by("created_at").values_list("pk", "claim")
+    rows = (
+        Run.objects.filter(status__in=WORKING, parent=None).order_by("created_at").values_list("pk", "claim", "crashes")
     )
+    working = {pk: claim for pk, claim, _ in rows}
     stopped = set(InboxItem.objects.filter(kind=InboxItem.Kind.STOP).values_list("run", flat=True)) if held else ()
     return Work(
-        claimed=[run for pk, claim in working.items() if claim not in held and (run := _claim(pk, claim))],
+        claimed=[run for pk in _claimable(list(rows), held) if (run := _claim(pk, working[pk]))],
         to_stop=set(held) - {claim for pk, claim in working.items() if pk not in stopped},
     )
 
 
+def _claimable(rows: list[tuple[UUID, UUID | None, int]], held: Set[UUID]) -> list[UUID]:
+    """Runs on their last try go one at a time, so that the one which crashes the process takes no other with it."""
+    last = MAX_CRASHES - 1
+    free = [(pk, crashes + (claim is not None)) for pk, claim, crashes in rows if claim not in held]
+    on_trial = any(claim in held and crashes == last for _, claim, crashes in rows)
+    suspects = [] if on_trial else [pk for pk, crashes in free if crashes == last][:1]
+    return [pk for pk, crashes in free if crashes != last or pk in suspects]
+
+
+def release(held: Run) -> None:
+    """For a clean shutdown, which the next start must not take for a crash."""
+    Run.objects.filter(pk=held.pk, claim=held.claim).update(status=Status.QUEUED, claim=None)
+
+
 @transaction.atomic
 def _claim(pk: UUID, old: UUID | None) -> Run | None:
-    if not Run.objects.filter(pk=pk, status__in=WORKING, claim=old).update(status=Status.RUNNING, claim=uuid4()):
+    unclaimed, crashes = Run.objects.filter(pk=pk, status__in=WORKING, claim=old), F("crashes") + int(old is not None)
+    if not unclaimed.update(status=Status.RUNNING, claim=uuid4(), crashes=crashes):
         return None
     run = Run.objects.get(pk=pk)
-    if _stop_if_asked(journal.locked(run.session_id), run):
+    if _stop_if_asked(session := journal.locked(run.session_id), run):
+        return None
+    if run.crashes >= MAX_CRASHES:
+        _end(session, run, lambda state: transitions.fail(state, _CRASHED))
         return None
     return run
 
@@ -65,6 +90,9 @@ def append(
 ) -> None:
     """To the run's own session, or to that of an agent that it has as a tool."""
     session, run = _under_claim(held)
+    if run.crashes and any(isinstance(fact, entries.ReplyEnded | entries.CallAnswered) for fact in facts):
+        run.crashes = 0
+        run.save(update_fields=["crashes"])
     if to != session.pk:
         session, run = _nested(to, facts[0], session)
     if str(session.tip_id) != str(after):
@@ -93,7 +121,7 @@ def _nested(pk: UUID, first: entries.Entry, outermost: Session) -> tuple[Session
         caller = Run.objects.get(entries=pk)  # A child session has the id of its call.
         revision = Revision.objects.get(pk=UUID(first.ref))
         session = Session.objects.create(
-            id=pk, owner_id=outermost.owner_id, agent_id=revision.agent_id, parent_id=caller.session_id
+            id=pk, owner_id=outermost.owner_id, agent_id=revision.agent_id, parent_id=caller.session_id, background=True
         )
         run = Run.objects.create(
             id=UUID(first.id), session=session, revision=revision, parent=caller, status=Status.RUNNING

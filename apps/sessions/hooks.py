@@ -9,3 +9,5 @@ appended: list[Callable[[Entry, Session, Run | None], None]] = []
 forked: list[Callable[[Session, Session], None]] = []
 """Given the source, then the fork."""
 deleting: list[Callable[[Session], None]] = []
+status_changed: list[Callable[[Run], None]] = []
+"""Except for a claim, which takes a run from queued to running."""

@@ -87,12 +87,15 @@ def _said(fact: entries.Entry) -> str:
 def _index(fact: entries.Entry, session: Session, run: Run) -> None:
     if isinstance(fact, entries.InputAdded | entries.RunPaused | entries.TrustEnded):
         run.inbox.filter(entry=fact.id).delete()
+    if isinstance(fact, entries.InputAdded) and fact.source != "task" and session.wake_ups:
+        session.wake_ups = 0
+        session.save(update_fields=["wake_ups"])
     match fact:
         case entries.RunStarted():
             session.run, session.updated_at = run, timezone.now()
             session.save(update_fields=["run", "updated_at"])
             live.changed(live.sessions_of(session.owner_id), live.WORK)
-        case entries.InputAdded() if not session.title:
+        case entries.InputAdded() if not session.title and fact.source != "task":
             set_title(session, title_of(fact))
             session.save(update_fields=["title", "search"])
         case entries.ReplyEnded() | entries.CallAnswered() | entries.GuardrailChecked() if fact.usage:
@@ -125,5 +128,8 @@ def set_status(session: Session, run: Run, status: Status, *, pause_reason: str 
     run.status, run.pause_reason, run.claim = status, pause_reason, None
     if status != Status.PAUSED:
         run.suspended, run.expires_at = [], None
+    run.crashes = 0
     run.save()
+    for hook in hooks.status_changed:
+        hook(run)
     live.changed(live.entries_of(session.pk), live.sessions_of(session.owner_id), live.WORK)

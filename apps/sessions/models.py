@@ -66,7 +66,11 @@ class Session(Owned):
     base = models.ForeignKey("Entry", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="+")
     """The entry at which it was forked."""
     parent = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="children")
-    """The session whose agent called this one's."""
+    """The session whose agent called this one's, or that started its task."""
+    background = models.BooleanField(default=False, editable=False)
+    """It is reached from its call or its task, and not from the list of sessions."""
+    wake_ups = models.PositiveIntegerField(default=0, editable=False)
+    """Runs that tasks' results have started since any other message."""
     trusts = JSONText(default=list, editable=False)
     """Those that hold on the active branch."""
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -121,6 +125,8 @@ class Run(models.Model):
     """Set while it runs. Only the holder of this value may append."""
     parent = models.ForeignKey("self", on_delete=models.CASCADE, null=True, related_name="children")
     """The run that has this one's agent as a tool, and under whose claim this one is written."""
+    crashes = models.PositiveSmallIntegerField(default=0)
+    """How often a process has died with it since it last got a reply or a result."""
     expires_at = models.DateTimeField(null=True)
     """When the first of its suspended calls is given up."""
     pause_reason = models.CharField(max_length=20, blank=True)

@@ -29,7 +29,7 @@ def regenerate(session: Session, entry: UUID | None = None) -> Run:
     if called.type != "model_called":
         raise ValidationError({"entry": "Name a turn by its model_called entry, which has its generation's id."})
     if _summarises(called):
-        raise Conflict("That model call wrote a summary, and is not a turn. Regenerate a turn before or after it.")
+        raise Conflict("That model call wrote a summary or judged the work. Regenerate a turn before or after it.")
     branching.move(session, called.parent)
     return services.start_run(session, None)
 

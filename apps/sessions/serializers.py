@@ -25,7 +25,7 @@ class SessionSerializer(Strict, serializers.ModelSerializer[Session]):
         model = Session
         fields = [
             *("id", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "base"),
-            *("parent", "trusts", "created_at", "updated_at"),
+            *("parent", "background", "trusts", "created_at", "updated_at"),
         ]
 
 

@@ -51,15 +51,15 @@ def change_session(
 def delete_session(session: Session, *, by: User, with_parent: bool = False) -> None:
     """A run that is at work loses its claim with its row, and is dropped."""
     session = locked(session.pk)
-    if session.parent_id and session.is_working and not with_parent:
+    if session.run and session.run.parent_id and session.is_working and not with_parent:
         raise Conflict("This session works for another session's agent. Stop that one first.")
+    for hook in hooks.deleting:
+        hook(session)
     for child in session.children.all():
         delete_session(child, by=by, with_parent=True)
     audit.record("session.deleted", actor=by, target=session)
     live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk), live.WORK)
     live.changed(*map(live.entries_of, session.forks.values_list("pk", flat=True)))  # They link back to it.
-    for hook in hooks.deleting:
-        hook(session)
     collecting.delete(session)
 
 

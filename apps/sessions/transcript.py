@@ -19,6 +19,7 @@ _OPENERS = (
     "input_added",
     "model_called",
     "handed_off",
+    "answer_checked",
     "failed_over",
     "files_withheld",
     "repeat_noticed",
@@ -161,6 +162,10 @@ class Message:
     def text(self) -> str:
         return items.text_of(self.entry.item)
 
+    @property
+    def headline(self) -> str:
+        return self.text.partition("\n")[0].removeprefix("[Notice from the runtime] ")
+
 
 @dataclass
 class Notice:
@@ -168,6 +173,13 @@ class Notice:
     number: int
     id: str
     text: str
+
+
+@dataclass
+class Verdict:
+    template: ClassVar[str] = "sessions/_verdict.html"
+    number: int
+    entry: entries.AnswerChecked
 
 
 @dataclass
@@ -247,7 +259,9 @@ class Compaction:
     through: originals.Original | None = None
 
 
-Block: TypeAlias = Turn | Message | Notice | Handoff | Failover | Withholding | Ending | Switcher | Edit | Compaction
+Block: TypeAlias = (
+    Turn | Message | Notice | Verdict | Handoff | Failover | Withholding | Ending | Switcher | Edit | Compaction
+)
 """Each has the number of its first entry."""
 
 
@@ -298,6 +312,8 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 found.append(Compaction(row.number, fact))
             case entries.NoticeAdded() | entries.GuardrailChecked():
                 _notice(found, row.number, fact)
+            case entries.AnswerChecked():
+                found.append(Verdict(row.number, fact))
             case entries.HandedOff():
                 found.append(Handoff(row.number, fact))
             case entries.RunPaused():
@@ -335,7 +351,7 @@ def _notice(found: list[Block], number: int, fact: entries.NoticeAdded | entries
 
 def _name_children(session: Session, found: list[Block]) -> None:
     outputs = {id: output for block in found if isinstance(block, Turn) for id, output in block.outputs.items()}
-    calls = [id for id, output in outputs.items() if output.display == "markdown" or output.suspended]
+    calls = [id for id, output in outputs.items() if output.kind == "function_call"]
     for pk, agent in Session.objects.filter(pk__in=calls, owner=session.owner_id).values_list("pk", "agent__name"):
         outputs[str(pk)].child = agent
 

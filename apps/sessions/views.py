@@ -32,7 +32,7 @@ def find_session(request: HttpRequest, pk: UUID) -> Session:
 
 @require_GET
 def home(request: HttpRequest) -> HttpResponse:
-    latest = Session.objects.visible_to(signed_in(request)).filter(parent=None).order_by("-updated_at").first()
+    latest = Session.objects.visible_to(signed_in(request)).filter(background=False).order_by("-updated_at").first()
     return redirect(latest or "sessions:new")
 
 
@@ -54,7 +54,7 @@ def new(request: HttpRequest) -> HttpResponse:
         return redirect("agents:setup")
     last_used = (
         Session.objects.visible_to(user)
-        .filter(parent=None)
+        .filter(background=False)
         .order_by("-updated_at")
         .values_list("agent", flat=True)
         .first()
@@ -215,8 +215,8 @@ def sidebar(request: HttpRequest) -> dict[str, Any]:
     query = request.GET.get("q", "")[:200]
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(request.GET.get("start")) or 0
     matching = Session.objects.visible_to(signed_in(request)).matching(query).select_related("agent", "run")
-    if not query:  # A child session is reached from its call, or by searching.
-        matching = matching.filter(parent=None)
+    if not query:
+        matching = matching.filter(background=False)
     found = list(
         matching.defer("agent__instructions", "run__output").order_by("-pinned", "-updated_at")[
             start : start + _LISTED + 1

@@ -295,6 +295,18 @@ class Migration(migrations.Migration):
                 ),
                 ("agent_tools", apps.common.fields.JSONText(blank=True, default=list, verbose_name="agents as tools")),
                 (
+                    "task_agents",
+                    apps.common.fields.JSONText(blank=True, default=list, verbose_name="starts tasks with"),
+                ),
+                (
+                    "must_finish",
+                    models.BooleanField(
+                        default=False,
+                        help_text="A run ends only by the finish tool, as done or as blocked.",
+                        verbose_name="must call finish",
+                    ),
+                ),
+                (
                     "description",
                     models.CharField(
                         blank=True,
@@ -513,6 +525,18 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("agent_tools", apps.common.fields.JSONText(blank=True, default=list, verbose_name="agents as tools")),
+                (
+                    "task_agents",
+                    apps.common.fields.JSONText(blank=True, default=list, verbose_name="starts tasks with"),
+                ),
+                (
+                    "must_finish",
+                    models.BooleanField(
+                        default=False,
+                        help_text="A run ends only by the finish tool, as done or as blocked.",
+                        verbose_name="must call finish",
+                    ),
+                ),
                 (
                     "description",
                     models.CharField(

@@ -45,6 +45,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("claim", models.UUIDField(null=True)),
+                ("crashes", models.PositiveSmallIntegerField(default=0)),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("pause_reason", models.CharField(blank=True, max_length=20)),
                 ("suspended", apps.common.fields.JSONText(default=list)),
@@ -131,6 +132,8 @@ class Migration(migrations.Migration):
                 ("search", models.TextField(blank=True, editable=False)),
                 ("pinned", models.BooleanField(default=False)),
                 ("length", models.PositiveIntegerField(default=0, editable=False)),
+                ("background", models.BooleanField(default=False, editable=False)),
+                ("wake_ups", models.PositiveIntegerField(default=0, editable=False)),
                 ("trusts", apps.common.fields.JSONText(default=list, editable=False)),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
                 (

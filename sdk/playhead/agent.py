@@ -22,7 +22,6 @@ from playhead.result import RunResult
 from playhead.sessions.session import LiveRun, Session
 from playhead.settings import ModelSettings
 from playhead.stream import RunStream
-from playhead.tools import plan
 from playhead.tools.base import Tool
 from playhead.tools.middleware import Middleware
 from playhead.tools.toolset import Toolset
@@ -61,6 +60,7 @@ class Agent:
         middleware: Sequence[Middleware] = (),
         handoffs: Sequence["Agent | Handoff"] = (),
         max_handoffs: int = DEFAULT_MAX_HANDOFFS,
+        must_finish: bool = False,
         ref: str | None = None,
     ) -> None:
         if not isinstance(model, Model):
@@ -80,7 +80,9 @@ class Agent:
             raise ConfigError(f"The {option} of agent {name!r} must be a list, even of one.")
         _check_window(name, context_window, compact_at)
         modes = () if approval_mode == "never" else (approval_mode,)
-        self.policy = Policy(modes, plan_first, pause_expiry, tuple(guardrails), guardrails_first, tuple(middleware))
+        self.policy = Policy(
+            modes, plan_first, pause_expiry, tuple(guardrails), guardrails_first, tuple(middleware), must_finish
+        )
         self.policy.check(name)
         self.max_handoffs = max_handoffs
         self.ref = ref
@@ -95,10 +97,10 @@ class Agent:
         self.max_turns = max_turns
         self.span_processors = live.checked(name, span_processors)
         transfers = [each if isinstance(each, Handoff) else Handoff(each) for each in handoffs]
-        self._tools, self.toolsets = _sorted(name, [*tools, *transfers, *([plan.SubmitPlan()] if plan_first else [])])
+        self._tools, self.toolsets = _sorted(name, [*tools, *transfers, *self.policy.tools])
         specs = tuple(tool.spec for tool in self._tools.values())
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
-        self._pieces += (plan.INSTRUCTION,) if plan_first else ()
+        self._pieces += tuple(self.policy.instructions)
         self._pieces += (self.output.instruction,) if self.output else ()
         fixed = _instructions(name, [piece for piece in self._pieces if not callable(piece)])
         self._setup = Setup(fixed, specs, settings or ModelSettings())
@@ -131,10 +133,19 @@ class Agent:
         other._setup = replace(self._setup, instructions=(*self._setup.instructions, *instructions), tools=specs)
         return other
 
+    def under(self, policy: Policy) -> "Agent":
+        """A copy with these rules as well as its own."""
+        both = self.policy.under(policy)
+        added = [tool for tool in both.tools if tool.name not in {own.name for own in self.policy.tools}]
+        for tool in filter(lambda tool: tool.name in self._tools, added):
+            raise ConfigError(f"Agent {self.name!r} has a tool called {tool.name!r}, a name that is needed. Rename it.")
+        agent = self.extended(added, [each for each in both.instructions if each not in self.policy.instructions])
+        agent.policy = both
+        return agent
+
     def taking_over_from(self, other: "Agent") -> "Agent":
         """A copy under the other's limits and rules. The caller still gets the shape of answer that it asked for."""
-        plans = other.policy.plan_first and not self.policy.plan_first
-        agent = self.extended([plan.SubmitPlan()] if plans else [], [plan.INSTRUCTION] if plans else [])
+        agent = self.under(other.policy)
         if other.output:
             own = self.output.instruction if self.output else None
             agent._pieces = tuple(piece for piece in agent._pieces if piece is not own)
@@ -143,7 +154,6 @@ class Agent:
             )
             agent = agent.extended([], [other.output.instruction])
             agent.output, agent.output_retries = other.output, other.output_retries
-        agent.policy = self.policy.under(other.policy)
         agent.max_turns, agent.max_handoffs, agent.budget = other.max_turns, other.max_handoffs, other.budget
         return agent
 

@@ -51,7 +51,7 @@ class Context:
         self.turns_to_wait = 0
         self.handoffs: list[HandedOff] = []
         """Those that led to the agent that has the conversation."""
-        self._starting = False
+        self._starting = self._aside = False
         self._sent = 0
         self._failures = 0
         self._pass: CompactionStarted | None = None
@@ -80,8 +80,8 @@ class Context:
             case RepeatNoticed() | AnswerRejected():
                 self.items.append(ContextItem(entry.id, entry.item))
             case ModelCalled():
-                self.generation, self._sent = entry.id, len(self.items)
-            case ReplyEnded() if not self._pass:
+                self.generation, self._sent, self._aside = entry.id, len(self.items), entry.aside is not None
+            case ReplyEnded() if not (self._pass or self._aside):
                 self.turns_to_wait, self._before_withholding = max(self.turns_to_wait - 1, 0), None
                 if entry.usage.input_tokens:
                     self.counted = entry.usage.input_tokens, self._sent

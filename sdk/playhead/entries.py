@@ -72,12 +72,18 @@ class RunStarted(_Entry, frozen=True):
     agent: str
     ref: str | None = None
     """The agent's own `ref`."""
+    trigger: str | None = None
+    """What started it, if no person did. Such a run inherits no trust."""
 
 
 class InputAdded(_Entry, frozen=True):
     type: Literal["input_added"] = "input_added"
     item: Item
     files: tuple[File, ...] = ()
+    source: str | None = None
+    """Where it came from, if no person typed it: "task", "agent", "step", "goal", "schedule" or "webhook"."""
+    ref: str | None = None
+    """Which task or step that was."""
 
 
 class ModelCalled(_Entry, frozen=True):
@@ -85,8 +91,10 @@ class ModelCalled(_Entry, frozen=True):
 
     type: Literal["model_called"] = "model_called"
     model: str
-    purpose: Literal["summary"] | None = None
-    """Set for a compaction's call, which is not a turn."""
+    purpose: str | None = None
+    """Set for a call that is not a turn: "summary" for a compaction's, or what an aside is for."""
+    aside: str | None = None
+    """For a question that the runtime asks a model, that question. The model is shown nothing else of the branch."""
     ref: str | None = None
     """After a handoff, that of the agent that has the conversation."""
 
@@ -272,10 +280,19 @@ class RepeatNoticed(_Entry, frozen=True):
 
 
 class AnswerRejected(_Entry, frozen=True):
-    """The reply did not have the agent's output shape, and the model is told why."""
+    """The reply did not have the agent's output shape, or lacked its finish call, and the model is told why."""
 
     type: Literal["answer_rejected"] = "answer_rejected"
     item: Item
+
+
+class AnswerChecked(_Entry, frozen=True):
+    """Whether the run has met its goal. The run completes either way."""
+
+    type: Literal["answer_checked"] = "answer_checked"
+    passed: bool
+    detail: str
+    seconds: float
 
 
 class ItemEdited(_Entry, frozen=True):
@@ -365,6 +382,7 @@ Entry: TypeAlias = (
     | StateSaved
     | RepeatNoticed
     | AnswerRejected
+    | AnswerChecked
     | ItemEdited
     | MessagePinned
     | CompactionStarted

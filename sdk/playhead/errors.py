@@ -47,6 +47,18 @@ class BrokenGuardrailError(GuardrailError):
     code = "guardrail_broken"
 
 
+class BlockedError(PlayheadError):
+    """The agent finished by saying that it cannot go on."""
+
+    code = "blocked"
+
+
+class NotFinishedError(PlayheadError):
+    """The agent must end with its finish tool, and did not, also after it was told."""
+
+    code = "not_finished"
+
+
 class HandoffLimitError(PlayheadError):
     code = "handoff_limit"
 

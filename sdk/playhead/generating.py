@@ -7,12 +7,21 @@ from typing import Literal
 
 from playhead import guarding, items, transitions
 from playhead.compaction.search import NO_SEARCH, offered
-from playhead.entries import AttemptFailed, Entry, FailedOver, Failure, ModelCalled, OutputAdded, ReplyInterrupted
+from playhead.entries import (
+    AttemptFailed,
+    Entry,
+    FailedOver,
+    Failure,
+    ModelCalled,
+    OutputAdded,
+    ReplyEnded,
+    ReplyInterrupted,
+)
 from playhead.errors import ModelError, StoreError
-from playhead.events import Delta, ReasoningDelta, TextDelta
+from playhead.events import CallDelta, Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
-from playhead.model import Listener
-from playhead.prompt import Prompt, Setup
+from playhead.model import Listener, Model
+from playhead.prompt import ContextItem, Prompt, Setup
 from playhead.request import Repair
 from playhead.run import Run, Stopped
 
@@ -30,8 +39,18 @@ async def call_model(run: Run, *, search: bool = True) -> None:
     await generate(run, prompt, Recorder(run) if search else _SearchlessRecorder(run))
 
 
-async def generate(run: Run, prompt: Prompt, recorder: "Recorder") -> None:
-    task = asyncio.create_task(run.agent.model.generate(prompt, recorder))
+async def ask(run: Run, model: Model, setup: Setup, question: str, *, purpose: str) -> Generation:
+    """An aside: a model call that is recorded and counted, but is no turn. Only while no tool call is open."""
+    recorder = _AsideRecorder(run, purpose, question)
+    async with model:
+        await generate(run, Prompt(setup, [ContextItem("", items.user_message(question))]), recorder, model)
+    if recorder.reply is None:
+        raise Stopped
+    return recorder.reply
+
+
+async def generate(run: Run, prompt: Prompt, recorder: "Recorder", model: Model | None = None) -> None:
+    task = asyncio.create_task((model or run.agent.model).generate(prompt, recorder))
     try:
         await run.wait(task)
         if not task.done():
@@ -56,7 +75,8 @@ def _setup(run: Run, search: bool) -> Setup:
 
 
 class Recorder(Listener):
-    purpose: Literal["summary"] | None = None
+    purpose: str | None = None
+    aside: str | None = None
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -72,7 +92,7 @@ class Recorder(Listener):
         await self.interrupted("failed")  # A model may give up on one request and send another.
         generation.previous = self._run.journal.context.generation
         ref = self._run.agent.ref if self._run.journal.context.handoffs else None
-        called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose, ref=ref)
+        called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose, aside=self.aside, ref=ref)
         await self._run.journal.append(called, generation=generation)
         self._generation = generation
         if not self._run.journal.state.turns:
@@ -80,7 +100,9 @@ class Recorder(Listener):
                 logger.warning("Agent %r: %s", self._run.agent.name, repair.reason)
 
     def delta(self, delta: Delta) -> None:
-        if self._guarded and isinstance(delta, TextDelta):
+        if self._guarded and (
+            isinstance(delta, TextDelta) or (isinstance(delta, CallDelta) and self._run.agent.policy.finishes)
+        ):
             return  # Once shown, it could not be taken back.
         self._deltas.append(delta)
         self._run.emit(delta)
@@ -133,3 +155,19 @@ class _SearchlessRecorder(Recorder):
     async def started(self, generation: Generation) -> None:
         generation.request = replace(generation.request, repairs=(*generation.request.repairs, NO_SEARCH))
         await super().started(generation)
+
+
+class _AsideRecorder(Recorder):
+    reply: Generation | None = None
+
+    def __init__(self, run: Run, purpose: str, question: str) -> None:
+        self.purpose, self.aside = purpose, question
+        super().__init__(run)
+        self.accepts_cached = False
+
+    def delta(self, delta: object) -> None:
+        """It is not the reply, so nobody is shown it as one."""
+
+    def ending(self, generation: Generation) -> list[Entry]:
+        self.reply = generation
+        return [ReplyEnded(usage=generation.usage, cut_off=generation.cut_off)]

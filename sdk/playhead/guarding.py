@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from playhead.entries import CallAnswered, Entry, EntryId, GuardrailChecked, Out
 from playhead.errors import BrokenGuardrailError, GuardrailError, PlayheadError
 from playhead.guardrails.base import Allow, Checked, Guardrail, Refuse, Replace, Stop
 from playhead.run import Run
-from playhead.state import OpenCall
+from playhead.state import FINISH_TOOL, OpenCall
 from playhead.tools.output import result_entry
 
 SUBJECTS: dict[Stage, str] = {
@@ -58,15 +59,31 @@ async def checked_reply(run: Run, generation: EntryId, reply: Sequence[Entry]) -
     verdicts: list[Entry] = []
     kept: list[Entry] = []
     for entry in reply:
-        if isinstance(entry, OutputAdded) and items.kind_of(entry.item) == "message":
-            found = await _check(run, "output", generation, items.text_of(entry.item))
+        if isinstance(entry, OutputAdded) and (text := _for_people(run, entry.item)) is not None:
+            found = await _check(run, "output", generation, text)
             verdicts += found.entries
             if found.objection:
                 return [*verdicts, *(other for other in reply if not isinstance(other, OutputAdded))]
             if found.replaced:
-                entry = entry.model_copy(update={"item": entry.item | items.assistant_message(found.text)})
+                entry = entry.model_copy(update={"item": _saying(entry.item, found.text)})
         kept.append(entry)
     return [*verdicts, *kept]
+
+
+def _for_people(run: Run, item: items.Item) -> str | None:
+    """A message's text, or the answer in a call of the finish tool."""
+    if items.kind_of(item) == "message":
+        return items.text_of(item)
+    if run.agent.policy.finishes and items.name_of(item) == FINISH_TOOL:
+        with suppress(ValueError):
+            return answer if isinstance(answer := items.parse_arguments(item).get("answer"), str) else None
+    return None
+
+
+def _saying(item: items.Item, text: str) -> items.Item:
+    if items.kind_of(item) == "message":
+        return item | items.assistant_message(text)
+    return item | {"arguments": _json.to_text(items.parse_arguments(item) | {"answer": text})}
 
 
 async def check_arguments(run: Run, call: OpenCall) -> bool:

@@ -1,12 +1,13 @@
 """The one loop. It reads the branch and does what is lacking, so starting, resuming and recovering are the same."""
 
 import asyncio
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, assert_never
 
-from playhead import guarding, handoffs, items, transitions
+from playhead import checks, guarding, handoffs, items, transitions
 from playhead.calling import answer_calls
 from playhead.compaction import planning
 from playhead.compaction.steps import summarise, take_turn
@@ -23,10 +24,12 @@ from playhead.entries import (
     RunPaused,
 )
 from playhead.errors import (
+    BlockedError,
     ContextOverflowError,
     IncompleteReplyError,
     InputWaiting,
     InvalidOutputError,
+    NotFinishedError,
     PlayheadError,
     RepeatedCallsError,
     TurnLimitError,
@@ -34,11 +37,13 @@ from playhead.errors import (
 from playhead.journal import Journal
 from playhead.run import Run, Stopped
 from playhead.state import RunState
+from playhead.tools import finish
 
 if TYPE_CHECKING:
     from playhead.agent import Agent
 
 _REPEATS_TO_WARN = 3
+_REMINDERS = 2
 _WARNING = (
     "[Notice from the runtime] You have made the same call three times running and got the same result each time. "
     "Do something different, or answer with what you have."
@@ -73,6 +78,11 @@ class CheckMessage:
 
 
 @dataclass(frozen=True)
+class CheckAnswer:
+    answer: str
+
+
+@dataclass(frozen=True)
 class HandOver:
     handoff: handoffs.Handoff
 
@@ -92,7 +102,7 @@ class Halt:
     entries: list[Entry]
 
 
-Step: TypeAlias = CallModel | Summarise | RunTools | CheckMessage | HandOver | Note | Fail | Halt
+Step: TypeAlias = CallModel | Summarise | RunTools | CheckMessage | CheckAnswer | HandOver | Note | Fail | Halt
 
 
 async def advance(run: Run) -> bool:
@@ -122,6 +132,8 @@ async def _take(step: Step, run: Run) -> None:
             await answer_calls(run)
         case CheckMessage(message):
             await guarding.check_message(run, message)
+        case CheckAnswer(answer):
+            await checks.check_answer(run, answer)
         case HandOver(handoff):
             await handoffs.hand_over(run, handoff)
         case Note(entry):
@@ -201,8 +213,12 @@ def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
         return RunTools()
     if handoff := handoffs.due(state, agent):
         return HandOver(handoff)
+    if state.finish and agent.policy.finishes:
+        return _judge_finish(json.loads(state.finish), state, agent)
+    if state.reply and agent.policy.must_finish:
+        return _remind(state)
     if state.reply:
-        return _judge_answer(state, agent)
+        return _judge_answer(items.answer_of(state.output), state, agent)
     if state.turns >= agent.max_turns:
         return Fail(
             TurnLimitError(f"The run used all of its {agent.max_turns} turns without an answer. Raise max_turns.")
@@ -227,12 +243,23 @@ def _unchecked(journal: Journal) -> EntryId | None:
     )
 
 
-def _judge_answer(state: RunState, agent: "Agent") -> Step:
-    answer = items.answer_of(state.output)
-    if agent.output is None:
-        return Halt([RunEnded(status="completed", output=answer)])
-    if not (problems := agent.output.problems(answer)):
-        return Halt([RunEnded(status="completed", output=agent.output.text_of(answer))])
+def _judge_finish(said: dict[str, str], state: RunState, agent: "Agent") -> Step:
+    if said["status"] == "blocked":
+        return Fail(BlockedError(f"The agent is blocked. {said['answer']}"))
+    return _judge_answer(said["answer"], state, agent)
+
+
+def _remind(state: RunState) -> Step:
+    if state.rejections >= _REMINDERS or state.closing:
+        return Fail(NotFinishedError("The agent stopped without calling its finish tool, also when it was told to."))
+    return Note(AnswerRejected(item=items.user_message(finish.REMINDER)))
+
+
+def _judge_answer(answer: str, state: RunState, agent: "Agent") -> Step:
+    if not (problems := agent.output.problems(answer) if agent.output else ""):
+        if agent.policy.checks and not state.check:
+            return CheckAnswer(answer)
+        return Halt([RunEnded(status="completed", output=agent.output.text_of(answer) if agent.output else answer)])
     if state.rejections >= agent.output_retries:
         return Fail(InvalidOutputError(f"The model gave no answer of the right shape. In its last:\n{problems}"))
     return Note(AnswerRejected(item=items.user_message(_REJECTION.format(problems))))

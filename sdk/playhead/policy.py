@@ -4,13 +4,18 @@ import hashlib
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from playhead.entries import Stage, TrustGiven
 from playhead.errors import ConfigError
 from playhead.guardrails.base import Guardrail
+from playhead.prompt import Instruction
+from playhead.tools import finish, plan
 from playhead.tools.base import Risk, Tool
 from playhead.tools.middleware import Middleware
+
+if TYPE_CHECKING:
+    from playhead.checks import Check
 
 Mode: TypeAlias = Literal["never", "risk_based", "mutating_tools", "always"]
 ApprovalMode: TypeAlias = Mode | Callable[[], Awaitable[Mode]]
@@ -33,6 +38,21 @@ class Policy:
     guardrails: tuple[Guardrail, ...] = ()
     guardrails_first: bool = False
     middleware: tuple[Middleware, ...] = ()
+    must_finish: bool = False
+    checks: tuple["Check", ...] = ()
+
+    @property
+    def finishes(self) -> bool:
+        """Whether the agent has the finish tool. With checks it needs it, to say that it is blocked."""
+        return self.must_finish or bool(self.checks)
+
+    @property
+    def tools(self) -> list[Tool]:
+        return [*([plan.SubmitPlan()] if self.plan_first else []), *([finish.Finish()] if self.finishes else [])]
+
+    @property
+    def instructions(self) -> list[Instruction]:
+        return [*([plan.INSTRUCTION] if self.plan_first else []), *([finish.INSTRUCTION] if self.must_finish else [])]
 
     def check(self, agent: str) -> None:
         for mode in self.modes:
@@ -55,6 +75,10 @@ class Policy:
             found.intersection_update(_passes(await mode() if callable(mode) else mode))
         return found
 
+    async def mode(self) -> Mode:
+        passing = await self.passing()
+        return next(mode for mode, risks in _PASSES.items() if set(risks) == passing)
+
     def guarding(self, stage: Stage, tool: str | None = None) -> list[Guardrail]:
         return [each for each in self.guardrails if each.covers(stage, tool)]
 
@@ -67,6 +91,8 @@ class Policy:
             guardrails=tuple(dict.fromkeys((*other.guardrails, *self.guardrails))),
             guardrails_first=self.guardrails_first or other.guardrails_first,
             middleware=tuple(dict.fromkeys((*other.middleware, *self.middleware))),
+            must_finish=self.must_finish or other.must_finish,
+            checks=(*other.checks, *self.checks),
         )
 
     def called_by(self, other: "Policy") -> "Policy":

@@ -53,6 +53,8 @@ class Run:
         if self.caller:
             return await self.caller.trusts()
         given = self.journal.standing.trusts
+        if (state := self.journal.state).trigger:
+            given = {id: trust for id, trust in given.items() if id in state.trusted}
         inbox = await self.journal.inbox() if given else ()
         return list(Standing([*given.values(), *inbox]).trusts.values())
 

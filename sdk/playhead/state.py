@@ -7,6 +7,7 @@ from typing import assert_never
 
 from playhead import items
 from playhead.entries import (
+    AnswerChecked,
     AnswerRejected,
     AttemptFailed,
     Branched,
@@ -46,6 +47,7 @@ from playhead.items import Item
 from playhead.usage import Usage
 
 PLAN_TOOL = "submit_plan"
+FINISH_TOOL = "finish"
 
 
 @dataclass(slots=True)
@@ -90,6 +92,7 @@ class RunState:
     is_open: bool = False
     ending: RunEnded | None = None
     pause: RunPaused | None = None
+    trigger: str | None = None
     has_input: bool = False
     turns: int = 0
     usage: Usage = field(default_factory=Usage)
@@ -122,7 +125,14 @@ class RunState:
     handoffs: list[HandedOff] = field(default_factory=list)
     blocked: GuardrailChecked | None = None
     """The verdict that ends the run."""
+    finish: str | None = None
+    """The arguments of the latest reply's call of the finish tool."""
+    check: AnswerChecked | None = None
+    """Of the latest answer."""
+    trusted: set[EntryId] = field(default_factory=set)
+    """The trusts that were given during this run."""
     notices: set[str] = field(default_factory=set)
+    _aside: bool = False
     _last_at: float = 0.0
     _this_turn: set[Hashable] = field(default_factory=set)
     _last_turn: set[Hashable] = field(default_factory=set)
@@ -139,6 +149,8 @@ class RunState:
         """Take in one entry. Returns this object, changed, or a new one when a run starts."""
         if isinstance(entry, NoticeAdded):
             self.notices.add(entry.text)
+        if isinstance(entry, TrustGiven):
+            self.trusted.add(entry.id)
         if isinstance(
             entry, NoticeAdded | StateSaved | TrustGiven | TrustEnded
         ):  # They may come at any point, and change nothing of it.
@@ -149,12 +161,18 @@ class RunState:
         self._last_at = entry.at
         match entry:
             case RunStarted():
-                return RunState(id=entry.id, is_open=True)
+                return RunState(id=entry.id, is_open=True, trigger=entry.trigger)
             case InputAdded():
                 self.reply, self.has_input, self.only_compacts = None, True, False
                 self.repeats, self.noticed, self.closing = 0, 0, False
+                self.finish = self.check = None
+            case ModelCalled(aside=str()):
+                self.generating = self._aside = True
             case ModelCalled():
                 self.generating, self.output, self.reply, self.succeeded = True, [], None, []
+                self.finish, self.check, self._aside = None, None, False
+            case AnswerChecked():
+                self.check = entry
             case OutputAdded():
                 self.output.append(entry.item)
                 if items.kind_of(entry.item) == "function_call":
@@ -181,7 +199,7 @@ class RunState:
             case RepeatNoticed():
                 self.noticed, self.closing = self.repeats, entry.closing
             case AnswerRejected():
-                self.reply = None
+                self.reply = self.finish = None
                 self.rejections += 1
             case RunPaused():
                 self.pause = entry
@@ -230,7 +248,7 @@ class RunState:
     def _replied(self, entry: ReplyEnded) -> None:
         self.generating = False
         self.usage += entry.usage
-        if not self.compacting:
+        if not (self.compacting or self._aside):
             self.reply, self.overflow = entry, None
             self.turns += 1
 
@@ -238,6 +256,7 @@ class RunState:
         self.reply = None
         if result.outcome == "ok" and not result.by_person:
             self.succeeded.append(call.name)
+            self.finish = call.arguments if call.name == FINISH_TOOL else self.finish
             self.plan_approved |= call.name == PLAN_TOOL and call.approved is not None
         if result.usage:
             self.usage += result.usage

@@ -113,17 +113,17 @@ def test_an_open_page_carries_on_when_the_server_is_killed_and_restarted(chat, s
     expect(chat.get_by_role("textbox", name="Message")).to_have_value("Typed while it was down")
 
 
-def test_a_message_sent_during_a_run_is_refused_and_stays_in_the_box(chat, server):
+def test_escape_stops_a_run_and_a_message_that_was_waiting_stays_in_the_conversation(chat, server):
     server.script(says("Busy", Gate()))
     send(chat, "First")
     expect(chat.locator("#preview")).to_have_text("Busy")
-
     send(chat, "Second")
+    expect(chat.locator("#queued")).to_contain_text("Second")
 
-    expect(chat.locator("#toast")).to_contain_text("still working")
-    expect(chat.get_by_role("textbox", name="Message")).to_have_value("Second")
     chat.keyboard.press("Escape")
+
     wait_for_ending(chat)
+    expect(chat.locator("#transcript .message")).to_have_text(["First", "Second"])
 
 
 def test_a_failure_names_its_cause_links_to_the_fix_and_can_be_tried_again(chat, server):

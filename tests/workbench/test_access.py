@@ -13,13 +13,14 @@ from apps.audit.models import Event
 from apps.sessions.models import Session
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
-from tests.workbench.access import approvals, mcp, skills, workspaces
+from tests.workbench.access import approvals, cron, mcp, skills, tasks, webhooks, workspaces
 from tests.workbench.helpers import Api, refusal, rows
 from workbench.asgi import application
 
 PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive", "/accounts/link/{}", "/admin/login/"}
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
-APPS = (approvals, mcp, skills, workspaces)
+PUBLIC |= webhooks.PUBLIC
+APPS = (approvals, cron, mcp, skills, tasks, webhooks, workspaces)
 FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/", *(r for app in APPS for r in app.FOR_ADMINS))
 FOR_ANYONE_SIGNED_IN = {
     *(route for app in APPS for route in app.FOR_ANYONE_SIGNED_IN),

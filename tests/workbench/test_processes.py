@@ -46,6 +46,21 @@ async def read(name: str) -> str:
 '''
 
 
+SLOW = """
+import asyncio
+from pathlib import Path
+
+from playhead import tool
+
+
+@tool
+async def slow(name: str) -> None:
+    Path(name).touch(exist_ok=False)
+    while not Path("go").exists():
+        await asyncio.sleep(0.02)
+"""
+
+
 @pytest.fixture
 def bench(tmp_path):
     """Not started yet."""
@@ -141,6 +156,23 @@ def test_an_approval_outlives_a_kill_and_a_kill_in_its_write_leaves_one_write_an
 
         assert decide("answer", output="It is there.") == ("unknown_outcome", "write")
         assert (bench.settled(run)["output"], ledger.read_text()) == ("Written.", "x")
+
+
+def test_a_shutdown_lets_a_write_finish_starts_no_other_and_the_next_start_goes_on(tmp_path, server):
+    server.script(calls("slow", name="first") + calls("slow", name="second"), says("Both done."))
+    (tmp_path / "my_tools.py").write_text(SLOW)
+    with Workbench(tmp_path / "data", "--tools", "my_tools.py", env={"PLAYHEAD_DRAIN_SECONDS": "60"}) as bench:
+        session = bench.new_session(server, tools=["slow"], approval_mode="never")
+        run = bench.post(f"/sessions/{session}/runs", input="Go")
+        eventually((tmp_path / "first").exists, "the write to start")
+
+        bench.process.terminate()
+        eventually(lambda: any("Finishing" in line for line in bench.output), "the drain")
+        (tmp_path / "go").touch()
+        assert (bench.reap(), (tmp_path / "second").exists()) == (0, False)
+
+        bench.start()
+        assert bench.settled(run)["output"] == "Both done."
 
 
 def test_commands_work_beside_a_server_which_keeps_the_folder_to_itself(tmp_path):

@@ -1,11 +1,12 @@
 import asyncio
 
-from apps.agents.building import build_agent
 from apps.sessions import claims
 from apps.sessions.live import hub
 from apps.sessions.models import Run
+from apps.tasks import running
 from playhead import RunStream, Session
 from playhead.entries import Failure
+from workbench.runtime.database import DatabaseThread
 from workbench.runtime.store import RunStore
 from workbench.runtime.worker import Worker
 
@@ -17,6 +18,16 @@ class RunWorker(Worker[Run]):
     _stream: RunStream | None = None
     _stopping = False
 
+    def __init__(self, row: Run, database: DatabaseThread) -> None:
+        super().__init__(row, database)
+        self._store = RunStore(row, database)
+
+    async def drain(self) -> None:
+        await self._store.drain()
+
+    def release(self) -> None:
+        claims.release(self.row)
+
     def stop(self) -> None:
         self._stopping = True
         if self._stream:
@@ -26,10 +37,8 @@ class RunWorker(Worker[Run]):
         claims.fail(self.row, failure)  # The loop records its own failures. This is for those before it began.
 
     async def _drive(self) -> None:
-        agent = await self._database(
-            lambda: build_agent(self.row.revision, session=self.row.session_id, database=self._database)
-        )
-        session = Session(RunStore(self.row, self._database), str(self.row.session_id))
+        agent = await self._database(running.agent_for, self.row, self._database)
+        session = Session(self._store, str(self.row.session_id))
         stream = self._stream = agent.stream(session=session)
         if self._stopping:
             stream.stop()

@@ -1,3 +1,5 @@
+import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -6,10 +8,12 @@ from uuid import UUID
 from apps.sessions import branches, claims, generations, inbox
 from apps.sessions.models import Run
 from playhead import Generation
-from playhead.entries import Entry, EntryId
+from playhead.entries import CallAnswered, CallStarted, CallSuspended, Entry, EntryId, ModelCalled
 from playhead.errors import SessionConflict
 from playhead.sessions.packing import Packer
 from workbench.runtime.database import DatabaseThread
+
+logger = logging.getLogger(__name__)
 
 
 class RunStore:
@@ -19,6 +23,9 @@ class RunStore:
         self._run = run
         self._database = database
         self._packers: defaultdict[str, Packer] = defaultdict(lambda: Packer(generations.manifests))
+        self._draining = False
+        self._writes: set[EntryId] = set()
+        self._appended = asyncio.Event()
 
     def claim(self, session: str) -> AbstractAsyncContextManager[None]:
         return nullcontext()  # The supervisor has claimed the run's row.
@@ -32,10 +39,24 @@ class RunStore:
     async def append(
         self, session: str, entries: Sequence[Entry], *, after: EntryId | None, generation: Generation | None = None
     ) -> None:
+        if self._draining and any(isinstance(entry, CallStarted | ModelCalled) for entry in entries):
+            await asyncio.Event().wait()  # Until the worker drops the run.
+        self._writes |= {entry.call for entry in entries if isinstance(entry, CallStarted) and not entry.repeatable}
         packer = self._packers[session]
         await self._database(
             claims.append, self._run, UUID(session), entries, after=after, generation=generation, packer=packer
         )
+        self._writes -= {entry.call for entry in entries if isinstance(entry, CallAnswered | CallSuspended)}
+        self._appended.set()
+
+    async def drain(self) -> None:
+        """Let nothing more start, and wait for the calls that could not be redone."""
+        self._draining = True
+        if self._writes:
+            logger.warning("Finishing a tool call of run %s before stopping.", self._run.pk)
+        while self._writes:
+            self._appended.clear()
+            await self._appended.wait()
 
     async def post(self, session: str, entry: Entry) -> None:
         raise SessionConflict("A run cannot write to an inbox.")

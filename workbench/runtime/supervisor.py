@@ -7,7 +7,12 @@ import logging
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
+from django.db import connection
+
+from apps.cron import clock as cron
 from apps.sessions.live import WORK, Watcher, hub
+from apps.tasks import engine as tasks
 from workbench.runtime.database import DatabaseThread
 from workbench.runtime.jobs import JobWorker
 from workbench.runtime.runs import RunWorker
@@ -15,8 +20,19 @@ from workbench.runtime.worker import Worker
 
 logger = logging.getLogger(__name__)
 _KINDS: tuple[type[Worker[Any]], ...] = (RunWorker, JobWorker)
+_CLOCKS = (cron.tick, tasks.tick)
+"""They only write rows: a task for each slot that is due, then the next run of each task."""
 _POLL = 1.0
 """Seconds between looks for rows that another process wrote."""
+
+
+def _turn_clocks() -> None:
+    for clock in _CLOCKS:
+        try:
+            clock()
+        except Exception:
+            logger.exception("%s failed, and will be tried again", clock.__module__)
+            connection.close()  # It may be broken. The next query opens another.
 
 
 class Supervisor:
@@ -35,16 +51,28 @@ class Supervisor:
         with hub.watch(WORK) as watcher:
             try:
                 while not self._stopping:
+                    was_idle = not self._workers  # Work that ends during a tick is followed up by the next.
                     await self._tick()
-                    if until_idle and not self._workers:
+                    if until_idle and was_idle and not self._workers:
                         break
                     await self._rest(watcher)
             finally:
-                tasks = [task for _, task in self._workers.values()]
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
-                await self._database.close()
+                await self._shut_down()
+
+    async def _shut_down(self) -> None:
+        working = list(self._workers.values())
+        drains = [asyncio.create_task(worker.drain()) for worker, _ in working]
+        if drains:
+            await asyncio.wait(drains, timeout=settings.DRAIN_SECONDS)
+        for task in (tasks := [*drains, *(task for _, task in working)]):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        try:
+            for worker, _ in working:
+                await self._database(worker.release)
+        except Exception:
+            logger.exception("Could not release the work, which the next start will take for a crash")
+        await self._database.close()
 
     async def _rest(self, watcher: Watcher) -> None:
         with contextlib.suppress(TimeoutError):
@@ -52,6 +80,7 @@ class Supervisor:
                 await watcher.changes()
 
     async def _tick(self) -> None:
+        await self._database(_turn_clocks)
         for kind in _KINDS:
             held = {claim: worker for claim, (worker, _) in self._workers.items() if isinstance(worker, kind)}
             try:

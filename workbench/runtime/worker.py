@@ -29,6 +29,14 @@ class Worker(ABC, Generic[T]):
     @abstractmethod
     def stop(self) -> None: ...
 
+    async def drain(self) -> None:
+        """Before a shutdown: finish what cannot be redone, and start nothing."""
+        return
+
+    def release(self) -> None:
+        """After a shutdown has dropped the work. In the database thread."""
+        return
+
     @abstractmethod
     async def _drive(self) -> None: ...
 

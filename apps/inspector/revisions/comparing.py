@@ -75,7 +75,7 @@ def _as_text(revision: Revision, field: str) -> str:
             return f"{value.name} ({value.base_url or value.kind})" if value else "(deleted)"
         case "fallbacks":
             return "\n".join(_fallback_as_text(fallback, revision.agent.owner) for fallback in value)
-        case "workspace" | "mcp_servers" | "skills" | "guardrails" | "handoffs" | "agent_tools":
+        case "workspace" | "mcp_servers" | "skills" | "guardrails" | "handoffs" | "agent_tools" | "task_agents":
             names = extensions.choices(field, revision.agent.owner)
             return "\n".join(names.get(pk, "(deleted)") for pk in extensions.attached(revision, field))
         case _ if isinstance(value, bool):

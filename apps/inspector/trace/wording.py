@@ -17,7 +17,7 @@ _STATUSES = {"error": "failed", "interrupted": "interrupted", "not_run": "not ru
 def label(span: Span) -> str:
     match span.kind:
         case "generation":
-            return "Summary" if "purpose" in span.attributes else f"Turn {span.turn}"
+            return str(span.attributes.get("purpose", f"turn {span.turn}")).capitalize()
         case "run" | "tool":
             return span.name or "(no name)"
         case "guardrail":

@@ -36,7 +36,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
     match entry:
         case entries.OutputAdded() | entries.InputAdded() | entries.ItemEdited() if in_pass:
             return in_pass
-        case entries.ModelCalled() if bool(entry.purpose) != bool(in_pass):
+        case entries.ModelCalled() if (entry.purpose == "summary") != bool(in_pass):
             return in_pass or "no compaction is under way"
         case entries.CompactionStarted():
             return no_run or unanswered or busy or in_pass
@@ -56,6 +56,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             | entries.FilesWithheld()
             | entries.ModelCalled()
             | entries.HandedOff()
+            | entries.AnswerChecked()
             | entries.RunEnded()
         ):
             return no_run or unanswered or busy

@@ -8,7 +8,7 @@ from playhead import items
 from playhead.context import Context, edited
 from playhead.debug.diffs import calls_in, diff_calls
 from playhead.debug.expectations import Expectation
-from playhead.entries import Entry, EntryId
+from playhead.entries import Entry, EntryId, ModelCalled
 from playhead.errors import ConfigError
 from playhead.generation import Generation
 from playhead.model import Listener, Model
@@ -53,6 +53,8 @@ def prompt_of(generation: Generation, branch: Sequence[Entry]) -> Prompt:
     before = list(takewhile(lambda entry: entry.id != generation.id, branch))
     if len(before) == len(branch):
         raise ConfigError(f"The model call {generation.id} is not on this branch.")
+    if isinstance(called := branch[len(before)], ModelCalled) and called.aside is not None:
+        return Prompt(generation.setup, [ContextItem("", items.user_message(called.aside))])
     return Prompt(generation.setup, list(Context(before).shown))
 
 

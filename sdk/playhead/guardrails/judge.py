@@ -5,6 +5,7 @@ from typing import Literal
 from playhead import items
 from playhead.entries import Stage
 from playhead.errors import ConfigError, ProtocolError
+from playhead.generation import Generation
 from playhead.guardrails.base import Allow, Checked, Guardrail, Refuse, Stop, Verdict
 from playhead.model import Listener, Model
 from playhead.prompt import ContextItem, Instruction, Prompt, Setup
@@ -52,10 +53,16 @@ class Judge(Guardrail):
         prompt = Prompt(self._setup, [ContextItem("", items.user_message(question))])
         async with self._model:
             reply = await self._model.generate(prompt, Listener())
-        answer = items.answer_of(reply.output).strip().lstrip("*`\"' ")
-        word, rest = answer[:4].upper(), answer[4:]
-        if word not in ("PASS", "FAIL") or (word == "PASS" and rest[:1].isalpha()):
-            raise ProtocolError(f"Its model answered neither PASS nor FAIL, but {answer[:100]!r}.")
-        if word == "PASS":
-            return Allow(usage=reply.usage)
-        return self._against(rest.partition(":")[2].strip("* ")[:500] or "The text breaks the rule.", usage=reply.usage)
+        passed, why = read_verdict(reply)
+        return (
+            Allow(usage=reply.usage) if passed else self._against(why or "The text breaks the rule.", usage=reply.usage)
+        )
+
+
+def read_verdict(reply: Generation) -> tuple[bool, str]:
+    """Of a model that was asked for PASS, or for FAIL with a colon and the reason."""
+    answer = items.answer_of(reply.output).strip().lstrip("*`\"' ")
+    word, rest = answer[:4].upper(), answer[4:]
+    if word not in ("PASS", "FAIL") or (word == "PASS" and rest[:1].isalpha()):
+        raise ProtocolError(f"The judging model answered neither PASS nor FAIL, but {answer[:100]!r}.")
+    return word == "PASS", rest.partition(":")[2].strip("* ")[:1000]

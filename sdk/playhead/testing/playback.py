@@ -83,7 +83,7 @@ class Playback:
                 self._number += 1
                 self._agent = self._agents.get(self._number, self._agent)
                 await self._take_over()
-                if not self._state.compacting:
+                if not entry.purpose:
                     await self._call_model(self._archive.generations[self._number - 1])
             elif self._run_tools and isinstance(entry, CallAnswered | CallSuspended) and _is_a_tools_word(entry):
                 await self._call_tool(self._state.calls[entry.call], entry)

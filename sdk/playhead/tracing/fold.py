@@ -100,6 +100,11 @@ class _Run:
                 self._pause = self.ledger.start("wait", entry.id, "pause", entry.at, reason="manual")
             case entries.GuardrailChecked():
                 self._guardrail(entry)
+            case entries.AnswerChecked():
+                span = self.ledger.start(
+                    "check", entry.id, "check", max(entry.at - entry.seconds, self._span.started_at)
+                )
+                self.ledger.end(span, entry.at, "ok" if entry.passed else "error", content={"reason": entry.detail})
             case entries.HandedOff():
                 span = self.ledger.start("handoff", entry.id, entry.agent, entry.at)
                 self.ledger.end(span, entry.at, hidden=len(entry.hidden) if entry.hidden else None)

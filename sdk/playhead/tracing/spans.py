@@ -5,7 +5,17 @@ from typing import Literal, TypeAlias
 from playhead.entries import EntryId, Failure
 
 SpanKind: TypeAlias = Literal[
-    "run", "queued", "generation", "attempt", "retry_wait", "tool", "wait", "compaction", "guardrail", "handoff"
+    "run",
+    "queued",
+    "generation",
+    "attempt",
+    "retry_wait",
+    "tool",
+    "wait",
+    "compaction",
+    "guardrail",
+    "handoff",
+    "check",
 ]
 SpanStatus: TypeAlias = Literal["running", "ok", "error", "interrupted", "suspended", "not_run"]
 Attribute: TypeAlias = str | int | float | bool

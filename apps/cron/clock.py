@@ -1,0 +1,2 @@
+def tick() -> None:
+    """Start a task for each slot that is due."""

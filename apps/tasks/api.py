@@ -1,0 +1,129 @@
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, changed
+from apps.common.rest.parsing import Strict, validated
+from apps.sessions import services as sessions
+from apps.sessions.api import resume_run
+from apps.sessions.serializers import InputSerializer, ResumeSerializer, RunSerializer
+from apps.tasks import services
+from apps.tasks.models import Source, Task, Workflow
+from apps.tasks.serializers import (
+    CredentialsSerializer,
+    GroupSerializer,
+    NewGroupSerializer,
+    NewTaskSerializer,
+    TaskFilter,
+    TaskSerializer,
+    WorkflowSerializer,
+)
+
+
+@extend_schema_view(list=extend_schema(parameters=[TaskFilter]))
+class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
+    """Background work, in a session of its own."""
+
+    queryset = Task.objects.prefetch_related(Prefetch("needs", Task.objects.only("pk")))
+    serializer_class = TaskSerializer
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        if self.action != "list":
+            return queryset
+        filters = validated(TaskFilter, self.request.query_params, self.request)
+        return queryset.matching(filters.pop("q", "")).filter(**filters)
+
+    @extend_schema(request=NewTaskSerializer, responses={202: TaskSerializer})
+    def create(self, request: Request) -> Response:
+        """Queue a task for an `agent`, a `workflow` or `steps`."""
+        body = validated(NewTaskSerializer, request.data, request)
+        return Response(
+            TaskSerializer(services.create(**body, by=signed_in(request), source=Source.API)).data, status=202
+        )
+
+    def perform_destroy(self, instance: Task) -> None:
+        services.delete(instance, by=signed_in(self.request))
+
+    @extend_schema(request=None, responses={202: TaskSerializer})
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop it, with the tasks that it started and those that need it."""
+        task = self.get_object()
+        validated(Strict, request.data, request)
+        services.cancel(task, by=signed_in(request))
+        return self._accepted()
+
+    @extend_schema(request=CredentialsSerializer, responses={202: TaskSerializer})
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, pk: str) -> Response:
+        """Go on in place from where it failed or was stopped. Credentials of its own must be given again."""
+        services.retry(
+            self.get_object(), **validated(CredentialsSerializer, request.data, request), by=signed_in(request)
+        )
+        return self._accepted()
+
+    @extend_schema(request=None, responses={202: TaskSerializer})
+    @action(detail=True, methods=["post"])
+    def pause(self, request: Request, pk: str) -> Response:
+        """Pause before its next model call or tool call."""
+        task = self.get_object()
+        validated(Strict, request.data, request)
+        sessions.pause(services.open_run(task))
+        return self._accepted()
+
+    @extend_schema(request=ResumeSerializer, responses={202: TaskSerializer})
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, pk: str) -> Response:
+        """As for a run. A task that was paused by hand, or before a step, takes no fields."""
+        resume_run(services.open_run(self.get_object()), request)
+        return self._accepted()
+
+    @extend_schema(request=InputSerializer, responses={202: TaskSerializer})
+    @action(detail=True, methods=["post"])
+    def steer(self, request: Request, pk: str) -> Response:
+        """Give it a message, which it takes in before its next model call."""
+        task = self.get_object()
+        text = validated(InputSerializer, request.data, request)["input"]
+        sessions.steer(services.open_run(task), text)
+        return self._accepted()
+
+    @extend_schema(responses=RunSerializer(many=True))
+    @action(detail=True)
+    def runs(self, request: Request, pk: str) -> Response:
+        """Its runs, newest first."""
+        rows: QuerySet[Any] = self.get_object().runs.select_related("revision")
+        return self.get_paginated_response(RunSerializer(self.paginate_queryset(rows), many=True).data)
+
+    def _accepted(self) -> Response:
+        return Response(TaskSerializer(self.get_object()).data, status=202)
+
+
+class TaskGroups(APIView):
+    @extend_schema(request=NewGroupSerializer, responses={202: GroupSerializer})
+    def post(self, request: Request) -> Response:
+        """Queue tasks that need each other's results, all or none. `GET /tasks?group=` follows them."""
+        body = validated(NewGroupSerializer, request.data, request)
+        made = services.create_group(
+            body["tasks"], limit=body.get("limit"), parent=body.get("parent"), by=signed_in(request), source=Source.API
+        )
+        return Response(GroupSerializer({"id": next(iter(made.values())).group, "tasks": made}).data, status=202)
+
+
+class WorkflowViewSet(OwnedViewSet[Workflow]):
+    """Named steps, each an agent and a prompt, that run on one transcript."""
+
+    queryset = Workflow.objects.all()
+    serializer_class = WorkflowSerializer
+
+    def save(self, obj: Workflow, values: dict[str, Any]) -> Workflow:
+        return services.save_workflow(changed(obj, values), by=signed_in(self.request))
+
+    def perform_destroy(self, instance: Workflow) -> None:
+        services.delete_workflow(instance, by=signed_in(self.request))

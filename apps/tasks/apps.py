@@ -1,0 +1,15 @@
+from django.apps import AppConfig
+
+
+class TasksConfig(AppConfig):
+    name = "apps.tasks"
+
+    def ready(self) -> None:
+        from apps.agents import extensions
+        from apps.sessions import hooks
+        from apps.tasks import following, reporting, spawning
+
+        extensions.register(spawning.tools)
+        hooks.appended += [following.adopt, reporting.note_reading]
+        hooks.status_changed.append(following.mirror)
+        hooks.deleting.append(following.let_go)

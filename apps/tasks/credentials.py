@@ -1,0 +1,46 @@
+"""A model key or MCP headers for one task alone."""
+
+import json
+from dataclasses import asdict
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+from apps.accounts.models import User
+from apps.agents import secrets
+from apps.agents.extensions import Credentials
+from apps.agents.models import Agent
+from apps.agents.validation import about
+from apps.mcp.models import Server
+from apps.tasks.models import Task
+from playhead.errors import ConfigError
+from playhead.models.connection import clean_key
+from playhead.tools.mcp import HttpServer
+
+
+def seal(agent: Agent, owner: User, model_key: str, mcp_headers: dict[str, dict[str, str]]) -> str:
+    """The key is for the agent's provider. Each is kept with the address that it was given for."""
+    keys, headers = {}, {}
+    if model_key:
+        with about("model_key"):
+            keys[str(agent.provider_id)] = agent.provider.base_url, clean_key(model_key)
+    for pk, given in mcp_headers.items():
+        server = _server(pk, owner)
+        with about("mcp_headers"):
+            HttpServer(server.name, server.url, headers=given)
+        headers[str(server.pk)] = server.url, given
+    return secrets.encrypt(json.dumps(asdict(Credentials(keys, headers)))) if keys or headers else ""
+
+
+def of(task: Task) -> Credentials:
+    """A task that was given some never falls back on its owner's."""
+    if task.has_credentials and not task.encrypted_credentials:
+        raise ConfigError("This task's own credentials were erased when it ended. Try it again by API, with them.")
+    return Credentials(**json.loads(secrets.decrypt(task.encrypted_credentials) or "{}"))
+
+
+def _server(pk: str, owner: User) -> Server:
+    try:
+        return Server.objects.visible_to(owner).exclude(url="").get(pk=UUID(pk))
+    except (ValueError, Server.DoesNotExist):
+        raise ValidationError({"mcp_headers": f"{pk!r:.60} is not the id of an MCP server with a URL."}) from None

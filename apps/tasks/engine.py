@@ -1,0 +1,106 @@
+"""Brings tasks in line with their runs. It keeps nothing in memory, so after a crash it only looks again."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from uuid import UUID
+
+from django.conf import settings
+from django.db import DatabaseError, transaction
+from django.db.models import Count, Exists, OuterRef, Q
+
+from apps.sessions import branches
+from apps.sessions.models import OPEN, WORKING, Run, Session, Status
+from apps.tasks import lifecycle, reporting, specs
+from apps.tasks.models import Task
+from playhead import PlayheadError
+from playhead.entries import Failure
+from playhead.tasks import work
+
+logger = logging.getLogger(__name__)
+
+
+def tick() -> None:
+    while _advance_all() | reporting.tell_parents() | _admit_all():
+        pass
+
+
+def _advance_all() -> bool:
+    ended = Task.objects.under_way().exclude(run__status__in=OPEN).exclude(_awaits_children())
+    return sum(_change(pk, _advance) for pk in ended.values_list("pk", flat=True)) > 0
+
+
+def _awaits_children() -> Q:
+    """A task's answer is not its last while tasks that it started have yet to report."""
+    unheard = Task.objects.filter(Q(status__in=OPEN) | Q(owed=True), parent=OuterRef("pk"))
+    return Q(Exists(unheard), run__status=Status.COMPLETED, stopping=False)
+
+
+def _advance(task: Task, session: Session) -> bool:
+    if not task.is_open or task.status == Status.QUEUED or (task.run and task.run.status in OPEN):
+        return False
+    if task.run is None or (task.stopping and task.run.status != Status.FAILED):
+        lifecycle.end(task, work.End("cancelled"))
+        return True
+    if task.owns_session and session.status in OPEN:  # A compaction, which is none of the task's runs.
+        return False
+    last = task.run.entries.filter(type="run_ended").values_list("pk", flat=True).first()
+    # One run needs only its own entries, and may be in a long session of a person's.
+    tail = branches.tail(last, number=2**31 - 1, types=["run_started"])
+    branch = [row.fact for row in tail] if task.kind == "prompt" else branches.entries_to(last)
+    match step := work.after(specs.work_of(task), lifecycle.input_of(task), branch, since=task.since):
+        case work.Start():
+            lifecycle.start(task, session, step)
+        case work.End():
+            lifecycle.end(task, step)
+    return True
+
+
+def _admit_all() -> bool:
+    unmet = Task.objects.filter(dependents=OuterRef("pk")).exclude(status=Status.COMPLETED)
+    busy = Run.objects.filter(session=OuterRef("session"), status__in=OPEN)
+    ready = Task.objects.filter(~Exists(unmet), ~Exists(busy), status=Status.QUEUED, owner__is_active=True)
+    if not (rows := list(ready.order_by("-priority", "created_at").values_list("pk", "owner", "group", "group_limit"))):
+        return False
+    at_work = Task.objects.under_way().filter(run__status__in=WORKING)
+    owners = Counter(dict(at_work.order_by().values_list("owner").annotate(Count("pk"))))
+    groups = Counter(dict(Task.objects.under_way().order_by().values_list("group").annotate(Count("pk"))))
+    admitted = False
+    for pk, owner, group, limit in rows:
+        if (
+            owners[owner] < settings.MAX_RUNNING_TASKS
+            and not (limit and groups[group] >= limit)
+            and _change(pk, _admit)
+        ):
+            owners[owner], groups[group], admitted = owners[owner] + 1, groups[group] + 1, True
+    return admitted
+
+
+def _admit(task: Task, session: Session) -> bool:
+    if task.status != Status.QUEUED or session.status in OPEN:
+        return False
+    plan, input, source = specs.work_of(task), lifecycle.input_of(task), lifecycle.source_of(task)
+    # In a person's session, others may have spoken since, and the task's own message is then given again.
+    goes_on = task.run_id is not None and (task.owns_session or session.run_id == task.run_id)
+    step = work.again(plan, input, branches.active(session.pk), source) if goes_on else work.first(plan, input, source)
+    lifecycle.start(task, session, step)
+    return True
+
+
+def _change(pk: UUID, change: Callable[[Task, Session], bool]) -> bool:
+    """A task that cannot go on fails by itself, and holds up no other."""
+    try:
+        with transaction.atomic():
+            return bool((found := lifecycle.locked(pk)) and change(found[1], found[0]))
+    except DatabaseError:
+        raise
+    except Exception as error:
+        if not isinstance(error, PlayheadError):
+            logger.exception("Task %s failed unexpectedly", pk)
+        failure = Failure.of(
+            error if isinstance(error, PlayheadError) else PlayheadError(f"{type(error).__name__}: {error}")
+        )
+    with transaction.atomic():
+        if (found := lifecycle.locked(pk)) and found[1].is_open:
+            lifecycle.end(found[1], work.End("failed", error=failure))
+    return True

@@ -1,0 +1,117 @@
+"""Each change of a task's state. The caller holds a transaction, and has locked the task."""
+
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.audit import services as audit
+from apps.sessions import inbox, live
+from apps.sessions import services as sessions
+from apps.sessions.models import OPEN, Session, Status
+from apps.tasks import hooks, specs
+from apps.tasks.models import Source, Task
+from playhead import entries, transitions
+from playhead.tasks import reports, work
+
+NEED_ENDED = "dependency_ended"
+
+
+def locked(pk: UUID) -> tuple[Session, Task] | None:
+    """Its session first, as every writer of entries does. None if it has been deleted."""
+    session = Session.objects.select_for_update(of=["self"]).filter(tasks=pk).first()
+    return (session, Task.objects.select_for_update().get(pk=pk)) if session else None
+
+
+def input_of(task: Task) -> str:
+    return reports.with_results(task.input, [need.report for need in task.needs.order_by("created_at")])
+
+
+def source_of(task: Task) -> str | None:
+    return None if task.source in (Source.PERSON, Source.API) else task.source
+
+
+def start(task: Task, session: Session, step: work.Start) -> None:
+    if task.steps:
+        session.agent = specs.agent_of(step.agent, task.owner)
+        session.save(update_fields=["agent"])
+    if task.steps and step.message and step.message.source == "step":
+        task.progress = f"Step {int(step.message.ref or 0) + 1} of {len(task.steps)}"
+    if task.goal:
+        checks = session.entries.filter(type="answer_checked", number__gt=task.since).count()
+        task.progress = f"Iteration {checks + 1} of {task.goal['max_iterations']}"
+    # A trust that was given in a step is its owner's word on this task, and holds for the next step too.
+    trigger = None if task.owns_session else task.source
+    facts = transitions.start(session.agent.name, step.message)
+    facts[0] = facts[0].model_copy(update={"trigger": trigger})
+    task.status, task.pause_reason, task.started_at = Status.RUNNING, "", task.started_at or timezone.now()
+    task.save()
+    task.run = sessions.queue(session, facts)
+    task.save(update_fields=["run"])
+    task.runs.add(task.run)
+    if step.pause:
+        inbox.post(task.run, entries.RunPaused(reason="manual"))
+    changed(task)
+
+
+def end(task: Task, ending: work.End) -> None:
+    """With all that follows from it: what waits for this task, what it started, and the word to its parent."""
+    waiting = [(task, ending)]
+    while waiting:
+        task, ending = waiting.pop()
+        _close(task, ending)
+        if ending.status != "completed":
+            waiting += [
+                (each, _for_want_of(task))
+                for each in task.dependents.select_for_update().filter(status=Status.QUEUED)
+                if all(each != other for other, _ in waiting)
+            ]
+            stop_children(task)
+
+
+def stop(task: Task, session: Session) -> None:
+    """A run at work ends a moment later, and the task with it."""
+    task.stopping = True
+    task.save(update_fields=["stopping"])
+    if task.run and task.run.status in OPEN and sessions.cancel(task.run).status in OPEN:
+        stop_children(task)
+    else:
+        end(task, work.End("cancelled"))
+
+
+def stop_children(task: Task) -> None:
+    """They are owed to nobody now."""
+    if not task.owns_session:
+        return
+    for pk in Task.objects.open().filter(parent=task.session_id).values_list("pk", flat=True):
+        if (found := locked(pk)) and found[1].is_open:
+            stop(found[1], found[0])
+
+
+def reopen(task: Task, session: Session) -> None:
+    task.status, task.since = Status.QUEUED, session.length
+    task.stopping = task.owed = task.heard = False
+    task.output = task.error = task.ended_at = task.read_by = None
+    task.save()
+    changed(task)
+
+
+def changed(task: Task) -> None:
+    live.changed(live.sessions_of(task.owner_id), live.WORK)
+
+
+def _close(task: Task, ending: work.End) -> None:
+    task.status, task.pause_reason, task.ended_at = ending.status, "", timezone.now()
+    task.output, task.error = ending.output, ending.error and ending.error.model_dump()
+    task.encrypted_credentials, task.owed = "", task.parent_id is not None and not task.heard
+    task.save()
+    audit.record("task.ended", actor=None, target=task, status=task.status)
+    for hook in hooks.ended:
+        hook(task)
+    changed(task)
+
+
+def _for_want_of(need: Task) -> work.End:
+    failure = entries.Failure(
+        code=NEED_ENDED, message=f"It needs the task {need.title!r}, which ended as {need.status}."
+    )
+    return work.End("failed" if need.status == Status.FAILED else "cancelled", error=failure)

@@ -1,0 +1,65 @@
+"""Tells a session of the tasks that have ended under it, each once."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+
+from apps.sessions import inbox
+from apps.sessions import services as sessions
+from apps.sessions.models import OPEN, InboxItem, Run, Session, Status
+from apps.tasks.models import Task
+from playhead import entries
+from playhead.tasks.reports import wake_up_refusal
+
+
+def tell_parents() -> bool:
+    parents = (
+        Task.objects.filter(owed=True, parent__isnull=False).order_by().values_list("parent", flat=True).distinct()
+    )
+    return sum(map(_tell, parents)) > 0
+
+
+@transaction.atomic
+def _tell(pk: UUID) -> bool:
+    session = Session.objects.select_for_update().filter(pk=pk).first()
+    owed = Task.objects.select_for_update().filter(parent=pk, owed=True)
+    # A task that has failed or was stopped is not woken. If it is tried again, it can still ask for the results.
+    own = Task.objects.filter(pk=pk).first()
+    if session is None or (own and (own.stopping or own.status in (Status.FAILED, Status.CANCELLED))):
+        return bool(owed.update(owed=False))
+    if own and own.is_open and session.status not in OPEN and _more_to_come(own):
+        return False
+    tasks = list(owed.order_by("ended_at"))
+    messages = [task.report.message() for task in tasks]
+    for task, message in zip(tasks, messages, strict=True):
+        Task.objects.filter(pk=task.pk).update(owed=False, notice=message.id)
+    if session.run and session.status in OPEN:
+        for message in messages:
+            inbox.post(session.run, message)
+    elif messages:
+        _wake(session, messages)
+    return bool(messages)
+
+
+def _more_to_come(task: Task) -> bool:
+    """Nobody watches a task's session, so it is woken once, when all that it started has ended."""
+    return task.status == Status.QUEUED or Task.objects.open().filter(parent=task.pk).exists()
+
+
+def _wake(session: Session, messages: list[entries.InputAdded]) -> None:
+    facts: list[entries.Entry] = [entries.RunStarted(agent=session.agent.name, trigger="task"), *messages]
+    if session.wake_ups >= settings.MAX_WAKE_UPS:
+        facts.append(entries.RunEnded(status="failed", error=wake_up_refusal(settings.MAX_WAKE_UPS)))
+    session.wake_ups += 1
+    session.save(update_fields=["wake_ups"])
+    sessions.queue(session, facts)
+
+
+def note_reading(fact: entries.Entry, session: Session, run: Run | None) -> None:
+    """In the transaction that stores the result of a call which fetched a task's own."""
+    if not (run and isinstance(fact, entries.CallAnswered) and fact.outcome == "ok"):
+        return
+    for task in Task.objects.filter(read_by=fact.call, parent=session).exclude(status__in=OPEN):
+        Task.objects.filter(pk=task.pk).update(owed=False)
+        InboxItem.objects.filter(run=run, entry=task.notice, kind=InboxItem.Kind.ENTRY).delete()

@@ -1,0 +1,28 @@
+"""The agent for a run, under the terms of the task that the run belongs to."""
+
+from itertools import takewhile
+from typing import Any
+
+import playhead
+from apps.agents.building import build_agent
+from apps.agents.extensions import Database
+from apps.sessions import branches
+from apps.sessions.models import Run
+from apps.tasks import credentials, specs
+from apps.tasks.models import Task
+from playhead.policy import Policy
+from playhead.tasks import Goal
+
+
+def agent_for(run: Run, database: Database) -> playhead.Agent:
+    task = Task.objects.under_way().filter(run=run).first()
+    own = credentials.of(task) if task else None
+    agent = build_agent(run.revision, session=run.session_id, database=database, credentials=own)
+    if task is None:
+        return agent
+    mode: Any = task.approval_mode
+    agent = agent.under(Policy(modes=(mode,)))
+    if isinstance(work := specs.work_of(task, own), Goal):
+        earlier = takewhile(lambda entry: entry.id != str(run.pk), branches.active(run.session_id))
+        return work.binding(agent, list(earlier)[task.since :])
+    return agent

@@ -1,0 +1,238 @@
+"""What people, programs, triggers and models can do to tasks. These write rows; the engine starts the runs."""
+
+import graphlib
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import ProtectedError
+from django.http import Http404
+
+from apps.accounts.models import User
+from apps.agents.models import Agent
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import one_line, searchable
+from apps.sessions import branches, journal
+from apps.sessions import services as sessions
+from apps.sessions.models import Run, Session, Status
+from apps.tasks import credentials, lifecycle, specs
+from apps.tasks.models import Source, Task, Workflow
+from playhead.entries import StateSaved
+from playhead.standing import Standing
+
+_TITLE = 80
+_SEARCHED = 2000
+
+
+@transaction.atomic
+def create(
+    *,
+    by: User,
+    source: Source,
+    input: str = "",
+    agent: Agent | None = None,
+    workflow: Workflow | None = None,
+    steps: list[Any] | None = None,
+    goal: dict[str, Any] | None = None,
+    title: str = "",
+    parent: Session | None = None,
+    into: Session | None = None,
+    needs: Sequence[Task] = (),
+    model_key: str = "",
+    mcp_headers: dict[str, dict[str, str]] | None = None,
+    **fields: Any,
+) -> Task:
+    """Queue a task for an agent, a workflow or steps. `into` is a person's session to run it in, in place of its own.
+
+    `fields` are more of `Task`'s: `id`, `origin`, `priority`, `group`, `group_limit`, `reference`, `metadata`.
+    """
+    task = Task(owner=by, source=source, input=input, parent=parent, **fields)
+    _set_work(
+        task, into.agent if into else agent, workflow.steps if workflow else steps, goal, both=bool(workflow and steps)
+    )
+    if into and task.kind != "prompt":
+        raise ValidationError({"session": "Steps and goals need a session of their own."})
+    if not (input.strip() or task.steps):
+        raise ValidationError({"input": "The task is empty."})
+    task.title = one_line(title, 200) or one_line(input, _TITLE) or (workflow.name if workflow else "Untitled steps")
+    task.search = searchable(f"{task.title} {task.reference} {input[:_SEARCHED]}")
+    task.encrypted_credentials = credentials.seal(task.agent, by, model_key, mcp_headers or {})
+    if parent:
+        _inherit(task, sessions.locked(parent.pk))
+    task.has_credentials = bool(task.encrypted_credentials)
+    task.session = sessions.locked(into.pk) if into else _own_session(task)
+    task.save(force_insert=True)
+    _wait_for(task, needs)
+    audit.record("task.created", actor=by, target=task, source=source, kind=task.kind)
+    lifecycle.changed(task)
+    return task
+
+
+def _set_work(
+    task: Task, agent: Agent | None, steps: list[Any] | None, goal: dict[str, Any] | None, *, both: bool
+) -> None:
+    if both or (agent is None) == (steps is None):
+        raise ValidationError({"agent": "Give one of agent, workflow and steps."})
+    if steps is not None and goal is not None:
+        raise ValidationError({"goal": "A goal is for one agent, and does not go with steps."})
+    if agent:
+        task.agent = agent
+    else:
+        task.steps = specs.checked_steps(steps or [], task.owner)
+        task.agent = specs.agent_of(task.steps[0]["agent"], task.owner)
+    task.goal = None if goal is None else specs.checked_goal(goal, task.agent, task.owner)
+
+
+def _inherit(task: Task, parent: Session) -> None:
+    above = Task.objects.filter(pk=parent.pk).first()
+    task.depth = above.depth + 1 if above else 1
+    if task.depth > settings.MAX_TASK_DEPTH:
+        raise ValidationError(
+            {"parent": f"Tasks may lie only {settings.MAX_TASK_DEPTH} deep (PLAYHEAD_MAX_TASK_DEPTH)."}
+        )
+    if above and above.stopping:
+        raise Conflict("The task that this one would belong to has been stopped.")
+    if above and task.source == Source.AGENT:  # Or it would spend its owner's key in their place.
+        task.encrypted_credentials = above.encrypted_credentials
+
+
+def _own_session(task: Task) -> Session:
+    """Under a parent with the same workspace, it starts with a copy of the parent's files."""
+    session = Session(id=task.pk, owner=task.owner, agent=task.agent, parent=task.parent, background=True)
+    journal.set_title(session, task.title)
+    session.save(force_insert=True)
+    if task.parent and task.parent.agent.workspace == task.agent.workspace:
+        states = branches.rows_to(sessions.locked(task.parent.pk).tip_id).filter(type="state_saved")
+        saved = Standing(row.fact for row in states).saved
+        journal.append(session, [StateSaved(key=key, value=value) for key, value in saved.items()], None)
+    return session
+
+
+def _wait_for(task: Task, needs: Sequence[Task]) -> None:
+    for need in Task.objects.select_for_update().filter(pk__in=[need.pk for need in needs]):
+        if need.status in (Status.FAILED, Status.CANCELLED):
+            raise ValidationError({"needs": f"The task {need.title!r} has ended as {need.status}. Try it again first."})
+        if need.pk in _above(task):
+            raise ValidationError({"needs": f"The task {need.title!r} waits for this one, which lies under it."})
+    task.needs.set(needs)
+
+
+def _above(task: Task) -> list[uuid.UUID]:
+    found, session = [], task.parent
+    while session:
+        found.append(session.pk)
+        session = session.parent
+    return found
+
+
+@transaction.atomic
+def create_group(members: Mapping[str, dict[str, Any]], *, limit: int | None, **common: Any) -> dict[str, Task]:
+    """All or none. Each member's `needs` are keys of others."""
+    for key, member in members.items():
+        if unknown := set(member.get("needs", ())) - members.keys():
+            raise ValidationError({"tasks": f"{key!r} needs {min(unknown)!r}, which is not in the group."})
+    try:
+        order = list(
+            graphlib.TopologicalSorter({key: each.get("needs", ()) for key, each in members.items()}).static_order()
+        )
+    except graphlib.CycleError as error:
+        raise ValidationError({"tasks": f"These need each other in a circle: {' → '.join(error.args[1])}."}) from None
+    group, made = uuid.uuid4(), dict[str, Task]()
+    for key in order:
+        needs = [made[need] for need in members[key].get("needs", ())]
+        try:
+            made[key] = create(**{**members[key], "needs": needs}, **common, group=group, group_limit=limit)
+        except ValidationError as error:
+            raise ValidationError({"tasks": f"{key!r}: {' '.join(error.messages)}"}) from None
+    return {key: made[key] for key in members}
+
+
+@transaction.atomic
+def cancel(task: Task, *, by: User, heard: bool = False) -> Task:
+    """With the tasks that it started, and those that wait for it."""
+    session, task = _locked(task)
+    if task.is_open:
+        task.heard = heard
+        task.save(update_fields=["heard"])
+        lifecycle.stop(task, session)
+        audit.record("task.stopped", actor=by, target=task)
+    elif task.status != Status.CANCELLED:
+        raise Conflict(f"This task has already {task.status}.")
+    return task
+
+
+@transaction.atomic
+def retry(task: Task, *, by: User, model_key: str = "", mcp_headers: dict[str, dict[str, str]] | None = None) -> Task:
+    """In place, from where it failed. The tasks that ended for want of it wait for it again."""
+    session, task = _locked(task)
+    if task.status not in (Status.FAILED, Status.CANCELLED):
+        raise Conflict(f"This task is {task.status}. Only one that failed or was stopped can be tried again.")
+    if need := task.needs.filter(status__in=(Status.FAILED, Status.CANCELLED)).first():
+        raise Conflict(f"It needs the task {need.title!r}, so try that one again first.")
+    task.encrypted_credentials = credentials.seal(task.agent, task.owner, model_key, mcp_headers or {})
+    if task.has_credentials and not task.encrypted_credentials:
+        raise Conflict("This task's own credentials were erased when it ended. Try it again by API, with them.")
+    task.has_credentials = bool(task.encrypted_credentials)
+    lifecycle.reopen(task, session)
+    _reopen_dependents(task)
+    audit.record("task.retried", actor=by, target=task)
+    return task
+
+
+def _reopen_dependents(task: Task) -> None:
+    waiting = [task]
+    while waiting:
+        for each in waiting.pop().dependents.select_for_update().filter(run=None, has_credentials=False):
+            blocked = each.needs.filter(status__in=(Status.FAILED, Status.CANCELLED)).exists()
+            if each.error and each.error["code"] == lifecycle.NEED_ENDED and not blocked:
+                lifecycle.reopen(each, each.session)
+                waiting.append(each)
+
+
+def open_run(task: Task) -> Run:
+    """For pausing, resuming and steering it."""
+    if not (task.is_open and task.run and task.run.ended_at is None):
+        raise Conflict(f"This task has no run under way: it is {task.status}.")
+    return task.run
+
+
+@transaction.atomic
+def delete(task: Task, *, by: User) -> None:
+    """With its own session, and so with the tasks that it started."""
+    session, task = _locked(task)
+    if task.owns_session:
+        sessions.delete_session(session, by=by)
+    elif task.is_open:
+        raise Conflict("This task runs in one of your sessions. Stop it first.")
+    else:
+        task.delete()
+
+
+@transaction.atomic
+def save_workflow(workflow: Workflow, *, by: User) -> Workflow:
+    action = "workflow.created" if workflow._state.adding else "workflow.changed"
+    workflow.steps = specs.checked_steps(workflow.steps, workflow.owner)
+    workflow.full_clean()
+    workflow.save()
+    audit.record(action, actor=by, target=workflow, name=workflow.name)
+    return workflow
+
+
+@transaction.atomic
+def delete_workflow(workflow: Workflow, *, by: User) -> None:
+    audit.record("workflow.deleted", actor=by, target=workflow, name=workflow.name)
+    try:
+        workflow.delete()
+    except ProtectedError as error:
+        users = next(iter(error.protected_objects))._meta.verbose_name_plural
+        raise Conflict(f"This workflow is used by {users}. Delete them, or give them another.") from None
+
+
+def _locked(task: Task) -> tuple[Session, Task]:
+    if found := lifecycle.locked(task.pk):
+        return found
+    raise Http404

@@ -1,0 +1,75 @@
+"""From a task's stored steps or goal to the SDK's. An agent stands there as its id."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from apps.accounts.models import User
+from apps.agents import extensions
+from apps.agents.building import build_wrapped
+from apps.agents.extensions import Credentials
+from apps.agents.models import Agent, Provider
+from apps.agents.validation import about
+from apps.tasks.models import MAX_STEPS, GoalSpec, StepSpec, Task
+from playhead import tasks
+from playhead.errors import ConfigError
+from playhead.tasks.work import DEFAULT_ITERATIONS, Work
+
+
+def work_of(task: Task, credentials: Credentials | None = None) -> Work:
+    if task.steps:
+        return tasks.Steps([tasks.Step(step["agent"], step["prompt"], pause=step["pause"]) for step in task.steps])
+    return _goal(task.goal, task.agent, task.owner, credentials or Credentials()) if task.goal else str(task.agent_id)
+
+
+def agent_of(pk: str, owner: User) -> Agent:
+    if agent := Agent.objects.visible_to(owner).filter(pk=pk).first():
+        return agent
+    raise ConfigError("The agent of one of the steps does not exist, or has been deleted.")
+
+
+def checked_steps(steps: list[Any], owner: User) -> list[StepSpec]:
+    if not 0 < len(steps) <= MAX_STEPS:
+        raise ValidationError({"steps": f"Give from 1 to {MAX_STEPS} steps."})
+    for number, step in enumerate(steps, 1):
+        if not step["prompt"].strip():
+            raise ValidationError({"steps": f"Step {number} has no prompt."})
+        with about("steps"):
+            agent_of(step["agent"], owner)
+    return [StepSpec(agent=str(step["agent"]), prompt=step["prompt"], pause=step.get("pause", False)) for step in steps]
+
+
+def checked_goal(given: dict[str, Any], agent: Agent, owner: User) -> GoalSpec:
+    """A judge is the agent's own model, unless another is named."""
+    judge = given.get("judge")
+    goal = GoalSpec(
+        command=given.get("command", "").strip(),
+        tools=list(given.get("tools", [])),
+        judge={
+            "criterion": judge["criterion"],
+            "provider": str(judge.get("provider") or agent.provider_id),
+            "model": judge.get("model") or agent.model,
+        }
+        if judge
+        else None,
+        max_iterations=given.get("max_iterations") or DEFAULT_ITERATIONS,
+        seconds=given.get("seconds"),
+    )
+    if not (goal["command"] or goal["tools"] or goal["judge"]):
+        raise ValidationError({"goal": "A goal needs a check: a command, tools or a judge."})
+    if goal["command"] and not extensions.Building(agent, owner).wants("shell"):
+        raise ValidationError({"goal": f"A command runs in the agent's sandbox, so give {agent.name} the shell tool."})
+    with about("goal"):
+        _goal(goal, agent, owner, Credentials())
+    return goal
+
+
+def _goal(spec: GoalSpec, agent: Agent, owner: User, credentials: Credentials) -> tasks.Goal:
+    checks: list[tasks.Check] = [tasks.ToolsSucceeded(*spec["tools"])] if spec["tools"] else []
+    if spec["command"]:
+        checks.append(tasks.Command(spec["command"]))
+    if judge := spec["judge"]:
+        if not (provider := Provider.objects.visible_to(owner).filter(pk=judge["provider"]).first()):
+            raise ConfigError("The provider of the goal's judge does not exist, or has been deleted.")
+        checks.append(tasks.Judged(build_wrapped(credentials.provider(provider), judge["model"]), judge["criterion"]))
+    return tasks.Goal(str(agent.pk), checks, max_iterations=spec["max_iterations"], seconds=spec["seconds"])

@@ -1,0 +1,97 @@
+"""The tools with which a model runs tasks. The same four serve every host."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from playhead.delegation import Delegation
+from playhead.errors import ToolError
+from playhead.policy import Mode
+from playhead.tasks.reports import SHORT_ID, Report
+from playhead.tools import Tool, ToolContext, tool
+
+
+class Host(Protocol):
+    """It acts for the session whose agent has the tools, and raises `ToolError` for what the model should be told."""
+
+    async def spawn(
+        self, context: ToolContext[Any], agent: str, input: str, title: str, needs: Sequence[str], mode: Mode
+    ) -> Report:
+        """The task's id is `context.call`, so that a call which is redone starts nothing more.
+
+        `mode` is the caller's approval mode. The task's is at least as strict.
+        """
+
+    async def reports(self, context: ToolContext[Any]) -> Sequence[Report]:
+        """Of the session's tasks, oldest first."""
+
+    async def stop(self, context: ToolContext[Any], task: str) -> Report: ...
+
+    async def read(self, context: ToolContext[Any], task: str) -> Report:
+        """If the task has ended, the session has heard of it once this call's result is stored."""
+
+
+def task_tools(host: Host, agents: Mapping[str, str]) -> list[Tool]:
+    """`agents` has the description of each that may be given a task, by its name."""
+
+    async def find(context: ToolContext[Any], task: str) -> str:
+        known = [report.id for report in await host.reports(context)]
+        if len(found := [id for id in known if task.strip() and id.startswith(task.strip())]) != 1:
+            raise ToolError(f"there is no one task {task!r} in this session. task_status lists them.")
+        return found[0]
+
+    async def spawn_task(
+        context: ToolContext[Any], agent: str, input: str, title: str, after: Sequence[str] = ()
+    ) -> str:
+        """Start a task that another agent does in the background, while you go on.
+
+        Its result comes to you as a message when it ends, also after you have answered. So do not poll: do other work,
+        or answer now.
+
+        Args:
+            agent: Who does it.
+            input: The whole task. The agent sees nothing else of this conversation.
+            title: A few words, for people.
+            after: The ids of tasks that must succeed first. It is given their results.
+        """
+        if agent not in agents or not input.strip():
+            raise ToolError(f"input must not be empty, and agent must be one of: {', '.join(agents)}.")
+        needs = [await find(context, task) for task in after]
+        mode = await Delegation.run_of(context).agent.policy.mode()
+        report = await host.spawn(context, agent, input, title, needs, mode)
+        return f"Started task {report.id[:SHORT_ID]}. You will be told when it ends."
+
+    async def task_status(context: ToolContext[Any]) -> str:
+        """List this session's background tasks, each with its id and status."""
+        return "\n".join(report.line for report in await host.reports(context)) or "This session has no tasks."
+
+    async def task_output(context: ToolContext[Any], task: str) -> str:
+        """Get a task's result, or its status if it has not ended.
+
+        Args:
+            task: Its id.
+        """
+        return (await host.read(context, await find(context, task))).text
+
+    async def stop_task(context: ToolContext[Any], task: str) -> str:
+        """Stop a task, with the tasks that it started and those that wait for it.
+
+        Args:
+            task: Its id.
+        """
+        report = await host.stop(context, await find(context, task))
+        return (
+            f"{report.line}."
+            if report.status in ("completed", "failed")
+            else f"Task {report.id[:SHORT_ID]} is stopped."
+        )
+
+    spawn = tool(spawn_task, risk="routine", repeatable=True)
+    choice = spawn.spec.parameters["properties"]["agent"]
+    choice["enum"] = list(agents)
+    choice["description"] += "".join(f"\n{name}: {about}" for name, about in agents.items() if about)
+    return [
+        spawn,
+        tool(task_status, risk="read"),
+        tool(task_output, risk="read"),
+        tool(stop_task, risk="routine", repeatable=True),
+    ]
