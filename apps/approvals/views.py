@@ -1,9 +1,11 @@
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
 
 from apps.accounts.models import signed_in
 from apps.approvals.models import Approval, ApprovalStatus
+from apps.sessions.models import Run, Status
 from apps.sessions.views import sidebar
 
 _WAITING, _DECIDED = 50, 20
@@ -16,6 +18,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
     count = rows.pending().count()
     context = {
         "waiting": rows.pending().select_related("entry").order_by("created_at")[:_WAITING],
+        "paused": _paused(request).select_related("session__agent").order_by("created_at")[:_WAITING],
         "more_waiting": max(count - _WAITING, 0),
         "decided": rows.exclude(status=ApprovalStatus.PENDING).order_by("-decided_at")[:_DECIDED],
     }
@@ -26,4 +29,10 @@ def inbox(request: HttpRequest) -> HttpResponse:
 
 @require_GET
 def count(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(str(Approval.objects.visible_to(signed_in(request)).pending().count() or ""))
+    waiting = Approval.objects.visible_to(signed_in(request)).pending().count() + _paused(request).count()
+    return HttpResponse(str(waiting or ""))
+
+
+def _paused(request: HttpRequest) -> QuerySet[Run]:
+    """By hand, or before a task's step."""
+    return Run.objects.visible_to(signed_in(request)).filter(status=Status.PAUSED, pause_reason="manual")

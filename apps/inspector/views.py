@@ -31,6 +31,7 @@ _TABS = {
     "request": "inspector/_request.html",
     "response": "inspector/_response.html",
     "trace": "inspector/trace/_tab.html",
+    "tasks": "inspector/_tasks.html",
     "replay": "inspector/replays/_tab.html",
     "blame": "inspector/blames/_tab.html",
     "case": "inspector/cases/_tab.html",
@@ -101,6 +102,8 @@ def _tab(
             return _response(call, chosen)
         case "trace":
             return trace.context(request, session, subject.row)
+        case "tasks":
+            return {"is_settled": True}  # Its list follows the tasks by itself.
         case "replay":
             return replays.tab(request, subject, chosen)
         case "blame":

@@ -4,7 +4,7 @@ from uuid import UUID
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -211,9 +211,11 @@ def _blocks(session: Session, tip: UUID | None, number: int) -> dict[str, Any]:
     return {"blocks": transcript.blocks(session, rows), "earlier": transcript.earlier(rows)}
 
 
-def sidebar(request: HttpRequest) -> dict[str, Any]:
-    query = request.GET.get("q", "")[:200]
-    start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(request.GET.get("start")) or 0
+def sidebar(request: HttpRequest, *, searching: bool = True) -> dict[str, Any]:
+    """`searching` is false for a page whose `q` and `start` are its own."""
+    given = request.GET if searching else QueryDict()
+    query = given.get("q", "")[:200]
+    start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(given.get("start")) or 0
     matching = Session.objects.visible_to(signed_in(request)).matching(query).select_related("agent", "run")
     if not query:
         matching = matching.filter(background=False)

@@ -57,9 +57,8 @@ def _advance(task: Task, session: Session) -> bool:
 
 
 def _admit_all() -> bool:
-    unmet = Task.objects.filter(dependents=OuterRef("pk")).exclude(status=Status.COMPLETED)
     busy = Run.objects.filter(session=OuterRef("session"), status__in=OPEN)
-    ready = Task.objects.filter(~Exists(unmet), ~Exists(busy), status=Status.QUEUED, owner__is_active=True)
+    ready = Task.objects.filter(~Task.objects.blocked(), ~Exists(busy), status=Status.QUEUED, owner__is_active=True)
     if not (rows := list(ready.order_by("-priority", "created_at").values_list("pk", "owner", "group", "group_limit"))):
         return False
     at_work = Task.objects.under_way().filter(run__status__in=WORKING)

@@ -42,8 +42,13 @@ def mirror(run: Run) -> None:
 
 
 def let_go(session: Session) -> None:
-    """Before a session's tasks go with it, whoever waits for them is told."""
+    """Its tasks go with it."""
     for task in Task.objects.select_for_update().filter(session=session):
-        for waiting in task.dependents.filter(status=Status.QUEUED).values_list("pk", flat=True):
-            if (found := lifecycle.locked(waiting)) and found[1].status == Status.QUEUED:
-                lifecycle.end(found[1], work.End("cancelled", error=_DELETED))
+        release_dependents(task)
+
+
+def release_dependents(task: Task) -> None:
+    """Before a task is deleted, since they could never have its result."""
+    for waiting in task.dependents.filter(status=Status.QUEUED).values_list("pk", flat=True):
+        if (found := lifecycle.locked(waiting)) and found[1].status == Status.QUEUED:
+            lifecycle.end(found[1], work.End("cancelled", error=_DELETED))

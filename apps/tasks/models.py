@@ -1,7 +1,7 @@
 from typing import Any, Self, TypedDict
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 from apps.accounts.models import Owned, OwnedQuerySet
@@ -64,6 +64,10 @@ class TaskQuerySet(OwnedQuerySet["Task"]):
 
     def under_way(self) -> Self:
         return self.filter(status__in=(Status.RUNNING, Status.PAUSED))
+
+    def blocked(self) -> Exists:
+        """Whether a task needs one that has not completed."""
+        return Exists(Task.objects.filter(dependents=OuterRef("pk")).exclude(status=Status.COMPLETED))
 
     def matching(self, query: str) -> Self:
         return self.filter(*(Q(search__contains=word) for word in searchable(query).split()[:10]))

@@ -19,7 +19,7 @@ from apps.common.text import one_line, searchable
 from apps.sessions import branches, journal
 from apps.sessions import services as sessions
 from apps.sessions.models import Run, Session, Status
-from apps.tasks import credentials, lifecycle, specs
+from apps.tasks import credentials, following, lifecycle, specs
 from apps.tasks.models import Source, Task, Workflow
 from playhead.entries import StateSaved
 from playhead.standing import Standing
@@ -209,6 +209,9 @@ def delete(task: Task, *, by: User) -> None:
     elif task.is_open:
         raise Conflict("This task runs in one of your sessions. Stop it first.")
     else:
+        audit.record("task.deleted", actor=by, target=task)
+        following.release_dependents(task)
+        lifecycle.changed(task)
         task.delete()
 
 

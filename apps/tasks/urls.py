@@ -1,10 +1,21 @@
-from django.urls import URLPattern, path
+from django.urls import path
 from rest_framework.routers import SimpleRouter
 
+from apps.tasks import views
 from apps.tasks.api import TaskGroups, TaskViewSet, WorkflowViewSet
 
 app_name = "tasks"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("tasks", views.listing, name="list"),
+    path("tasks/new", views.new, name="new"),
+    path("tasks/<uuid:pk>", views.task, name="task"),
+    path("tasks/<uuid:pk>/stop", views.stop, name="stop"),
+    path("tasks/<uuid:pk>/retry", views.retry, name="retry"),
+    path("tasks/<uuid:pk>/resume", views.resume, name="resume"),
+    path("tasks/<uuid:pk>/delete", views.delete, name="delete"),
+    path("sessions/<uuid:pk>/tasks", views.of_session, name="of_session"),
+    path("sessions/<uuid:pk>/standing", views.strip, name="strip"),
+]
 
 _router = SimpleRouter(trailing_slash=False)
 _router.register("tasks", TaskViewSet, "task")

@@ -57,7 +57,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !typing) {
     event.preventDefault();
     workspace.classList.add("toggled-sidebar");
-    document.querySelector("[name=q]").focus();
+    document.querySelector("#search [name=q]").focus();
   } else if (event.key === "Escape" && !event.isComposing) {
     const menu = document.querySelector(".menu[open]");
     if (menu) menu.open = false;

@@ -1,0 +1,38 @@
+"""What each of a page's tasks is doing now, in one query for them all."""
+
+from collections.abc import Sequence
+
+from apps.sessions.models import WORKING, Entry, Status
+from apps.tasks.models import Task
+from playhead import entries, items
+
+_PAUSES = {
+    "approval": "Waits for approval",
+    "input": "Has a question",
+    "auth": "Waits for sign-in",
+    "unknown_outcome": "A call was cut short",
+}
+
+
+def of(tasks: Sequence[Task]) -> list[tuple[Task, str]]:
+    """The tasks must come with their run, and their session's tip."""
+    tips = {task.pk: task.session.tip.fact for task in tasks if task.status == Status.RUNNING and task.session.tip}
+    calls = Entry.objects.filter(pk__in=[tip.call for tip in tips.values() if isinstance(tip, entries.CallStarted)])
+    names = {row.fact.id: items.name_of(row.fact.item) for row in calls if isinstance(row.fact, entries.OutputAdded)}
+    return [(task, _doing(task, tips.get(task.pk), names)) for task in tasks]
+
+
+def _doing(task: Task, tip: entries.Entry | None, names: dict[str, str]) -> str:
+    if task.status == Status.QUEUED:
+        return "Waits for the tasks that it needs" if vars(task)["is_blocked"] else "Waits for its turn"
+    if task.status == Status.PAUSED:
+        return _PAUSES.get(task.pause_reason, "Waits to be resumed")
+    if not task.is_open:
+        return task.error["message"] if task.error else task.output or ""
+    if task.stopping:
+        return "Stopping"
+    if task.run and task.run.status not in WORKING:
+        return "Waits for the tasks that it started"
+    if isinstance(tip, entries.CallStarted):
+        return f"Running {names.get(tip.call, 'a tool')}"
+    return "Calling the model" if isinstance(tip, entries.ModelCalled | entries.AttemptFailed) else "Working"

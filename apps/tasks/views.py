@@ -1,0 +1,156 @@
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect, replace_url
+
+from apps.accounts.models import signed_in
+from apps.agents.models import Agent
+from apps.approvals.models import Approval
+from apps.common.rest.parsing import from_form
+from apps.sessions import services as sessions
+from apps.sessions.models import Status
+from apps.sessions.views import done, find_session, sidebar, typed
+from apps.tasks import activity, services
+from apps.tasks.models import Source, Task, TaskQuerySet, Workflow
+from apps.tasks.serializers import NewTaskSerializer
+
+_LISTED = 50
+_WAITS_SHOWN = 10
+
+
+class Filters(forms.Form):
+    q = forms.CharField(required=False, max_length=200)
+    status = forms.ChoiceField(required=False, choices=Status.choices)
+    source = forms.ChoiceField(required=False, choices=Source.choices)
+    agent = forms.UUIDField(required=False)
+    origin = forms.UUIDField(required=False)
+    start = forms.IntegerField(required=False, min_value=0, max_value=10**9)
+
+    def chosen(self) -> dict[str, Any]:
+        """What is not understood is left out, so that a mangled link still opens the page."""
+        self.is_valid()
+        return {name: value for name, value in self.cleaned_data.items() if value}
+
+
+@require_GET
+def listing(request: HttpRequest) -> HttpResponse:
+    user, chosen = signed_in(request), Filters(request.GET).chosen()
+    exact = {name: value for name, value in chosen.items() if name not in ("q", "start")}
+    tasks = Task.objects.visible_to(user).matching(chosen.get("q", "")).filter(**exact)
+    context = _rows(tasks, chosen.get("start", 0)) | {"chosen": chosen}
+    if request.headers.get("HX-Target") == "task-rows":
+        return replace_url(render(request, "tasks/_rows.html", context), request.get_full_path())
+    context |= {
+        "agents": Agent.objects.visible_to(user).only("name"),
+        "statuses": Status.choices,
+        "sources": Source.choices,
+    }
+    return render(request, "tasks/list.html", sidebar(request, searching=False) | context)
+
+
+@require_GET
+def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """For the Inspector's tab."""
+    session, chosen = find_session(request, pk), Filters(request.GET).chosen()
+    tasks = Task.objects.filter(Q(parent=session) | Q(session=session)).exclude(pk=pk)
+    return render(request, "tasks/_rows.html", _rows(tasks, chosen.get("start", 0)) | {"session": session})
+
+
+@require_GET
+def strip(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """Above a session's message box: the task that it is, and what the tasks under it are waiting for."""
+    session = find_session(request, pk)
+    under, frontier = [], [pk]
+    while frontier := list(Task.objects.open().filter(parent__in=frontier).values_list("pk", flat=True)):
+        under += frontier
+    waits = Approval.objects.pending().filter(run__session__in=under).select_related("entry", "run__session")
+    context = {"session": session, "under": len(under), "waits": waits.order_by("created_at")[:_WAITS_SHOWN]}
+    return render(
+        request, "tasks/_standing.html", context | (_rows(Task.objects.filter(pk=pk), 0) if session.background else {})
+    )
+
+
+@require_http_methods(["GET", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    if request.method == "POST":
+        task = services.create(**from_form(NewTaskSerializer, _fields(request), request), by=user, source=Source.PERSON)
+        return HttpResponseClientRedirect(
+            f"{task.parent.get_absolute_url()}?tab=tasks" if task.parent else task.get_absolute_url()
+        )
+    if not (agents := Agent.objects.visible_to(user).only("name")):
+        return redirect("agents:setup")
+    parent = forms.UUIDField(required=False).clean(request.GET.get("parent"))
+    context = {
+        "agents": agents,
+        "workflows": Workflow.objects.visible_to(user),
+        "parent": parent and find_session(request, parent),
+    }
+    return render(request, "tasks/new.html", sidebar(request) | context)
+
+
+def _fields(request: HttpRequest) -> dict[str, Any]:
+    kind, _, pk = request.POST.get("work", "").partition(":")
+    if kind not in ("agent", "workflow"):
+        raise ValidationError("Choose an agent or a workflow.")
+    fields: dict[str, Any] = {kind: pk, "input": typed(request, "input"), "title": typed(request, "title")}
+    if parent := request.POST.get("parent"):
+        fields["parent"] = parent
+    tools = [name.strip() for name in typed(request, "tools").split(",") if name.strip()]
+    criterion, command = typed(request, "criterion").strip(), typed(request, "command").strip()
+    if tools or criterion or command:
+        number = forms.IntegerField(required=False, min_value=1)
+        iterations, minutes = (number.clean(request.POST.get(name)) for name in ("max_iterations", "minutes"))
+        fields["goal"] = {"command": command, "tools": tools, "judge": {"criterion": criterion} if criterion else None}
+        fields["goal"] |= {"seconds": minutes and minutes * 60} | ({"max_iterations": iterations} if iterations else {})
+    return fields
+
+
+@require_GET
+def task(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return redirect(_find(request, pk))
+
+
+@require_POST
+def stop(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.cancel(_find(request, pk), by=signed_in(request))
+    return done()
+
+
+@require_POST
+def retry(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.retry(_find(request, pk), by=signed_in(request))
+    return done()
+
+
+@require_POST
+def resume(request: HttpRequest, pk: UUID) -> HttpResponse:
+    sessions.unpause(services.open_run(_find(request, pk)))
+    return done()
+
+
+@require_POST
+def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
+    services.delete(_find(request, pk), by=signed_in(request))
+    return done()
+
+
+def _find(request: HttpRequest, pk: UUID) -> Task:
+    return get_object_or_404(Task.objects.visible_to(signed_in(request)), pk=pk)
+
+
+def _rows(tasks: TaskQuerySet, start: int) -> dict[str, Any]:
+    rows = tasks.annotate(is_blocked=Task.objects.blocked()).select_related("agent", "run", "session__tip")
+    found = list(rows.defer("input", "agent__instructions", "run__output")[start : start + _LISTED + 1])
+    return {
+        "rows": activity.of(found[:_LISTED]),
+        "is_live": any(task.status == Status.RUNNING for task in found),
+        "newer": max(start - _LISTED, 0) if start else None,
+        "older": start + _LISTED if len(found) > _LISTED else None,
+    }
