@@ -1,12 +1,16 @@
 """A real `playhead` process, as a user starts it."""
 
+import atexit
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import httpx
 
@@ -23,8 +27,23 @@ def eventually(check, what="the condition"):
     return value
 
 
+@cache
+def _migrated():
+    """A database to copy, and a token in it. Making each anew would take longer than the server's start."""
+    home = Path(tempfile.mkdtemp(prefix="playhead-tests-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    token = Workbench(home / "data", empty=True).run("token").stdout.splitlines()[-1]
+    return home / "data" / "playhead.sqlite3", token
+
+
 class Workbench:
-    def __init__(self, data_dir, *flags, command=(sys.executable, "-m", "workbench"), env=None):
+    def __init__(self, data_dir, *flags, command=(sys.executable, "-m", "workbench"), env=None, empty=False):
+        """With `empty`, it begins without a data folder, as a first start does."""
+        self._token = None
+        if not (empty or data_dir.exists()):
+            database, self._token = _migrated()
+            data_dir.mkdir(mode=0o700)
+            shutil.copy(database, data_dir)
         self.data_dir = data_dir
         self.flags = flags
         self.command = [str(word) for word in command]
@@ -74,7 +93,7 @@ class Workbench:
 
     @cached_property
     def api(self):
-        token = self.run("token").stdout.splitlines()[-1]
+        token = self._token or self.run("token").stdout.splitlines()[-1]
         return httpx.Client(
             base_url=f"{self.url}/api/v1",
             headers={"authorization": f"Bearer {token}", "connection": "close"},

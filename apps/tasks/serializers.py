@@ -24,7 +24,7 @@ class Nested(Strict):
         return dict(super().to_internal_value(data))
 
 
-class StepSerializer(Nested):
+class TaskStepSerializer(Nested):
     agent = serializers.UUIDField()
     prompt = AnyText(help_text="{{input}} stands for the task's input.")
     pause = serializers.BooleanField(required=False, help_text="Wait for a person before this step.")
@@ -59,7 +59,7 @@ class WorkSerializer(CredentialsSerializer):
     agent = Reference(queryset=Agent.objects, required=False)
     input = AnyText(required=False, allow_blank=True)
     workflow = Reference(queryset=Workflow.objects, required=False)
-    steps = serializers.ListField(child=StepSerializer(), required=False, max_length=MAX_STEPS)
+    steps = serializers.ListField(child=TaskStepSerializer(), required=False, max_length=MAX_STEPS)
     goal = GoalSerializer(required=False)
     title = serializers.CharField(required=False, allow_blank=True, max_length=200)
     priority = serializers.IntegerField(required=False, min_value=-1000, max_value=1000, help_text="Higher goes first.")
@@ -90,7 +90,7 @@ class NewGroupSerializer(Strict):
 class TaskSerializer(serializers.ModelSerializer[Task]):
     input = serializers.CharField()
     kind = serializers.CharField(help_text="prompt, steps or goal.")
-    steps = StepSerializer(many=True, allow_null=True)
+    steps = TaskStepSerializer(many=True, allow_null=True)
     goal = GoalSerializer(allow_null=True)
     needs: Any = serializers.PrimaryKeyRelatedField(many=True, read_only=True)
     pause_reason = serializers.SerializerMethodField()
@@ -128,7 +128,7 @@ class TaskFilter(serializers.Serializer[Any]):
 
 
 class WorkflowSerializer(Strict, serializers.ModelSerializer[Workflow]):
-    steps = serializers.ListField(child=StepSerializer(), max_length=MAX_STEPS)
+    steps = serializers.ListField(child=TaskStepSerializer(), max_length=MAX_STEPS)
 
     class Meta:
         model = Workflow

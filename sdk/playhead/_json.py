@@ -1,6 +1,7 @@
 """JSON for any text that Python can hold. orjson is fast, but refuses lone surrogates and huge integers."""
 
 import json
+import math
 from typing import Any
 
 import orjson
@@ -33,10 +34,16 @@ def to_unescaped(value: object) -> str:
 def from_text(text: str) -> Any:
     """Raises ValueError when the text is not JSON."""
     try:
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_constant=_refuse_constant, parse_float=_finite)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value")
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text:.40} is too large a number")
+    return number

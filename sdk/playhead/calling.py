@@ -6,9 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from playhead import gate, guarding
-from playhead.entries import CallAnswered, CallStarted, CallSuspended, Entry
+from playhead.entries import CallAnswered, CallReleased, CallStarted, CallSuspended, Entry
 from playhead.errors import FatalToolError, StoreError, Suspend, ToolError
-from playhead.run import Run, Stopped
+from playhead.run import Released, Run, Stopped
 from playhead.state import OpenCall
 from playhead.tools.base import Tool
 from playhead.tools.middleware import ToolCall, through
@@ -62,6 +62,9 @@ async def _answer(run: Run, call: OpenCall) -> None:
         return
     try:
         entry = await _execute(run, call, tool, arguments)
+    except Released:
+        await run.journal.append(*await run.saved_states(), CallReleased(call=call.id))
+        return
     except (FatalToolError, StoreError) as error:
         await run.journal.append(result_entry(call.id, f"Error: {error}", outcome="error"))
         raise
@@ -128,7 +131,7 @@ async def _invoke(run: Run, made: ToolCall) -> CallAnswered | CallSuspended | No
         return result_entry(call, f"Error: {error}", outcome="error")
     except StillRunning:
         return None
-    except (FatalToolError, StoreError):
+    except (FatalToolError, StoreError, Released):
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()

@@ -51,6 +51,9 @@ class Context:
         self.turns_to_wait = 0
         self.handoffs: list[HandedOff] = []
         """Those that led to the agent that has the conversation."""
+        self.succeeded: list[str] = []
+        """The tools whose calls in the latest reply went well, until a handoff."""
+        self._names: dict[EntryId, str] = {}
         self._starting = self._aside = False
         self._sent = 0
         self._failures = 0
@@ -67,20 +70,26 @@ class Context:
             self.apply(entry)
 
     def apply(self, entry: Entry) -> None:
-        if self._starting and isinstance(entry, InputAdded):
-            self.handoffs = []
+        if self._starting and isinstance(entry, InputAdded) and not entry.steering:
+            self.handoffs, self.succeeded = [], []
         self._starting = isinstance(entry, RunStarted)
         match entry:
             case HandedOff():
                 self.handoffs.append(entry)
+                self.succeeded = []
             case GuardrailChecked(stage="input", verdict="replace" | "stop"):
                 self.items, self.counted = edited(self.items, {entry.about: entry.replacement}), None
             case InputAdded():
-                self.items.append(ContextItem(entry.id, entry.item, files=entry.files))
+                self.items.append(
+                    ContextItem(
+                        entry.id, entry.item, files=entry.files, is_request=entry.source not in ("task", "goal")
+                    )
+                )
             case RepeatNoticed() | AnswerRejected():
                 self.items.append(ContextItem(entry.id, entry.item))
             case ModelCalled():
                 self.generation, self._sent, self._aside = entry.id, len(self.items), entry.aside is not None
+                self.succeeded = []
             case ReplyEnded() if not (self._pass or self._aside):
                 self.turns_to_wait, self._before_withholding = max(self.turns_to_wait - 1, 0), None
                 if entry.usage.input_tokens:
@@ -177,11 +186,13 @@ class Context:
             item = {**item, "call_id": call_id}
             repairs = (Repair("rewrote", entry.id, "The call's id was missing or already used, so it got a new one."),)
         self._call_ids.add(call_id)
-        self._open[entry.id] = call_id
+        self._open[entry.id], self._names[entry.id] = call_id, items.name_of(item)
         return ContextItem(entry.id, item, entry.family, self.generation, repairs)
 
     def _answer(self, entry: CallAnswered) -> None:
         result = ContextItem(entry.id, items.call_output(self._open[entry.call], entry.output), files=entry.files)
+        if (name := self._names.pop(entry.call)) and entry.outcome == "ok" and not entry.by_person:
+            self.succeeded.append(name)
         self._results[entry.call] = reduce(withholding.marked, self._refusals, result)
         if len(self._results) == len(self._open):
             self.items.extend(self._results[call] for call in self._open)

@@ -1,6 +1,6 @@
 """The entries for a person's word on a suspended call. Like `transitions`, these only compute."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from playhead import _json
@@ -37,9 +37,21 @@ def resolve(state: RunState, call: EntryId, word: Word, *, now: float, trust: Tr
     if trust is None:
         return _said(wait, word)
     given = _trust(found, wait, word, trust)
-    alike = [other.suspended for other in state.calls.values() if other is not found and _covers(given, other)]
-    approvals = [entry for other in alike if other for entry in _said(other, Word(action="approve", by=word.by))]
-    return [*_said(wait, word), given, *approvals]
+    return [
+        *_said(wait, word),
+        given,
+        *covered((other for other in state.calls.values() if other is not found), [given]),
+    ]
+
+
+def covered(calls: Iterable[OpenCall], trusts: Sequence[TrustGiven]) -> list[Entry]:
+    """Approvals for the waiting calls that were asked about before these trusts were given."""
+    found: list[Entry] = []
+    for call in calls:
+        wait, (tool, arguments) = call.suspended, asked(call)
+        if wait and wait.trustable and is_trusted(trusts, tool, wait.fingerprint, arguments):
+            found += _said(wait, Word(action="approve"))
+    return found
 
 
 def expired(state: RunState, now: float) -> list[Entry]:
@@ -90,9 +102,3 @@ def _trust(call: OpenCall, wait: CallSuspended, word: Word, trust: Trust) -> Tru
     tool, arguments = asked(call)
     exactly = (word.arguments or arguments) if trust == "command" else None
     return TrustGiven(tool=tool, arguments=exactly, fingerprint=wait.fingerprint, by=word.by)
-
-
-def _covers(trust: TrustGiven, call: OpenCall) -> bool:
-    tool, arguments = asked(call)
-    wait = call.suspended
-    return bool(wait and wait.trustable and is_trusted([trust], tool, wait.fingerprint, arguments))

@@ -84,6 +84,8 @@ class InputAdded(_Entry, frozen=True):
     """Where it came from, if no person typed it: "task", "agent", "step", "goal", "schedule" or "webhook"."""
     ref: str | None = None
     """Which task or step that was."""
+    steering: bool | None = None
+    """It was given to a run that was open already."""
 
 
 class ModelCalled(_Entry, frozen=True):

@@ -48,10 +48,10 @@ def error_of(entry: GuardrailChecked) -> GuardrailError:
 async def check_message(run: Run, message: EntryId) -> None:
     """It is stored already. What the verdict changes is what the model is shown."""
     source = next(source for source in run.journal.context.items if source.entry == message)
-    found = await _check(run, "input", message, items.text_of(source.item))
-    # After an error no other verdict is kept, so that the message goes before all of them again.
-    broken = found.objection and found.objection.verdict == "error"
-    await run.journal.append(*found.entries[-1 if broken else 0 :])
+    found = await _check(
+        run, "input", message, items.text_of(source.item), seen_by=run.journal.standing.seen_by[message]
+    )
+    await run.journal.append(*found.entries)
 
 
 async def checked_reply(run: Run, generation: EntryId, reply: Sequence[Entry]) -> list[Entry]:
@@ -88,9 +88,9 @@ def _saying(item: items.Item, text: str) -> items.Item:
 
 async def check_arguments(run: Run, call: OpenCall) -> bool:
     """Whether there was anything to check."""
-    if call.checked or not run.agent.policy.guarding("tool_input", call.name):
+    if not run.agent.policy.guarding("tool_input", call.name, call.checked):
         return False
-    found = await _check(run, "tool_input", call.id, call.arguments, call.name)
+    found = await _check(run, "tool_input", call.id, call.arguments, call.name, call.checked)
     refusal: list[Entry] = []
     if objection := found.objection:
         refusal = [result_entry(call.id, f"Not run. {_told(objection)}", outcome="not_run")]
@@ -119,10 +119,12 @@ def _told(objection: GuardrailChecked) -> str:
     return f"The guardrail {objection.guardrail!r} {what}"
 
 
-async def _check(run: Run, stage: Stage, about: EntryId, text: str, tool: str | None = None) -> Findings:
+async def _check(
+    run: Run, stage: Stage, about: EntryId, text: str, tool: str | None = None, seen_by: Sequence[str] = ()
+) -> Findings:
     """Each sees what the one before it left. Raises `Stopped`."""
     checked, entries = Checked(stage, text, tool, run.context), []
-    for guardrail in run.agent.policy.guarding(stage, tool):
+    for guardrail in run.agent.policy.guarding(stage, tool, seen_by):
         began = time.perf_counter()
         fields = await run.unless_stopped(_verdict(guardrail, checked))
         if (replacement := fields.get("replacement")) is not None:

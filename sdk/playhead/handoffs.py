@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from playhead import items
-from playhead.context import edited
+from playhead.context import Context, edited
 from playhead.delegation import Delegation, Target, name_of, slug
 from playhead.entries import HandedOff
 from playhead.errors import ConfigError, HandoffLimitError, ToolError
 from playhead.journal import Journal
 from playhead.prompt import ContextItem
 from playhead.run import Run
-from playhead.state import RunState
 from playhead.tools.base import ToolContext
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def without_tools(history: Sequence[ContextItem]) -> list[ContextItem]:
 
 
 def last_message(history: Sequence[ContextItem]) -> list[ContextItem]:
-    return [source for source in history if source.item.get("role") == "user"][-1:]
+    return [source for source in history if source.is_request][-1:]
 
 
 class Handoff(Delegation):
@@ -52,9 +51,9 @@ class Handoff(Delegation):
         return f"{self.to} has the conversation now."
 
 
-def due(state: RunState, agent: "Agent") -> Handoff | None:
+def due(context: Context, agent: "Agent") -> Handoff | None:
     """It takes effect once every call of its reply is answered, so that they are all answered by one agent."""
-    return next((tool for name in state.succeeded if isinstance(tool := agent.tool(name), Handoff)), None)
+    return next((tool for name in context.succeeded if isinstance(tool := agent.tool(name), Handoff)), None)
 
 
 async def hand_over(run: Run, handoff: Handoff) -> None:

@@ -113,7 +113,7 @@ async def advance(run: Run) -> bool:
             if time_is_up() and not isinstance(step, Halt):
                 raise run.agent.budget.out_of_time()
             if isinstance(step, CallModel | RunTools):
-                step = await _from_inbox(run.journal) or step
+                step = await _from_inbox(run.journal) or await _pause_of(run.caller) or step
                 if run.stopping:
                     continue
             with suppress(Stopped, InputWaiting):  # The next step is then the stop, or the message.
@@ -153,6 +153,15 @@ async def _halt(journal: Journal, entries: list[Entry]) -> None:
     except InputWaiting:
         await journal.append(*(transitions.taken(e) for e in await journal.inbox() if isinstance(e, InputAdded)))
         raise
+
+
+async def _pause_of(caller: Run | None) -> Step | None:
+    """A run that waits for its child reads no inbox, so the child pauses for it."""
+    if caller is None:
+        return None
+    if any(isinstance(entry, RunPaused) for entry in await caller.journal.inbox()):
+        return Halt([RunPaused(reason="manual")])
+    return await _pause_of(caller.caller)
 
 
 async def _from_inbox(journal: Journal) -> Step | None:
@@ -197,6 +206,8 @@ def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
         return Note(ReplyInterrupted(cause="abandoned"))
     if state.blocked:
         return Fail(guarding.error_of(state.blocked))
+    if not state.calls and (message := _unchecked(journal, agent)):
+        return CheckMessage(message)
     if state.compacting:
         return Summarise(state.compacting)
     if state.only_compacts:
@@ -211,7 +222,7 @@ def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
         return Fail(RepeatedCallsError("The model kept repeating a tool call, even when told to give its answer."))
     if state.calls:
         return RunTools()
-    if handoff := handoffs.due(state, agent):
+    if handoff := handoffs.due(context, agent):
         return HandOver(handoff)
     if state.finish and agent.policy.finishes:
         return _judge_finish(json.loads(state.finish), state, agent)
@@ -225,8 +236,6 @@ def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
         )
     if error := agent.budget.out_of_tokens(state.usage):
         return Fail(error)
-    if agent.policy.guarding("input") and (message := _unchecked(journal)):
-        return CheckMessage(message)
     if state.repeats >= _REPEATS_TO_WARN and state.repeats > state.noticed:
         closing = state.noticed > 0
         return Note(RepeatNoticed(item=items.user_message(_CLOSING if closing else _WARNING), closing=closing))
@@ -235,9 +244,10 @@ def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
     return CallModel()
 
 
-def _unchecked(journal: Journal) -> EntryId | None:
+def _unchecked(journal: Journal, agent: "Agent") -> EntryId | None:
     """One that has been left out or folded since is no longer the model's to see."""
-    waiting = journal.standing.unchecked
+    standing = journal.standing
+    waiting = [each for each in standing.unchecked if agent.policy.guarding("input", seen_by=standing.seen_by[each])]
     return (
         next((source.entry for source in journal.context.items if source.entry in waiting), None) if waiting else None
     )

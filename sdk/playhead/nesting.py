@@ -1,16 +1,17 @@
 """An agent as another's tool. It works in a child session, whose id is that of the call."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from playhead import deciding, transitions
 from playhead.delegation import Delegation, Target, name_of, slug
 from playhead.driver import launch
-from playhead.entries import Nested, RunStarted, Word
+from playhead.entries import Nested, RunStarted, TrustGiven, Word
 from playhead.errors import PlayheadError, StoreError, Suspend, ToolError
 from playhead.events import Event, TextDelta
 from playhead.result import RunResult
-from playhead.run import Run
+from playhead.run import Released, Run
 from playhead.sessions.session import LiveRun, Session
 from playhead.state import RunState
 from playhead.tools.base import ToolContext
@@ -68,7 +69,7 @@ class AgentTool(Delegation):
         if (state := RunState.of(entries)).ending:  # The process died between the child's end and this call's.
             return _result(RunResult.of(state, child))
         if relay := run.journal.state.calls[context.call].relay:
-            await _pass_on(child, *relay)
+            await _pass_on(child, *relay, await run.trusts())
 
         def show(event: Event) -> None:
             if isinstance(event, TextDelta):
@@ -76,16 +77,19 @@ class AgentTool(Delegation):
 
         task = None if began else transitions.message(arguments["input"])
         result = await _finished(launch(agent, task, child, context.data, show, caller=run), run)
-        if result.status == "paused" and (state := RunState.of(await child.entries())).suspended:
-            raise _ChildWaits(agent.name, state)
+        if result.status == "paused":
+            state = RunState.of(await child.entries())
+            raise _ChildWaits(agent.name, state) if state.suspended else Released()
         return _result(result)
 
 
-async def _pass_on(child: Session, suspension: str, word: Word) -> None:
+async def _pass_on(child: Session, suspension: str, word: Word, trusts: Sequence[TrustGiven]) -> None:
     """The word was given in time, however late it arrives here."""
     async with child._writing() as journal:
         if wait := next((wait for wait in journal.state.suspended if wait.id == suspension), None):
             await journal.append(*deciding.resolve(journal.state, wait.call, word, now=wait.at))
+        if approvals := deciding.covered(journal.state.calls.values(), trusts):
+            await journal.append(*approvals)
 
 
 async def _finished(live: LiveRun, caller: Run) -> RunResult:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
@@ -79,8 +79,13 @@ class Policy:
         passing = await self.passing()
         return next(mode for mode, risks in _PASSES.items() if set(risks) == passing)
 
-    def guarding(self, stage: Stage, tool: str | None = None) -> list[Guardrail]:
-        return [each for each in self.guardrails if each.covers(stage, tool)]
+    def guarding(self, stage: Stage, tool: str | None = None, seen_by: Sequence[str] = ()) -> list[Guardrail]:
+        """Without those that have given their verdict. Names may repeat, so each verdict counts for one."""
+        found = [each for each in self.guardrails if each.covers(stage, tool)]
+        for name in seen_by:
+            if seen := next((each for each in found if each.name == name), None):
+                found.remove(seen)
+        return found
 
     def under(self, other: "Policy") -> "Policy":
         """With another's rules too, since a handoff must not be a way round them."""

@@ -57,6 +57,8 @@ class ContextItem:
     files: tuple[File, ...] = ()
     withheld: frozenset[tuple[str, str]] = frozenset()
     """Models that refused its files, each with what: an "image", a "pdf", or either "in_result"."""
+    is_request: bool = False
+    """It asks for the work, and is no notice, summary or task's result."""
     encoded: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Adapters keep their encoding here, so that an entry is encoded once and not on every turn."""
 

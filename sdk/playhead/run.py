@@ -9,7 +9,7 @@ from playhead import items
 from playhead.compaction.search import SPEC, SearchFolded
 from playhead.entries import CallSuspended, Entry, NoticeAdded, TrustGiven
 from playhead.equipping import Equipment
-from playhead.errors import ToolError
+from playhead.errors import PlayheadError, ToolError
 from playhead.events import Event
 from playhead.journal import Journal
 from playhead.standing import Standing
@@ -25,6 +25,10 @@ _QUOTED_ARGUMENTS = 500
 
 class Stopped(Exception):
     """A step was given up, since the run is to stop."""
+
+
+class Released(PlayheadError):
+    """A call gives way to a pause, and is entered again after it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from playhead.entries import (
     Entry,
     EntryId,
     GuardrailChecked,
+    HandedOff,
     InputAdded,
     ModelCalled,
     RunEnded,
@@ -23,7 +24,9 @@ class Standing:
         self.saved: dict[str, str] = {}
         self.trusts: dict[EntryId, TrustGiven] = {}
         self.unchecked: list[EntryId] = []
-        """Messages that neither a model nor the guardrails have seen."""
+        """Messages that the model of the agent that has the conversation has yet to see."""
+        self.seen_by: dict[EntryId, list[str]] = {}
+        """The guardrails that have seen each message of the present request."""
         self._unfinished: set[EntryId] = set()
         self._last_started: EntryId | None = None
         for entry in entries:
@@ -44,11 +47,16 @@ class Standing:
             case TrustEnded():
                 self.trusts = {key: trust for key, trust in self.trusts.items() if entry.trust not in (None, key)}
             case InputAdded():
+                if not entry.steering:
+                    self.seen_by = {message: self.seen_by[message] for message in self.unchecked}
                 self.unchecked.append(entry.id)
+                self.seen_by[entry.id] = []
+            case HandedOff():
+                self.unchecked = list(self.seen_by)
             case ModelCalled(purpose=None):
                 self.unchecked, self._last_started = [], None
             case GuardrailChecked(stage="input") if entry.verdict != "error":
-                self.unchecked = [message for message in self.unchecked if message != entry.about]
+                self.seen_by.get(entry.about, []).append(entry.guardrail)
             case CallStarted():
                 self._unfinished.add(entry.call)
                 self._last_started = entry.call

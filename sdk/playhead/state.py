@@ -60,8 +60,10 @@ class OpenCall:
     """The fingerprint of the tool as it was when a person approved the call."""
     changed: tuple[str, str] | None = None
     """Who gave it other arguments than the model's, and those."""
-    checked: bool = False
-    """Its arguments, as they are now, have been through the guardrails."""
+    checked: tuple[str, ...] = ()
+    """The guardrails that have seen its arguments, since a person last changed them."""
+    entered: bool = False
+    """It has started at some time."""
     relay: tuple[EntryId, Word] | None = None
     """A person's word, with the suspension in the child session that it is for."""
 
@@ -77,7 +79,7 @@ class OpenCall:
         if word.action == "approve" and self.suspended:
             self.approved = self.suspended.fingerprint
         if word.arguments is not None:
-            self.changed, self.checked = ("A person", word.arguments), False
+            self.changed, self.checked = ("A person", word.arguments), ()
         self.suspended = None
 
     def release(self, word: Word | None) -> None:
@@ -119,8 +121,6 @@ class RunState:
     """The provider's refusal of this turn's request, once a pass has been started for it."""
     only_compacts: bool = False
     """A person asked for a pass, and the run ends with it."""
-    succeeded: list[str] = field(default_factory=list)
-    """The tools whose calls in the latest reply went well, until a handoff."""
     plan_approved: bool = False
     handoffs: list[HandedOff] = field(default_factory=list)
     blocked: GuardrailChecked | None = None
@@ -169,7 +169,7 @@ class RunState:
             case ModelCalled(aside=str()):
                 self.generating = self._aside = True
             case ModelCalled():
-                self.generating, self.output, self.reply, self.succeeded = True, [], None, []
+                self.generating, self.output, self.reply = True, [], None
                 self.finish, self.check, self._aside = None, None, False
             case AnswerChecked():
                 self.check = entry
@@ -182,7 +182,7 @@ class RunState:
             case ReplyInterrupted():
                 self.generating = False
             case CallStarted():
-                self.calls[entry.call].started = entry
+                self.calls[entry.call].started, self.calls[entry.call].entered = entry, True
             case CallSuspended():
                 self.calls[entry.call].suspended = entry
             case CallDecided():
@@ -193,7 +193,6 @@ class RunState:
                 self._checked(entry)
             case HandedOff():
                 self.handoffs.append(entry)
-                self.succeeded = []
             case CallAnswered():
                 self._answered(self.calls.pop(entry.call), entry)
             case RepeatNoticed():
@@ -241,7 +240,7 @@ class RunState:
             self.blocked = entry
         elif entry.stage == "tool_input":
             call = self.calls[entry.about]
-            call.checked = True
+            call.checked += (entry.guardrail,)
             if entry.replacement is not None:
                 call.changed = "A guardrail", entry.replacement
 
@@ -255,7 +254,6 @@ class RunState:
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:
         self.reply = None
         if result.outcome == "ok" and not result.by_person:
-            self.succeeded.append(call.name)
             self.finish = call.arguments if call.name == FINISH_TOOL else self.finish
             self.plan_approved |= call.name == PLAN_TOOL and call.approved is not None
         if result.usage:

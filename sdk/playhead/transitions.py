@@ -112,7 +112,8 @@ def unread(entries: Sequence[Entry], inbox: Sequence[Entry]) -> list[Entry]:
 
 
 def taken(entry: Entry) -> Entry:
-    return entry.model_copy(update={"at": time.time()})
+    steering = {"steering": True} if isinstance(entry, InputAdded) else {}
+    return entry.model_copy(update={"at": time.time(), **steering})
 
 
 def _end(
@@ -128,7 +129,7 @@ def _close(call: OpenCall, why: str) -> CallAnswered:
     if (wait := call.suspended) and wait.reason != "unknown_outcome" and not wait.nested:
         what = "run" if wait.reason == "approval" else "answered"
         return CallAnswered(call=call.id, output=f"Not {what}: {why}.", outcome="not_run")
-    if call.started or call.relay:
+    if call.entered:
         text = f"No result: {why} after this call had started. It may or may not have taken effect, so check first."
         return CallAnswered(call=call.id, output=text, outcome="interrupted")
     return CallAnswered(call=call.id, output=f"Not run: {why}.", outcome="not_run")

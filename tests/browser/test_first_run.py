@@ -15,7 +15,7 @@ def provider():
 
 
 def test_the_printed_link_leads_through_one_form_to_a_reply(context, provider, tmp_path):
-    with Workbench(tmp_path / "data") as workbench:
+    with Workbench(tmp_path / "data", empty=True) as workbench:
         page = context.new_page()
         page.goto(workbench.link)
         page.get_by_label("Compatible endpoint").check()

@@ -41,7 +41,7 @@ def test_the_wheel_serves_a_conversation_with_its_styles(server, tmp_path):
     top_level = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert top_level == {"playhead", "workbench"}
 
-    with Workbench(tmp_path / "data", command=[programs / "playhead"]) as workbench:
+    with Workbench(tmp_path / "data", command=[programs / "playhead"], empty=True) as workbench:
         server.script(says("Installed and **well**."))
         workbench.settled(workbench.post(f"/sessions/{workbench.new_session(server)}/runs", input="Hello"))
         with httpx.Client(base_url=workbench.url, follow_redirects=True, trust_env=False) as browser:

@@ -2,7 +2,10 @@ import asyncio
 import threading
 
 import pytest
+from django.contrib.contenttypes.management import create_contenttypes
+from django.contrib.contenttypes.models import ContentType
 from django.core.cache import cache
+from django.db.models.signals import post_migrate
 from django.test import Client
 
 from apps.accounts import services as accounts
@@ -13,9 +16,14 @@ from tests.processes import PATIENCE
 from tests.workbench.helpers import Api, ask, ledger, pay
 from workbench.runtime.supervisor import Supervisor
 
+# No permission is stored, and making their rows again after every test would double the time of most.
+post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+post_migrate.disconnect(create_contenttypes)
+
 
 @pytest.fixture
 def owner(transactional_db):
+    ContentType.objects.clear_cache()
     cache.clear()  # allauth counts sign-in attempts there.
     toolbox.register(ask)
     toolbox.register(pay)

@@ -102,7 +102,8 @@ def refusal(response):
 
 def rows():
     """All that is stored, for showing that nothing changed or that a secret is nowhere."""
-    return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in apps.get_models()}
+    models = [model for model in apps.get_models() if model._meta.app_label != "contenttypes"]  # Made on demand.
+    return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in models}
 
 
 def at_once(*actions):

@@ -207,7 +207,7 @@ def test_queries_do_not_grow_with_what_is_shown(api, pages, agent, session, talk
         shown = [own, f"{own}/inspector", "/sessions?q=hi", "/sessions/new", "/admin/agents/agent/"]
         return [count(api, path) for path in lists], [count(pages, path) for path in shown]
 
-    talk(session, "Hi")
+    talk(session, "Hi", calls("lookup_order", order=1042), says("Shipped."))
     talk(session, "Hi")  # The lens compares a call with the one before, if there is one.
     before = counts()
     for _ in range(3):

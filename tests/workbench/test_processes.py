@@ -64,7 +64,7 @@ async def slow(name: str) -> None:
 @pytest.fixture
 def bench(tmp_path):
     """Not started yet."""
-    return Workbench(tmp_path / "data")
+    return Workbench(tmp_path / "data", empty=True)
 
 
 def refused(result):

@@ -34,7 +34,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
     busy = "a model call has not ended" if state.generating else None
     in_pass = "a compaction has not ended" if state.compacting else None
     match entry:
-        case entries.OutputAdded() | entries.InputAdded() | entries.ItemEdited() if in_pass:
+        case entries.OutputAdded() | entries.InputAdded(steering=None) | entries.ItemEdited() if in_pass:
             return in_pass
         case entries.ModelCalled() if (entry.purpose == "summary") != bool(in_pass):
             return in_pass or "no compaction is under way"

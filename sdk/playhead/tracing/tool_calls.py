@@ -41,6 +41,8 @@ class ToolCalls:
         self._ledger.start("wait", entry.id, name, entry.at, content=content, call=entry.call, reason=entry.reason)
 
     def released(self, entry: CallReleased) -> None:
+        if tool := self._ledger.find("tool", call=entry.call):
+            self._ledger.end(tool, entry.at, "suspended")
         if wait := self._ledger.find("wait", call=entry.call):
             self._ledger.end(wait, entry.at, resolution=entry.word.action if entry.word else "retry")
 
