@@ -1,0 +1,67 @@
+"""What the clock and "run now" share. The caller holds a transaction."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+
+from apps.cron.models import Firing, Outcome, Overlap, Schedule
+from apps.sessions import live
+from apps.sessions.models import Session, Status
+from apps.tasks import services as tasks
+from apps.tasks.models import Source, Task
+
+MAX_BACKLOG = 10
+MAX_HISTORY = 1000
+
+
+def locked(pk: UUID) -> Schedule | None:
+    """Its session first, as deleting that session does. None if it has been deleted."""
+    Session.objects.select_for_update(of=["self"]).filter(schedules=pk).first()
+    return Schedule.objects.select_for_update().filter(pk=pk).first()
+
+
+def require_target(schedule: Schedule) -> None:
+    if schedule.target is None:
+        kind = schedule.target_kind
+        raise ValidationError({kind: f"The schedule's {kind} has been deleted. Choose another."})
+
+
+def reason_to_skip(schedule: Schedule) -> str:
+    unfinished = Task.objects.open().filter(origin=schedule.pk)
+    if schedule.overlap == Overlap.QUEUE:
+        full = unfinished.filter(status=Status.QUEUED).count() >= MAX_BACKLOG
+        return f"{MAX_BACKLOG} of the schedule's tasks are already queued." if full else ""
+    status = unfinished.values_list("status", flat=True).first()
+    return f"The last task is still {'waiting for you' if status == Status.PAUSED else status}." if status else ""
+
+
+def start_task(schedule: Schedule) -> Task:
+    require_target(schedule)
+    return tasks.create(
+        by=schedule.owner,
+        source=Source.SCHEDULE,
+        origin=schedule.pk,
+        title=schedule.name,
+        agent=schedule.agent,
+        workflow=schedule.workflow,
+        into=schedule.session,
+        input=schedule.input,
+        goal=schedule.goal,
+        # Under "skip" too, since a person can try an old task again while a newer one runs.
+        group=schedule.pk,
+        group_limit=1,
+    )
+
+
+def record(
+    schedule: Schedule, slot: datetime | None, outcome: Outcome, *, note: str = "", task: Task | None = None
+) -> Firing:
+    firing = schedule.firings.create(slot=slot, outcome=outcome, note=note, task=task)
+    Firing.objects.filter(pk__in=list(schedule.firings.values_list("pk", flat=True)[MAX_HISTORY:])).delete()
+    changed(schedule)
+    return firing
+
+
+def changed(schedule: Schedule) -> None:
+    live.changed(live.sessions_of(schedule.owner_id))

@@ -1,0 +1,110 @@
+import uuid
+from typing import Self
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.urls import reverse
+
+from apps.accounts.models import Owned, OwnedQuerySet
+from apps.agents.models import Agent
+from apps.common.fields import JSONText
+from apps.cron.timetable import Timetable, in_words
+from apps.sessions.models import Session
+from apps.tasks.models import Task, Workflow
+
+
+class Target(models.TextChoices):
+    """Each is the name of a field of a schedule."""
+
+    AGENT = "agent"
+    WORKFLOW = "workflow"
+    SESSION = "session"
+
+
+class Overlap(models.TextChoices):
+    SKIP = "skip"
+    QUEUE = "queue"
+
+
+class Outcome(models.TextChoices):
+    FIRED = "fired"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Schedule(Owned):
+    name = models.CharField(max_length=100, blank=True)
+    target_kind = models.CharField(max_length=10, choices=Target)
+    """Which of the next three it runs. This outlives a deletion, so that the history can say what is gone."""
+    agent = models.ForeignKey(Agent, on_delete=models.SET_NULL, null=True, related_name="schedules")
+    workflow = models.ForeignKey(Workflow, on_delete=models.SET_NULL, null=True, related_name="schedules")
+    session = models.ForeignKey(Session, on_delete=models.SET_NULL, null=True, related_name="schedules")
+    input = JSONText(default="")
+    goal = JSONText(null=True)
+    """As it was given, so that a judge with no model of its own follows the agent's."""
+    cron = models.CharField(max_length=200)
+    timezone = models.CharField(max_length=100, default="UTC")
+    overlap = models.CharField(max_length=10, choices=Overlap, default=Overlap.SKIP)
+    enabled = models.BooleanField(default=True)
+    next_run_at = models.DateTimeField(null=True, db_index=True)
+    """Null while it is disabled."""
+    problem = models.TextField(blank=True)
+    """Why it disabled itself."""
+
+    objects = OwnedQuerySet["Schedule"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("cron:page", args=[self.pk])
+
+    @property
+    def target(self) -> Agent | Workflow | Session | None:
+        return self.session or self.workflow or self.agent
+
+    @property
+    def timetable(self) -> Timetable:
+        return Timetable.of(self.cron, self.timezone)
+
+    @property
+    def description(self) -> str:
+        try:
+            return self.timetable.description
+        except ValidationError:  # An upgrade has dropped its time zone, and it must still be shown to be mended.
+            return self.cron
+
+    @property
+    def next_in_words(self) -> str:
+        return in_words(self.next_run_at, self.timezone) if self.next_run_at else ""
+
+
+class FiringQuerySet(models.QuerySet["Firing"]):
+    def with_tasks(self) -> Self:
+        return self.select_related("task").defer("task__input", "task__search", "task__steps", "task__metadata")
+
+
+class Firing(models.Model):
+    """A line of a schedule's history. Its unique slot is what makes a slot fire once."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    schedule = models.ForeignKey(Schedule, on_delete=models.CASCADE, related_name="firings")
+    slot = models.DateTimeField(null=True)
+    """Null for "run now"."""
+    outcome = models.CharField(max_length=10, choices=Outcome)
+    note = models.TextField(blank=True)
+    task = models.ForeignKey(Task, on_delete=models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = FiringQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [models.UniqueConstraint(fields=["schedule", "slot"], name="one_firing_a_slot")]
+        indexes = [models.Index(fields=["schedule", "-created_at"], name="schedule_history")]
+
+    def __str__(self) -> str:
+        return in_words(self.slot or self.created_at, self.schedule.timezone)

@@ -1,0 +1,105 @@
+"""What people can do to schedules."""
+
+import json
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import Http404
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.accounts.owned_api import changed
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import one_line
+from apps.cron import firing
+from apps.cron.models import Firing, Outcome, Schedule, Target
+from apps.tasks import specs
+
+_NAME = 60
+_WORK = {*Target.values, "input", "goal"}
+
+
+@transaction.atomic
+def save(schedule: Schedule, values: dict[str, Any], *, by: User) -> Schedule:
+    """The values go onto the row as it is now, so that no slot which has just fired is made due again."""
+    is_new = schedule._state.adding
+    schedule = schedule if is_new else _locked(schedule)
+    timing = (schedule.cron, schedule.timezone, schedule.enabled)
+    changed(schedule, values | _target(schedule, values))
+    if schedule.enabled or values.keys() & _WORK:  # A broken one can still be renamed or disabled.
+        _check_work(schedule)
+        schedule.problem = ""
+    if is_new or timing != (schedule.cron, schedule.timezone, schedule.enabled):
+        _wind(schedule)
+    schedule.name = schedule.name or one_line(schedule.input, _NAME) or one_line(str(schedule.target or "Steps"), _NAME)
+    schedule.save()
+    action = "schedule.created" if is_new else "schedule.changed"
+    audit.record(action, actor=by, target=schedule, cron=schedule.cron, enabled=schedule.enabled)
+    firing.changed(schedule)
+    return schedule
+
+
+def _target(schedule: Schedule, values: dict[str, Any]) -> dict[str, Any]:
+    """Naming an agent, a workflow or a session replaces whichever it had."""
+    named = {kind: values[kind] for kind in Target.values if values.get(kind)}
+    if "session" in named and named.pop("agent", None) not in (None, named["session"].agent):
+        raise ValidationError({"agent": "A session is answered by its own agent. Leave this one out."})
+    emptied = not named and (schedule._state.adding or schedule.target_kind in values)
+    if emptied or len(named) > 1:
+        raise ValidationError({"agent": "Give one of agent, workflow and session."})
+    return dict.fromkeys(Target.values) | named | {"target_kind": next(iter(named))} if named else {}
+
+
+def _check_work(schedule: Schedule) -> None:
+    """Refuse now what would otherwise fail in the night."""
+    firing.require_target(schedule)
+    if schedule.session and schedule.session.background:
+        raise ValidationError({"session": "That session belongs to a task or a sub-agent. Choose one of your own."})
+    if schedule.workflow:
+        specs.checked_steps(schedule.workflow.steps, schedule.owner)
+    elif not schedule.input.strip():
+        raise ValidationError({"input": "Say what the agent should do each time."})
+    if schedule.goal is None:
+        return
+    if schedule.agent is None:
+        raise ValidationError({"goal": "A goal needs an agent and a fresh session. Remove it, or choose an agent."})
+    specs.checked_goal(schedule.goal, schedule.agent, schedule.owner)
+    schedule.goal = json.loads(json.dumps(schedule.goal, default=str))  # A judge's provider arrives as a UUID.
+
+
+def _wind(schedule: Schedule) -> None:
+    """Slots that passed while it was disabled are not made up for."""
+    timetable = schedule.timetable
+    following = timetable.next_after(timezone.now())
+    schedule.timezone, schedule.next_run_at = timetable.zone.key, following if schedule.enabled else None
+
+
+@transaction.atomic
+def run_now(schedule: Schedule, *, by: User) -> Firing:
+    """Also while it is disabled. The next slot stays where it is."""
+    schedule = _locked(schedule)
+    if reason := firing.reason_to_skip(schedule):
+        raise Conflict(f"{reason} Let that end, or stop it, then run the schedule again.")
+    try:
+        task = firing.start_task(schedule)
+    except ValidationError as error:
+        raise Conflict(" ".join(error.messages)) from None
+    audit.record("schedule.run", actor=by, target=schedule)
+    return firing.record(schedule, None, Outcome.FIRED, task=task)
+
+
+@transaction.atomic
+def delete(schedule: Schedule, *, by: User) -> None:
+    """With its history. The tasks that it made stay, and go on."""
+    schedule = _locked(schedule)
+    audit.record("schedule.deleted", actor=by, target=schedule)
+    firing.changed(schedule)
+    schedule.delete()
+
+
+def _locked(schedule: Schedule) -> Schedule:
+    if found := firing.locked(schedule.pk):
+        return found
+    raise Http404
