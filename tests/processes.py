@@ -18,9 +18,9 @@ PATIENCE = 60
 _NOT_INHERITED = ("PLAYHEAD_", "DJANGO_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")
 
 
-def eventually(check, what="the condition"):
+def eventually(check, what="the condition", patience=PATIENCE):
     """For state that another process changes, and gives no signal of."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := check()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.03)
