@@ -7,6 +7,7 @@ from apps.agents.models import Provider
 from apps.audit import services as audit
 from apps.mcp.models import Server
 from apps.tasks.models import Task
+from apps.webhooks.models import Endpoint, Webhook
 from apps.workspaces.models import Setup
 from playhead.errors import ConfigError
 
@@ -15,6 +16,8 @@ _ENCRYPTED: dict[type[models.Model], str] = {
     Server: "encrypted",
     Setup: "encrypted_token",
     Task: "encrypted_credentials",
+    Webhook: "encrypted_secrets",
+    Endpoint: "encrypted_secrets",
 }
 
 

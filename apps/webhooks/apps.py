@@ -3,3 +3,10 @@ from django.apps import AppConfig
 
 class WebhooksConfig(AppConfig):
     name = "apps.webhooks"
+
+    def ready(self) -> None:
+        from apps.tasks import hooks
+        from apps.webhooks import outbox
+
+        hooks.ended.append(outbox.announce)
+        hooks.paused.append(outbox.announce)

@@ -15,11 +15,12 @@ from apps.sessions.live import WORK, Watcher, hub
 from apps.tasks import engine as tasks
 from workbench.runtime.database import DatabaseThread
 from workbench.runtime.jobs import JobWorker
+from workbench.runtime.notices import NoticeWorker
 from workbench.runtime.runs import RunWorker
 from workbench.runtime.worker import Worker
 
 logger = logging.getLogger(__name__)
-_KINDS: tuple[type[Worker[Any]], ...] = (RunWorker, JobWorker)
+_KINDS: tuple[type[Worker[Any]], ...] = (RunWorker, JobWorker, NoticeWorker)
 _CLOCKS = (cron.tick, tasks.tick)
 """They only write rows: a task for each slot that is due, then the next run of each task."""
 _POLL = 1.0

@@ -1,0 +1,113 @@
+from typing import Any, TypeVar
+
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.models import signed_in
+from apps.accounts.owned_api import OwnedViewSet, Visible
+from apps.common.rest.parsing import Strict, validated
+from apps.webhooks import deliveries, outbox, services
+from apps.webhooks.models import Delivery, Endpoint, Notice, Signed, Webhook
+from apps.webhooks.serializers import (
+    DeliverySerializer,
+    EndpointSerializer,
+    NoticeSerializer,
+    RotationSerializer,
+    WebhookSerializer,
+)
+
+S = TypeVar("S", bound=Signed)
+
+
+class SignedViewSet(OwnedViewSet[S]):
+    def finalize_response(self, request: Request, response: Response, *args: Any, **kwargs: Any) -> Response:
+        if isinstance(response.data, dict) and response.data.get("secret"):
+            response["Cache-Control"] = "no-store"
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def perform_destroy(self, instance: S) -> None:
+        services.delete(instance, by=signed_in(self.request))
+
+    @action(detail=True, methods=["post"])
+    def rotate(self, request: Request, pk: str) -> Response:
+        """Make a new secret, which this answer alone shows."""
+        signed = self.get_object()
+        body = validated(RotationSerializer, request.data, request)
+        return Response(self.get_serializer(services.rotate(signed, **body, by=signed_in(request))).data)
+
+
+@extend_schema_view(rotate=extend_schema(request=RotationSerializer))
+class WebhookViewSet(SignedViewSet[Webhook]):
+    """An address at which each signed delivery starts a task."""
+
+    queryset = Webhook.objects.all()
+    serializer_class = WebhookSerializer
+
+    def save(self, obj: Webhook, values: dict[str, Any]) -> Webhook:
+        return services.save_webhook(obj, values, by=signed_in(self.request))
+
+    @extend_schema(responses=DeliverySerializer(many=True))
+    @action(detail=True)
+    def deliveries(self, request: Request, pk: str) -> Response:
+        """Its log, newest first."""
+        rows: Any = self.get_object().deliveries.all()
+        return self.get_paginated_response(DeliverySerializer(self.paginate_queryset(rows), many=True).data)
+
+
+class DeliveryViewSet(Visible[Delivery], mixins.RetrieveModelMixin, viewsets.GenericViewSet[Delivery]):
+    """A line of a webhook's log."""
+
+    queryset = Delivery.objects.all()
+    serializer_class = DeliverySerializer
+
+    @extend_schema(request=None, responses={202: DeliverySerializer})
+    @action(detail=True, methods=["post"])
+    def redeliver(self, request: Request, pk: str) -> Response:
+        """Start a task with its body, even if it has run before."""
+        earlier = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(DeliverySerializer(deliveries.redeliver(earlier, by=signed_in(request))).data, status=202)
+
+
+@extend_schema_view(rotate=extend_schema(request=RotationSerializer))
+class EndpointViewSet(SignedViewSet[Endpoint]):
+    """An address that gets a signed notice when one of your tasks ends or needs a person."""
+
+    queryset = Endpoint.objects.all()
+    serializer_class = EndpointSerializer
+
+    def save(self, obj: Endpoint, values: dict[str, Any]) -> Endpoint:
+        return services.save_endpoint(obj, values, by=signed_in(self.request))
+
+    @extend_schema(request=None, responses={202: NoticeSerializer})
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, pk: str) -> Response:
+        """Queue a notice of the type `test`, which is tried once."""
+        endpoint = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(NoticeSerializer(outbox.send_test(endpoint, by=signed_in(request))).data, status=202)
+
+    @extend_schema(responses=NoticeSerializer(many=True))
+    @action(detail=True)
+    def notices(self, request: Request, pk: str) -> Response:
+        """Its outbox and its log, newest first."""
+        rows: Any = self.get_object().notices.all()
+        return self.get_paginated_response(NoticeSerializer(self.paginate_queryset(rows), many=True).data)
+
+
+class NoticeViewSet(Visible[Notice], mixins.RetrieveModelMixin, viewsets.GenericViewSet[Notice]):
+    """What an endpoint is sent, with each try."""
+
+    queryset = Notice.objects.all()
+    serializer_class = NoticeSerializer
+
+    @extend_schema(request=None, responses={202: NoticeSerializer})
+    @action(detail=True, methods=["post"])
+    def resend(self, request: Request, pk: str) -> Response:
+        """Send it now, under the same id."""
+        notice = self.get_object()
+        validated(Strict, request.data, request)
+        return Response(NoticeSerializer(outbox.send_again(notice, by=signed_in(request))).data, status=202)

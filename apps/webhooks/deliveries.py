@@ -1,0 +1,118 @@
+"""What becomes of a delivery: a task or a refusal, and a line in the log."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.common.text import printable
+from apps.sessions import live
+from apps.tasks import services as tasks
+from apps.tasks.models import Source, Task
+from apps.webhooks import messages, signing
+from apps.webhooks.models import Delivery, Outcome, Webhook
+from playhead.outside import marked
+
+KEPT = 50
+"""Lines of each outcome, so that no flood of one kind pushes out another."""
+NOISE_A_MINUTE = 10
+_MINUTE = timedelta(minutes=1)
+
+
+def receive(hook: Webhook, body: bytes, headers: Mapping[str, str]) -> Delivery:
+    """Until the signature is found good, nothing is locked, and nothing counts towards the rate limit."""
+    delivery = Delivery(webhook=hook, message_id=messages.claimed_id(headers))
+    too_large = len(body) > settings.MAX_BODY_BYTES
+    if fault := Outcome.TOO_LARGE if too_large else signing.fault(body, headers, signing.secrets_of(hook)):
+        return _log(delivery, fault)
+    message = messages.read(body, headers)
+    delivery.key, delivery.event = message.key, message.event
+    if message.is_ping:
+        return _log(delivery, Outcome.PING)
+    with transaction.atomic():
+        delivery.webhook = _locked(hook.pk)
+        if receipt := hook.receipts.filter(key=message.key).first():
+            delivery.task_id = receipt.task_id
+            return _log(delivery, Outcome.DUPLICATE)
+        delivery.body = message.text
+        return _log(delivery, _admit(delivery))
+
+
+def _admit(delivery: Delivery) -> Outcome:
+    hook = delivery.webhook
+    if not (hook.enabled and hook.owner.is_active):
+        return Outcome.DISABLED
+    if seconds_to_wait(hook):
+        return Outcome.RATE_LIMITED
+    try:
+        _run(delivery)
+    except ValidationError as error:
+        delivery.detail = printable(" ".join(error.messages))
+        return Outcome.UNUSABLE
+    return Outcome.ACCEPTED
+
+
+def seconds_to_wait(hook: Webhook) -> int:
+    """Until the rate limit has room, or 0."""
+    since = timezone.now() - _MINUTE
+    recent = hook.receipts.filter(created_at__gt=since).order_by("-created_at").values_list("created_at", flat=True)
+    return next((int((at - since).total_seconds()) + 1 for at in recent[hook.rate_limit - 1 : hook.rate_limit]), 0)
+
+
+@transaction.atomic
+def redeliver(earlier: Delivery, *, by: User) -> Delivery:
+    """On its owner's word, so even if it has run, or the webhook is off or at its limit."""
+    if earlier.body is None:
+        raise Conflict("The body of this delivery was not kept. Have its sender send it again.")
+    copied = {name: getattr(earlier, name) for name in ("key", "message_id", "event", "body")}
+    delivery = Delivery(webhook=_locked(earlier.webhook_id), **copied)
+    _run(delivery)
+    audit.record("webhook.redelivered", actor=by, target=delivery.webhook, delivery=str(earlier.pk))
+    return _log(delivery, Outcome.REDELIVERED)
+
+
+def _run(delivery: Delivery) -> None:
+    delivery.task = _task_for(delivery.webhook, delivery.event, delivery.body)
+    delivery.webhook.receipts.get_or_create(key=delivery.key, defaults={"task": delivery.task})
+
+
+def _task_for(hook: Webhook, event: str, body: str) -> Task:
+    title = f"{hook.name}: {event}" if event else hook.name
+    data = marked(body, source=f"webhook {title}")
+    return tasks.create(
+        by=hook.owner,
+        source=Source.WEBHOOK,
+        origin=hook.pk,
+        agent=hook.agent,
+        workflow=hook.workflow,
+        into=hook.session,
+        input=f"{hook.input}\n\n{data}" if hook.input.strip() else data,
+        title=title,
+    )
+
+
+def _log(delivery: Delivery, outcome: Outcome) -> Delivery:
+    delivery.outcome = outcome
+    alike = delivery.webhook.deliveries.filter(outcome=outcome)
+    # Anyone who knows the address can cause a line without a body, and must not keep the database writing.
+    if delivery.body is None and alike.filter(created_at__gt=timezone.now() - _MINUTE).count() >= NOISE_A_MINUTE:
+        return delivery
+    with transaction.atomic():
+        _locked(delivery.webhook_id)
+        delivery.save(force_insert=True)
+        Delivery.objects.filter(pk__in=list(alike.values_list("pk", flat=True)[KEPT:])).delete()
+        live.changed(live.sessions_of(delivery.webhook.owner_id))
+    return delivery
+
+
+def _locked(pk: UUID) -> Webhook:
+    """A webhook's deliveries take turns, which settles both duplicates and the rate."""
+    return get_object_or_404(Webhook.objects.select_for_update(), pk=pk)

@@ -1,0 +1,64 @@
+"""Reads a delivery whose signature has been checked."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qs
+
+from apps.common import bounded_json
+from apps.common.text import one_line
+from apps.webhooks.signing import STANDARD
+
+MAX_TEXT_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Message:
+    key: str
+    """The same for each delivery of one message. It is made only of what the sender signed."""
+    event: str
+    text: str
+    is_ping: bool = False
+
+
+def claimed_id(headers: Mapping[str, str]) -> str:
+    return one_line(headers.get("webhook-id") or headers.get("x-github-delivery", ""), 200)
+
+
+def read(body: bytes, headers: Mapping[str, str]) -> Message:
+    text = body.decode(errors="replace")
+    if STANDARD in headers:
+        key = _digest(b"id:" + headers["webhook-id"].encode())
+        return Message(key, _event(_fields(text).get("type")), bounded(text))
+    if text.startswith("payload="):  # GitHub's default, a form with the JSON in one field.
+        text = parse_qs(text, keep_blank_values=True)["payload"][0]
+    event = _event(headers.get("x-github-event"))
+    # That header is not signed, so a ping must not become work by being sent again under another name.
+    is_ping = event == "ping" or _fields(text).keys() >= {"zen", "hook_id"}
+    return Message(_digest(b"body:" + body), event, bounded(text), is_ping)
+
+
+def bounded(text: str) -> str:
+    data, half = text.encode(errors="surrogatepass"), MAX_TEXT_BYTES // 2
+    if len(data) <= MAX_TEXT_BYTES:
+        return text
+    note = f"\n\n[{len(data) - MAX_TEXT_BYTES:,} of {len(data):,} bytes left out here.]\n\n"
+    return (data[:half] + note.encode() + data[-half:]).decode(errors="ignore")
+
+
+def _fields(text: str) -> dict[str, Any]:
+    try:
+        return bounded_json.load_object(text)
+    except ValueError:
+        return {}
+
+
+def _event(name: object) -> str:
+    """It goes into a task's title, which is not marked as outside data, so it may be a name and no more."""
+    return name if isinstance(name, str) and re.fullmatch(r"[\w.:-]{1,60}", name, re.ASCII) else ""
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,201 @@
+import uuid
+from datetime import datetime
+from typing import Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import Owned, OwnedQuerySet, User
+from apps.agents.models import Agent
+from apps.common.fields import JSONText
+from apps.sessions.models import Session
+from apps.tasks.models import Task, Workflow
+
+EVENTS = {
+    "task.completed": "completes",
+    "task.failed": "fails",
+    "task.cancelled": "is stopped",
+    "task.paused": "needs a person",
+}
+TEST_EVENT = "test"
+
+
+class Signed(Owned):
+    """Shares a secret with another system."""
+
+    name = models.CharField(max_length=100, blank=True)
+    enabled = models.BooleanField(default=True)
+    encrypted_secrets = models.TextField(blank=True, editable=False)
+    """The secret and, after a space, the one before it."""
+    old_secret_until = models.DateTimeField(null=True, editable=False)
+
+    secret: str | None = None
+    """Only on the object that has just been given it."""
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def overlaps_until(self) -> datetime | None:
+        return self.old_secret_until if self.old_secret_until and self.old_secret_until > timezone.now() else None
+
+
+class Webhook(Signed):
+    """An address at which each signed delivery starts a task."""
+
+    input = JSONText(default=str)
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, null=True, related_name="+")
+    workflow = models.ForeignKey(Workflow, on_delete=models.PROTECT, null=True, related_name="+")
+    session = models.ForeignKey(Session, on_delete=models.SET_NULL, null=True, related_name="+")
+    """Once it is deleted, each task has a session of its own, with `agent`."""
+    rate_limit = models.PositiveIntegerField(
+        default=60, validators=[MinValueValidator(1), MaxValueValidator(10_000)], help_text="Tasks a minute."
+    )
+
+    objects = OwnedQuerySet["Webhook"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def get_absolute_url(self) -> str:
+        return reverse("webhooks:webhook", args=[self.pk])
+
+    @property
+    def receiving_path(self) -> str:
+        return reverse("api:receive", args=[self.pk])
+
+
+class Receipt(models.Model):
+    """That a message has been run. It outlives the log and the task, since GitHub's signatures never expire."""
+
+    webhook = models.ForeignKey(Webhook, on_delete=models.CASCADE, related_name="receipts")
+    key = models.CharField(max_length=64)
+    task = models.ForeignKey(Task, on_delete=models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["webhook", "key"], name="one_receipt_a_message")]
+        indexes = [models.Index(fields=["webhook", "-created_at"], name="receipt_rate")]
+
+    def __str__(self) -> str:
+        return f"Receipt {self.key}"
+
+
+class Outcome(models.TextChoices):
+    ACCEPTED = "accepted"
+    REDELIVERED = "redelivered"
+    DUPLICATE = "duplicate"
+    PING = "ping"
+    UNSIGNED = "unsigned"
+    BAD_SIGNATURE = "bad_signature", "Bad signature"
+    STALE = "stale"
+    TOO_LARGE = "too_large", "Too large"
+    RATE_LIMITED = "rate_limited", "Rate limited"
+    DISABLED = "disabled", "Turned off"
+    UNUSABLE = "unusable"
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(webhook__in=Webhook.objects.visible_to(user))
+
+
+class Delivery(models.Model):
+    """A line of a webhook's log."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    webhook = models.ForeignKey(Webhook, on_delete=models.CASCADE, related_name="deliveries")
+    outcome = models.CharField(max_length=20, choices=Outcome)
+    detail = models.TextField(blank=True)
+    key = models.CharField(max_length=64, blank=True)
+    message_id = models.CharField(max_length=200, blank=True)
+    """The sender's own, for finding it in the sender's log."""
+    event = models.CharField(max_length=100, blank=True)
+    body = JSONText(null=True)
+    """As a model is given it. Only what can be run is kept."""
+    task = models.ForeignKey(Task, on_delete=models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = DeliveryQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        indexes = [models.Index(fields=["webhook", "outcome", "-created_at"], name="delivery_log")]
+
+    def __str__(self) -> str:
+        return f"Delivery {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("webhooks:delivery", args=[self.pk])
+
+    @property
+    def is_refused(self) -> bool:
+        return self.outcome not in (Outcome.ACCEPTED, Outcome.REDELIVERED, Outcome.DUPLICATE, Outcome.PING)
+
+
+def all_events() -> list[str]:
+    return list(EVENTS)
+
+
+class Endpoint(Signed):
+    """An address that is told about its owner's tasks."""
+
+    url = models.CharField(max_length=2000)
+    events = JSONText(default=all_events)
+    timeout = models.PositiveIntegerField(
+        default=10, validators=[MinValueValidator(1), MaxValueValidator(30)], help_text="Seconds for each try."
+    )
+
+    objects = OwnedQuerySet["Endpoint"].as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def get_absolute_url(self) -> str:
+        return reverse("webhooks:endpoint", args=[self.pk])
+
+
+class NoticeStatus(models.TextChoices):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+
+
+class NoticeQuerySet(models.QuerySet["Notice"]):
+    def visible_to(self, user: User) -> Self:
+        return self.filter(endpoint__in=Endpoint.objects.visible_to(user))
+
+
+class Notice(models.Model):
+    """A row of the outbox, and afterwards of the log. Its id is the `webhook-id` of every try."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    endpoint = models.ForeignKey(Endpoint, on_delete=models.CASCADE, related_name="notices")
+    event = models.CharField(max_length=20)
+    task = models.ForeignKey(Task, on_delete=models.CASCADE, null=True, related_name="+")
+    """The body quotes it, so it goes with it."""
+    body = models.TextField()
+    status = models.CharField(max_length=10, choices=NoticeStatus, default=NoticeStatus.PENDING)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    """It stays through a try, so one that a crash cut short is still due."""
+    claim = models.UUIDField(null=True, db_index=True)
+    failures = models.PositiveSmallIntegerField(default=0)
+    """Since it was queued, or sent again."""
+    attempts = JSONText(default=list)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = NoticeQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return f"Notice {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("webhooks:notice", args=[self.pk])

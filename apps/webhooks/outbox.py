@@ -1,0 +1,133 @@
+"""Notices are stored with the change that they tell of, and stay due until they arrive or are given up."""
+
+import json
+import random
+import uuid
+from collections import Counter
+from collections.abc import Set
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.audit import services as audit
+from apps.common.errors import Conflict
+from apps.sessions import live
+from apps.sessions.claims import Work
+from apps.tasks.models import Task
+from apps.webhooks.messages import bounded
+from apps.webhooks.models import TEST_EVENT, Endpoint, Notice, NoticeStatus
+from apps.webhooks.sending import Answer
+
+WAITS = (5, 30, 300, 1800, 2 * 3600, 5 * 3600, 10 * 3600, 24 * 3600)
+"""Seconds after each failed try. The try after the last is the final one."""
+AT_ONCE, AT_ONCE_FOR_ONE_PERSON = 16, 4
+KEPT, KEPT_ATTEMPTS = 100, 20
+_GONE = 410
+
+
+def announce(task: Task) -> None:
+    """In the transaction that ends or pauses the task."""
+    event = f"task.{task.status}"
+    for endpoint in Endpoint.objects.filter(owner=task.owner_id, enabled=True):
+        if event in endpoint.events:
+            _queue(endpoint, event, _about(task), task)
+
+
+def _about(task: Task) -> dict[str, Any]:
+    """As the API names them."""
+    return {
+        **{name: getattr(task, name) for name in ("id", "title", "status", "source", "origin", "reference")},
+        **{name: getattr(task, f"{name}_id") for name in ("agent", "session", "run", "parent")},
+        "metadata": task.metadata,
+        "pause_reason": task.pause_reason or None,
+        "output": task.output and bounded(task.output),
+        "error": task.error,
+    }
+
+
+@transaction.atomic
+def send_test(endpoint: Endpoint, *, by: User) -> Notice:
+    endpoint = _turned_on(endpoint.pk)
+    audit.record("endpoint.tested", actor=by, target=endpoint)
+    return _queue(endpoint, TEST_EVENT, {"endpoint": endpoint.pk}, None)
+
+
+@transaction.atomic
+def send_again(notice: Notice, *, by: User) -> Notice:
+    """Now, under the same id, and with all its tries before it."""
+    endpoint = _turned_on(notice.endpoint_id)
+    due = {"status": NoticeStatus.PENDING, "due_at": timezone.now(), "failures": 0}
+    if not Notice.objects.filter(pk=notice.pk, claim=None).update(**due):
+        raise Conflict("This notice is being sent at this moment. Wait for the answer.")
+    audit.record("endpoint.notice_resent", actor=by, target=endpoint, notice=str(notice.pk))
+    live.changed(live.WORK)
+    return Notice.objects.get(pk=notice.pk)
+
+
+def _turned_on(pk: uuid.UUID) -> Endpoint:
+    endpoint = get_object_or_404(Endpoint.objects.select_for_update(), pk=pk)
+    if not endpoint.enabled:
+        raise Conflict("This endpoint is turned off. Turn it on first.")
+    return endpoint
+
+
+def _queue(endpoint: Endpoint, event: str, data: dict[str, Any], task: Task | None) -> Notice:
+    body = json.dumps({"type": event, "timestamp": timezone.now().isoformat(), "data": data}, default=str)
+    live.changed(live.WORK, live.sessions_of(endpoint.owner_id))
+    return Notice.objects.create(endpoint=endpoint, event=event, task=task, body=body)
+
+
+def survey(held: Set[uuid.UUID]) -> Work[Notice]:
+    """Claim what is due and has room. One at a time goes to an endpoint, so a slow one holds up no other.
+
+    One server has the data folder, so a claim that the caller does not hold was left by a process that died.
+    """
+    rows = Notice.objects.select_related("endpoint__owner")
+    sending = list(rows.filter(claim__in=held).defer("body"))
+    work = Work[Notice]([], set(held) - {notice.claim for notice in sending})
+    due = rows.filter(due_at__lte=timezone.now(), endpoint__enabled=True, endpoint__owner__is_active=True)
+    while len(busy := sending + work.claimed) < AT_ONCE:
+        owners = Counter(notice.endpoint.owner_id for notice in busy)
+        full = [owner for owner, count in owners.items() if count >= AT_ONCE_FOR_ONE_PERSON]
+        free = due.exclude(endpoint__in=[notice.endpoint_id for notice in busy]).exclude(endpoint__owner__in=full)
+        if (notice := free.order_by("due_at").first()) is None:
+            break
+        was, notice.claim = notice.claim, uuid.uuid4()
+        if Notice.objects.filter(pk=notice.pk, claim=was, due_at=notice.due_at).update(claim=notice.claim):
+            work.claimed.append(notice)
+    return work
+
+
+@transaction.atomic
+def record(claimed: Notice, answer: Answer) -> None:
+    """How a try went, and when the next is due."""
+    endpoint = Endpoint.objects.select_for_update().filter(pk=claimed.endpoint_id).first()
+    notice = Notice.objects.select_for_update().filter(pk=claimed.pk, claim=claimed.claim).first()
+    if not (endpoint and notice):
+        return
+    now, wait = timezone.now(), _wait_after(notice, answer)
+    attempt = {"at": now.isoformat(), "status": answer.status, "error": answer.error, "answer": answer.text}
+    notice.attempts = [*notice.attempts, attempt][-KEPT_ATTEMPTS:]
+    notice.claim, notice.due_at = None, now + wait if wait else None
+    notice.failures += bool(answer.error)
+    if wait is None:
+        notice.status = NoticeStatus.FAILED if answer.error else NoticeStatus.DELIVERED
+    notice.save()
+    if answer.status == _GONE and endpoint.url == claimed.endpoint.url:
+        Endpoint.objects.filter(pk=endpoint.pk).update(enabled=False)
+        audit.record("endpoint.gone", actor=None, target=endpoint)
+    alike = endpoint.notices.filter(due_at=None, status=notice.status).exclude(pk=notice.pk)
+    Notice.objects.filter(pk__in=list(alike.values_list("pk", flat=True)[KEPT - 1 :])).delete()
+    live.changed(live.sessions_of(endpoint.owner_id))
+
+
+def _wait_after(notice: Notice, answer: Answer) -> timedelta | None:
+    if not answer.error or answer.status == _GONE or notice.event == TEST_EVENT or notice.failures >= len(WAITS):
+        return None
+    # The jitter keeps a backlog from falling on a receiver all at once when it comes back.
+    own = WAITS[notice.failures] * random.uniform(1, 1.2)
+    return timedelta(seconds=max(own, min(answer.retry_after, WAITS[-1])))

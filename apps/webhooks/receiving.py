@@ -1,0 +1,61 @@
+"""The address that senders post to. A signature takes the place of a sign-in."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404
+from django.views.decorators.csrf import csrf_exempt
+
+from apps.common.bodies import Upload, text_too_large
+from apps.common.rest.errors import error_response
+from apps.webhooks import deliveries
+from apps.webhooks.models import Delivery, Outcome, Webhook
+
+_ANSWERS: dict[str, tuple[int, str]] = {
+    Outcome.ACCEPTED: (202, "It started a task."),
+    Outcome.REDELIVERED: (202, "You had it run from this log."),
+    Outcome.DUPLICATE: (200, "This message has been run already."),
+    Outcome.PING: (200, "GitHub tried the address, and the secret is right. A ping starts no task."),
+    Outcome.UNSIGNED: (401, "It has no signature. Sign it as Standard Webhooks, or as GitHub does, with the secret."),
+    Outcome.BAD_SIGNATURE: (401, "The signature does not match. Check the secret, and sign the exact bytes sent."),
+    Outcome.STALE: (401, "Its timestamp is more than 5 minutes off. Check both clocks, and sign it again."),
+    Outcome.TOO_LARGE: (413, "It is larger than the server's limit (PLAYHEAD_MAX_BODY_BYTES)."),
+    Outcome.RATE_LIMITED: (429, "The webhook is at its rate limit. Send it again later."),
+    Outcome.DISABLED: (409, "The webhook is turned off. Send it again once it is on."),
+    Outcome.UNUSABLE: (409, "The webhook cannot start its task, for a reason that is in its log."),
+}
+# An oversized body is let through to the view, which reads only its start, so that the owner finds it in the log.
+_logs_oversized = Upload(lambda: 25 * 1024 * 1024, text_too_large, any_type=True)
+
+
+def explained(delivery: Delivery) -> str:
+    """For the owner. A sender is not told the detail."""
+    return delivery.detail or _ANSWERS[delivery.outcome][1]
+
+
+@_logs_oversized
+@login_not_required
+@csrf_exempt
+def receive(request: HttpRequest, pk: UUID) -> HttpResponse:
+    if request.method != "POST":
+        response = error_response(request, 405, "method_not_allowed", "Send deliveries with POST.")
+        response["Allow"] = "POST"
+        return response
+    try:
+        hook = get_object_or_404(Webhook, pk=pk)
+        delivery = deliveries.receive(hook, request.read(settings.MAX_BODY_BYTES + 1), request.headers)
+    except Http404:
+        return error_response(request, 404, "not_found", "There is no such webhook. It may have been deleted.")
+    return _answer(request, delivery)
+
+
+def _answer(request: HttpRequest, delivery: Delivery) -> HttpResponse:
+    status, message = _ANSWERS[delivery.outcome]
+    if not delivery.is_refused:
+        return JsonResponse({"outcome": delivery.outcome, "task": delivery.task_id}, status=status)
+    response = error_response(request, status, delivery.outcome, message)
+    if delivery.outcome == Outcome.RATE_LIMITED:
+        response["Retry-After"] = deliveries.seconds_to_wait(delivery.webhook) or 1
+    return response

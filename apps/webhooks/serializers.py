@@ -1,0 +1,76 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from apps.agents.models import Agent
+from apps.common.rest.parsing import AnyText, Reference, Strict
+from apps.sessions.models import Session
+from apps.tasks.models import Workflow
+from apps.webhooks import receiving
+from apps.webhooks.models import EVENTS, Delivery, Endpoint, Notice, NoticeStatus, Outcome, Webhook
+from apps.webhooks.services import DEFAULT_OVERLAP
+
+_SIGNED = ("id", "name", "url", "enabled", "secret", "old_secret_until", "created_at")
+
+
+class SignedSerializer(Strict):
+    secret = serializers.CharField(read_only=True, allow_null=True, help_text="Null except in the answer that made it.")
+    old_secret_until = serializers.DateTimeField(source="overlaps_until", read_only=True, allow_null=True)
+
+
+class WebhookSerializer(SignedSerializer, serializers.ModelSerializer[Webhook]):
+    url = serializers.SerializerMethodField(help_text="Where senders post.")
+    agent = Reference(queryset=Agent.objects, required=False, allow_null=True)
+    workflow = Reference(queryset=Workflow.objects, required=False, allow_null=True)
+    session = Reference(queryset=Session.objects, required=False, allow_null=True, help_text="To run each task in.")
+    input = AnyText(required=False, allow_blank=True, help_text="What to do. Each delivery's body follows it.")
+
+    class Meta:
+        model = Webhook
+        fields = [*_SIGNED, "agent", "workflow", "session", "input", "rate_limit"]
+
+    def get_url(self, hook: Webhook) -> str:
+        return str(self.context["request"].build_absolute_uri(hook.receiving_path))
+
+
+class EndpointSerializer(SignedSerializer, serializers.ModelSerializer[Endpoint]):
+    events = serializers.ListField(child=serializers.ChoiceField(list(EVENTS)), required=False, allow_empty=False)
+
+    class Meta:
+        model = Endpoint
+        fields = [*_SIGNED, "events", "timeout"]
+
+
+class RotationSerializer(Strict):
+    overlap = serializers.IntegerField(
+        default=DEFAULT_OVERLAP, min_value=0, max_value=7 * 86400, help_text="Seconds for which the old one holds too."
+    )
+
+
+class DeliverySerializer(serializers.ModelSerializer[Delivery]):
+    outcome = serializers.CharField(help_text=", ".join(Outcome.values))
+    detail = serializers.SerializerMethodField()
+    body = serializers.CharField(allow_null=True, help_text="Null if it cannot be redelivered.")
+
+    class Meta:
+        model = Delivery
+        fields = ["id", "webhook", "outcome", "detail", "message_id", "event", "body", "task", "created_at"]
+
+    def get_detail(self, delivery: Delivery) -> str:
+        return receiving.explained(delivery)
+
+
+class NoticeAttemptSerializer(serializers.Serializer[Any]):
+    at = serializers.DateTimeField()
+    status = serializers.IntegerField(allow_null=True)
+    error = serializers.CharField(allow_null=True)
+    answer = serializers.CharField()
+
+
+class NoticeSerializer(serializers.ModelSerializer[Notice]):
+    status = serializers.CharField(help_text=", ".join(NoticeStatus.values))
+    attempts = NoticeAttemptSerializer(many=True)
+
+    class Meta:
+        model = Notice
+        fields = ["id", "endpoint", "event", "task", "body", "status", "due_at", "attempts", "created_at"]

@@ -1,0 +1,129 @@
+"""Making, changing and deleting webhooks and endpoints."""
+
+from ipaddress import ip_address
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+from yarl import URL
+
+from apps.accounts.models import User
+from apps.accounts.owned_api import changed
+from apps.audit import services as audit
+from apps.common.text import one_line
+from apps.sessions import live
+from apps.webhooks import signing
+from apps.webhooks.models import EVENTS, Endpoint, Signed, Webhook
+from playhead.addresses import AddressRule
+from playhead.tools.web.download import web_address
+
+S = TypeVar("S", bound=Signed)
+DEFAULT_OVERLAP = 24 * 3600
+_WORK = ("agent", "workflow", "session")
+
+
+@transaction.atomic
+def save_webhook(hook: Webhook, values: dict[str, Any], *, by: User) -> Webhook:
+    """Any of agent, workflow and session takes the place of what it ran before."""
+    hook = _current(hook)
+    if any(map(values.get, _WORK)):
+        values = dict.fromkeys(_WORK) | values
+    was = hook.agent
+    changed(hook, values)
+    if hook.session:
+        _check_session(hook, was)
+    if (hook.agent is None) == (hook.workflow is None):
+        raise ValidationError({"agent": "Give one of agent, workflow and session."})
+    if hook.agent and not hook.input.strip():
+        raise ValidationError({"input": "Say what the agent is to do with each delivery."})
+    hook.name = hook.name or one_line(hook.input, 60) or str(hook.workflow)
+    return _save(hook, by)
+
+
+def _check_session(hook: Webhook, was: object) -> None:
+    assert hook.session
+    if hook.workflow:
+        raise ValidationError({"session": "A workflow needs a session of its own."})
+    if hook.session.background:
+        raise ValidationError({"session": "That session belongs to a task or a sub-agent. Choose one of your own."})
+    if hook.agent not in (None, was, hook.session.agent):
+        raise ValidationError({"agent": f"That session's agent is {hook.session.agent}. Leave the agent out."})
+    hook.agent = hook.session.agent
+
+
+@transaction.atomic
+def save_endpoint(endpoint: Endpoint, values: dict[str, Any], *, by: User) -> Endpoint:
+    """A new URL gets a new secret, so that whoever had the old address cannot sign for the new one."""
+    endpoint = _current(endpoint)
+    was = endpoint.url
+    changed(endpoint, values)
+    url = _address(endpoint.url)
+    endpoint.url, endpoint.name = str(url), endpoint.name or one_line(url.host or "", 100)
+    endpoint.events = [event for event in EVENTS if event in endpoint.events]
+    if endpoint.url != was:
+        _check_reach(url, endpoint.owner)
+        signing.renew(endpoint)
+    live.changed(live.WORK)  # Turned on again, it may have notices waiting.
+    return _save(endpoint, by, host=url.host)  # The rest of a URL can be a credential.
+
+
+def reach_of(owner: User) -> AddressRule:
+    return AddressRule(owner.is_admin)
+
+
+def _address(text: str) -> URL:
+    try:
+        url = web_address(text)
+    except ValueError as error:
+        raise ValidationError({"url": f"This is not a web address: {error}."}) from None
+    if len(str(url)) > 2000:
+        raise ValidationError({"url": "Once encoded, it is longer than 2,000 characters."})
+    return url
+
+
+def _check_reach(url: URL, owner: User) -> None:
+    """Only an early word. What a name stands for is checked at each connection."""
+    try:
+        address = ip_address("127.0.0.1" if url.host == "localhost" else url.host or "")
+    except ValueError:
+        return
+    if not reach_of(owner).allows(str(address)):
+        raise ValidationError({"url": f"{url.host} is a private address, which only an admin's endpoint may reach."})
+
+
+@transaction.atomic
+def rotate(signed: S, *, overlap: int = DEFAULT_OVERLAP, by: User) -> S:
+    signed = _current(signed)
+    signing.renew(signed, overlap=overlap)
+    signed.save()
+    _record(signed, "secret_rotated", by, overlap=overlap)
+    return signed
+
+
+@transaction.atomic
+def delete(signed: Signed, *, by: User) -> None:
+    """With its log. The tasks that a webhook started stay."""
+    signed = _current(signed)
+    _record(signed, "deleted", by)
+    signed.delete()
+
+
+def _current(signed: S) -> S:
+    """Read again under a lock, or saving it could bring back a secret that was rotated meanwhile."""
+    if signed._state.adding:
+        return signed
+    return get_object_or_404(type(signed)._default_manager.select_for_update(), pk=signed.pk)
+
+
+def _save(signed: S, by: User, **details: object) -> S:
+    is_new = signed._state.adding
+    if is_new and not signed.secret:
+        signing.renew(signed)
+    signed.save()
+    _record(signed, "created" if is_new else "changed", by, enabled=signed.enabled, **details)
+    return signed
+
+
+def _record(signed: Signed, action: str, by: User, **details: object) -> None:
+    audit.record(f"{signed._meta.model_name}.{action}", actor=by, target=signed, **details)

@@ -1,0 +1,132 @@
+"""The pages. A form is answered with the page itself and no redirect, so that a new secret is stored nowhere."""
+
+from datetime import datetime
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db.models import OuterRef, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect, replace_url
+
+from apps.accounts.models import signed_in
+from apps.agents.models import Agent
+from apps.common.rest.parsing import from_form
+from apps.common.text import as_typed
+from apps.sessions.models import Session
+from apps.sessions.views import sidebar
+from apps.tasks.models import Workflow
+from apps.webhooks import deliveries, outbox, receiving, services
+from apps.webhooks.models import EVENTS, Delivery, Endpoint, Notice, Webhook
+from apps.webhooks.serializers import EndpointSerializer, RotationSerializer, WebhookSerializer
+
+M = TypeVar("M", Webhook, Endpoint, Delivery, Notice)
+Kind = type[Webhook] | type[Endpoint]
+_SESSIONS, _NOTICES = 30, 200
+
+
+@require_GET
+def index(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    received, sent = Delivery.objects.filter(webhook=OuterRef("pk")), Notice.objects.filter(endpoint=OuterRef("pk"))
+    hooks = Webhook.objects.visible_to(user).select_related("agent", "workflow", "session")
+    context = {
+        "hooks": hooks.annotate(last=Subquery(received.values("created_at")[:1])),
+        "endpoints": Endpoint.objects.visible_to(user).annotate(last=Subquery(sent.values("status")[:1])),
+    }
+    return _page(request, "index", context)
+
+
+@require_http_methods(["GET", "POST"])
+def webhook(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
+    hook = _find(request, Webhook, pk) if pk else Webhook(owner=signed_in(request))
+    if request.method == "POST":
+        kind, _, chosen = request.POST.get("work", "").partition(":")
+        form = _form(request, "name", "input", "rate_limit")
+        form |= {kind: chosen} if kind in ("agent", "workflow", "session") else {}
+        hook = services.save_webhook(hook, from_form(WebhookSerializer, form, request), by=signed_in(request))
+    return _show(request, hook)
+
+
+@require_http_methods(["GET", "POST"])
+def endpoint(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
+    found = _find(request, Endpoint, pk) if pk else Endpoint(owner=signed_in(request))
+    if request.method == "POST":
+        form = _form(request, "name", "url", "timeout") | {"events": request.POST.getlist("events")}
+        found = services.save_endpoint(found, from_form(EndpointSerializer, form, request), by=signed_in(request))
+    return _show(request, found)
+
+
+@require_POST
+def rotate(request: HttpRequest, pk: UUID, kind: Kind) -> HttpResponse:
+    signed = get_object_or_404(kind.objects.visible_to(signed_in(request)), pk=pk)
+    form = from_form(RotationSerializer, {"overlap": request.POST.get("overlap")}, request)
+    return _show(request, services.rotate(signed, **form, by=signed_in(request)))
+
+
+@require_POST
+def delete(request: HttpRequest, pk: UUID, kind: Kind) -> HttpResponse:
+    services.delete(get_object_or_404(kind.objects.visible_to(signed_in(request)), pk=pk), by=signed_in(request))
+    return HttpResponseClientRedirect(reverse("webhooks:index"))
+
+
+@require_POST
+def test(request: HttpRequest, pk: UUID) -> HttpResponse:
+    queued = outbox.send_test(_find(request, Endpoint, pk), by=signed_in(request))
+    return HttpResponseClientRedirect(queued.get_absolute_url())
+
+
+@require_http_methods(["GET", "POST"])
+def delivery(request: HttpRequest, pk: UUID) -> HttpResponse:
+    found = _find(request, Delivery, pk)
+    if request.method == "POST":
+        return HttpResponseClientRedirect(deliveries.redeliver(found, by=signed_in(request)).get_absolute_url())
+    return _page(request, "delivery", {"delivery": found, "explained": receiving.explained(found)})
+
+
+@require_http_methods(["GET", "POST"])
+def notice(request: HttpRequest, pk: UUID) -> HttpResponse:
+    found = _find(request, Notice, pk)
+    if request.method == "POST":
+        found = outbox.send_again(found, by=signed_in(request))
+    attempts = [each | {"at": datetime.fromisoformat(each["at"])} for each in reversed(found.attempts)]
+    return _page(request, "notice", {"notice": found, "attempts": attempts})
+
+
+def _find(request: HttpRequest, kind: type[M], pk: UUID) -> M:
+    return get_object_or_404(kind.objects.visible_to(signed_in(request)), pk=pk)
+
+
+def _form(request: HttpRequest, *names: str) -> dict[str, Any]:
+    typed = {name: as_typed(request.POST.get(name, "")) for name in names if name in request.POST}
+    return {**typed, "enabled": "enabled" in request.POST}
+
+
+def _show(request: HttpRequest, signed: Any) -> HttpResponse:
+    context = {"it": signed, "is_new": signed._state.adding}
+    if isinstance(signed, Webhook):
+        response = _page(request, "webhook", context | _webhook_context(request, signed))
+    else:
+        log = signed.notices.select_related("task").only("endpoint", "event", "status", "created_at", "task__title")
+        response = _page(request, "endpoint", context | {"events": EVENTS, "log": log[:_NOTICES]})
+    if signed.secret:
+        response["Cache-Control"] = "no-store"
+    return replace_url(response, signed.get_absolute_url()) if request.method == "POST" else response
+
+
+def _webhook_context(request: HttpRequest, hook: Webhook) -> dict[str, Any]:
+    user = signed_in(request)
+    recent = Session.objects.visible_to(user).filter(background=False).order_by("-pinned", "-updated_at")[:_SESSIONS]
+    return {
+        "address": request.build_absolute_uri(hook.receiving_path),
+        "agents": Agent.objects.visible_to(user).order_by("name"),
+        "workflows": Workflow.objects.visible_to(user).order_by("name"),
+        "fixed_sessions": list(dict.fromkeys(filter(None, [hook.session, *recent]))),
+        "log": hook.deliveries.defer("body"),
+    }
+
+
+def _page(request: HttpRequest, name: str, context: dict[str, Any]) -> HttpResponse:
+    return render(request, f"webhooks/{name}.html", context | sidebar(request))
