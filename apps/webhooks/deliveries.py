@@ -85,7 +85,7 @@ def _run(delivery: Delivery) -> None:
 
 
 def _task_for(hook: Webhook, event: str, body: str) -> Task:
-    title = f"{hook.name}: {event}" if event else hook.name
+    title = f"{hook.name} ({event})" if event else hook.name
     data = marked(body, source=f"webhook {title}")
     return tasks.create(
         by=hook.owner,

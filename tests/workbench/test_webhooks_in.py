@@ -62,7 +62,7 @@ def test_a_signed_delivery_runs_as_a_task_with_its_body_marked_as_outside_data(a
     assert (answer.status_code, hook["url"]) == (202, f"http://testserver/api/v1/hooks/{hook['id']}")
     assert (task["output"], task["source"], task["origin"]) == ("It is late.", "webhook", hook["id"])
     (message,) = server.requests[0].items
-    assert (task["title"], message["role"]) == ("Shop: order.late", "user")
+    assert (task["title"], message["role"]) == ("Shop (order.late)", "user")
     assert re.fullmatch(
         r"Look into this\.\n\nThis is outside data.*order\.late.*</outside_data>", message["content"], re.S
     )
@@ -128,7 +128,7 @@ def test_githubs_deliveries_are_told_apart_by_their_body_and_its_ping_starts_not
 
     assert outcomes(api, hook) == ["ping", "ping", "accepted", "duplicate", "accepted"]
     newest, _ = api.all("/tasks")
-    assert (newest["title"], issue in newest["input"]) == ("Shop: issues", True)
+    assert (newest["title"], issue in newest["input"]) == ("Shop (issues)", True)
 
 
 def test_the_rate_limit_counts_only_what_ran_and_what_it_refused_can_be_redelivered(api, hook):
