@@ -41,7 +41,7 @@ def forget_keys(arguments: Namespace) -> None:
     startup.migrate_if_needed()
     names = [str(row) for row in keys.forget_unreadable()]
     print(
-        f"Erased the keys of: {', '.join(names)}. Enter them again in Settings." if names else "All keys can be read."
+        f"Erased the keys of: {', '.join(names)}. Enter or rotate them again." if names else "All keys can be read."
     )
 
 
