@@ -1,0 +1,63 @@
+"""Several tasks at once: at most so many at a time, each after those that it needs."""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from playhead.agent import Agent
+from playhead.entries import new_id
+from playhead.errors import ConfigError
+from playhead.sessions.session import Session
+from playhead.tasks.host import Tasks, require_count
+from playhead.tasks.task import Room, Task
+from playhead.tasks.work import Goal, Steps
+
+
+@dataclass(frozen=True)
+class Member:
+    work: Agent | Steps | Goal
+    input: str = ""
+    _: KW_ONLY
+    needs: Sequence[str] = ()
+    """The names of other members."""
+    priority: int = 0
+
+
+async def start_group(
+    tasks: Tasks,
+    members: Mapping[str, Member],
+    *,
+    limit: int | None = None,
+    id: str | None = None,
+    parent: Session | Task | None = None,
+    context: Any = None,
+) -> dict[str, Task]:
+    """Start all or none. Each task's id is the group's, a slash and its name, so the same `id` picks the group up."""
+    order, group = _in_order(members), new_id() if id is None else id
+    if limit is not None:
+        require_count("limit", limit, least=1)
+    drafts = {
+        name: tasks._draft(each.work, each.input, f"{group}/{name}", name, parent, each.priority, context)
+        for name, each in members.items()
+    }
+    room, started = Room(limit) if limit else None, dict[str, Task]()
+    with tasks._engine.holding():
+        for name in order:
+            drafts[name].room, drafts[name].needs = room, tuple(started[need]._record for need in members[name].needs)
+            started[name] = await tasks._add(drafts[name])
+    return {name: started[name] for name in members}
+
+
+def _in_order(members: Mapping[str, Member]) -> list[str]:
+    if not (isinstance(members, Mapping) and all(isinstance(member, Member) for member in members.values())):
+        raise ConfigError("A group takes a dict of Member(agent, input), by name.")
+    sorter = graphlib.TopologicalSorter[str](dict.fromkeys(members, ()))  # Equals keep the order that they came in.
+    for name, member in members.items():
+        if isinstance(member.needs, str) or any(need not in members for need in member.needs):
+            raise ConfigError(f"{name!r} needs {member.needs!r}. Give a list of names from: {', '.join(members)}.")
+        sorter.add(name, *member.needs)
+    try:
+        return list(sorter.static_order())
+    except graphlib.CycleError as error:
+        raise ConfigError(f"These need each other in a circle: {' → '.join(error.args[1])}.") from None
