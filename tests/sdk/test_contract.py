@@ -13,9 +13,11 @@ from playhead import (
     Session,
     TextDelta,
     archive,
+    dbos,
     debug,
     guardrails,
     models,
+    tasks,
     testing,
     tool,
     tools,
@@ -55,6 +57,8 @@ from tests.sdk.helpers import add, agent_on, recorder
         ),
         (sandbox, "Bubblewrap Command Limits Outcome Sandbox Unconfined"),
         (workspace, "PrivateFolders Remote Workspace"),
+        (tasks, "Check Command Goal Judged Member Predicate Report Step Steps Task Tasks ToolsSucceeded start_group"),
+        (dbos, "DurableAgent DurableResult config"),
         (skills, "Skill Skills"),
         (web, "WebFetch WebSearch"),
         (archive, "Archive ArchiveError dumps export_session import_session loads"),
@@ -71,7 +75,7 @@ def test_the_public_names_are_pinned(module, names):
 
 
 def test_importing_the_sdk_loads_no_django_and_no_vendor_client():
-    code = "import sys, playhead.testing; print({'django', 'openai'} & set(sys.modules))"
+    code = "import sys, playhead.tasks, playhead.testing; print({'dbos', 'django', 'openai'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

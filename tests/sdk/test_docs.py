@@ -20,10 +20,12 @@ ARGUMENTS |= {"transfer_to_billing": {}, "researcher": {"input": "Find the invoi
 PRINTED = {
     "ask_a_person.py": "For how many? Four.\nBooked for four.",
     "debugging.py": "text matches /free/: 5 of 5 before, 0 of 5 after",
+    "durable.py": "model: turn 3\nOrder 7 is paid, and Kim brings it at four.",
     "fallback.py": "large: rate_limited, so small takes over\nParis. (20 tokens)\nlarge: skipped",
     "recording.py": "The description of tool 'stock' changed",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
+    "tasks.py": "I have asked for a count.\nWoken: We have 12 boxes of tea.",
     "tracing.py": "attempt 1 failed: rate_limited",
     "tools.py": "Left: {'tea': 10}",
     "workspace.py": "In the fork: Tea: 3",

@@ -1,0 +1,13 @@
+"""Runs an agent as a DBOS workflow, whose model and tool calls are steps. It needs the `dbos` extra."""
+
+from importlib.util import find_spec
+
+if find_spec("dbos") is None:
+    raise ModuleNotFoundError(
+        "playhead.dbos needs the module dbos. Install it with: pip install 'playhead-sdk[dbos]'", name="dbos"
+    )
+
+from playhead.dbos.agent import DurableAgent, config
+from playhead.dbos.result import DurableResult
+
+__all__ = ["DurableAgent", "DurableResult", "config"]

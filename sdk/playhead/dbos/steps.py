@@ -1,0 +1,198 @@
+"""Model and tool calls as DBOS steps.
+
+A workflow that is recovered starts again from its first line. The loop then runs as it did before, and is given the
+stored outcome of each call that had finished. An outcome is ASCII JSON, and never an exception.
+"""
+
+import asyncio
+import base64
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any, TypeAlias, cast
+
+from dbos import DBOS
+from dbos import error as dbos_errors
+
+from playhead import _json, calling
+from playhead.dbos.result import error_of
+from playhead.delegation import Delegation
+from playhead.entries import CallSuspended, Failure
+from playhead.errors import FatalToolError, ModelError, PlayheadError, Suspend
+from playhead.files import File
+from playhead.generation import Generation
+from playhead.model import Listener
+from playhead.models.wrappers.base import Relay, Send, Wrapper
+from playhead.prompt import Prompt
+from playhead.request import Origin, Part, Repair, Request
+from playhead.run import Run
+from playhead.state import OpenCall
+from playhead.tools.base import Tool, ToolContext
+from playhead.tools.middleware import Proceed, ToolCall
+from playhead.tools.output import Result
+from playhead.usage import Usage
+
+Outcome: TypeAlias = dict[str, Any]
+
+
+async def step(name: str, work: Callable[[], Awaitable[Outcome]]) -> tuple[Outcome, bool]:
+    """The outcome, and whether it was made just now."""
+    fresh = False
+
+    async def body() -> str:
+        nonlocal fresh
+        fresh = True
+        try:
+            return _json.to_text(await work())
+        except Exception as error:
+            known = error if isinstance(error, PlayheadError) else PlayheadError(f"{type(error).__name__}: {error}")
+            return _json.to_text({"error": Failure.of(known).model_dump()})
+
+    try:
+        return json.loads(await DBOS.run_step_async({"name": name}, body)), fresh
+    except dbos_errors.DBOSUnexpectedStepError as error:
+        raise _diverged(str(error)) from error
+    except dbos_errors.DBOSException as error:
+        raise FatalToolError(f"DBOS could not record the step {name!r}: {error}") from error
+
+
+def _diverged(how: str) -> FatalToolError:
+    return FatalToolError(
+        f"The run took another course than before it was recovered, so it cannot go on. {how} "
+        "Keep the agent's tools and guardrails as they were until its runs have ended."
+    )
+
+
+class ModelSteps(Wrapper):
+    async def around(self, send: Send, prompt: Prompt, listener: Listener) -> Generation:
+        heard = _Heard(listener)
+
+        async def call() -> Outcome:
+            try:
+                heard.generation = await send(prompt, heard)
+            except ModelError as error:
+                failure = {"error": Failure.of(error).model_dump(), "status": error.status}
+                return failure | _dump(heard.generation, prompt)
+            return _dump(heard.generation, prompt)
+
+        outcome, _ = await step("model", call)
+        generation = heard.generation or _load(outcome, prompt)
+        if generation and "error" not in outcome:
+            return generation
+        if generation and not heard.generation:  # The loop mends some refusals, by what the request held.
+            await listener.started(generation)
+        if isinstance(error := error_of(Failure(**outcome["error"])), ModelError):
+            error.status = outcome.get("status")
+        raise error
+
+
+class _Heard(Relay):
+    generation: Generation | None = None
+
+    async def started(self, generation: Generation) -> None:
+        self.generation = generation
+        await super().started(generation)
+
+
+def _dump(generation: Generation | None, prompt: Prompt) -> Outcome:
+    """Of the request, only the files are kept: which items carried them, by place, and which were moved."""
+    if generation is None:
+        return {}
+    fields = {name: getattr(generation, name) for name in ("provider", "family", "model", "output", "cut_off")}
+    sent = {part.origin.ref: [file.digest for file in part.files] for part in generation.request.parts if part.files}
+    moved = {repair.entry for repair in generation.request.repairs if repair.action == "moved"}
+    files = [[n, sent[item.entry], item.entry in moved] for n, item in enumerate(prompt.items) if item.entry in sent]
+    return {"reply": fields, "usage": generation.usage.model_dump(), "files": files}
+
+
+def _load(outcome: Outcome, prompt: Prompt) -> Generation | None:
+    if "reply" not in outcome:
+        return None
+    parts, repairs = [], []
+    for place, digests, moved in outcome["files"]:
+        item = prompt.items[place]
+        parts.append(Part(b"", Origin("entry", item.entry), tuple(f for f in item.files if f.digest in digests)))
+        repairs += [Repair("moved", item.entry, "")] if moved else []
+    request = Request("", {}, tuple(parts), tuple(repairs))
+    return Generation(**outcome["reply"], usage=Usage(**outcome["usage"]), setup=prompt.setup, request=request)
+
+
+async def preview(tool: Tool, arguments: dict[str, Any], context: ToolContext[Any]) -> str | None:
+    """It looks at the world, which the call has changed by the time of a recovery."""
+
+    async def look() -> Outcome:
+        return {"shown": await tool.preview(arguments, context)}
+
+    outcome, _ = await step(f"preview {tool.name}", look)
+    if "error" in outcome:
+        raise error_of(Failure(**outcome["error"]))
+    return cast("str | None", outcome["shown"])
+
+
+class ToolSteps:
+    """The outermost middleware of one execution of a workflow.
+
+    Each call is two steps: that it starts, and its outcome. A first without a second was cut short by a crash.
+    """
+
+    def __init__(self) -> None:
+        self.originals: dict[Tool, Tool] = {}
+        """The loop is given copies without a timeout: a timeout must be inside the step, to be its outcome."""
+        # DBOS numbers steps as they begin, so calls side by side could get each other's results in a recovery.
+        self._turn = asyncio.Lock()
+        # A recovery gives the entries new ids, but a tool may use its call's as an idempotency key.
+        self._first_ids: dict[str, str] = {}
+
+    async def __call__(self, call: ToolCall, proceed: Proceed) -> object:
+        if isinstance(call.tool, Delegation):  # The other agent's own calls are the steps.
+            return await proceed(call)
+        async with self._turn:
+            outcome = await self._steps(Delegation.run_of(call.context), call)
+        if "error" in outcome:
+            raise FatalToolError(outcome["error"]["message"])
+        if "suspend" in outcome:
+            raise Suspend(**outcome["suspend"])
+        files = [File.from_bytes(base64.b64decode(data), name) for name, data in outcome["files"]]
+        usage = outcome["usage"] and Usage(**outcome["usage"])
+        return Result(outcome["text"], shown=outcome["shown"], files=files, failed=outcome["failed"], usage=usage)
+
+    async def _steps(self, run: Run, call: ToolCall) -> Outcome:
+        tool, asked = self.originals.get(call.tool, call.tool), run.journal.state.calls[call.context.call]
+        repeatable = tool.repeatable or tool.risk_of(call.arguments) == "read"
+
+        async def start() -> Outcome:
+            return {"call": asked.id, "arguments": asked.arguments}
+
+        started, fresh = await step(f"start {tool.name}", start)
+        if started["arguments"] != asked.arguments:
+            raise _diverged(f"{tool.name} was called with other arguments.")
+        first_id = self._first_ids.setdefault(asked.id, started["call"])
+
+        async def finish() -> Outcome:
+            if not (fresh or repeatable):
+                prompt = f"{tool.name} had started when the process ended, so it may or may not have taken effect."
+                return {"suspend": {"prompt": prompt, "reason": "unknown_outcome"}}
+            return await self._execute(run, OpenCall(first_id, asked.item), tool, call.arguments)
+
+        return (await step(f"tool {tool.name}", finish))[0]
+
+    async def _execute(self, run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> Outcome:
+        """The loop's own way to call a tool, with the rest of the middleware, its timeout and its errors."""
+        agent = run.agent.extended([], [])
+        agent.policy = replace(agent.policy, middleware=tuple(m for m in agent.policy.middleware if m is not self))
+        entry = await calling._execute(replace(run, agent=agent), call, tool, arguments)
+        if isinstance(entry, CallSuspended):
+            fields = {
+                "prompt": entry.prompt,
+                "reason": entry.reason,
+                "choices": entry.choices or [],
+                "link": entry.link,
+            }
+            return {"suspend": fields}
+        return {
+            "text": entry.full_output or entry.output,
+            "shown": entry.shown,
+            "failed": entry.outcome != "ok",
+            "files": [[file.name, base64.b64encode(file.data).decode()] for file in entry.files],
+            "usage": entry.usage and entry.usage.model_dump(),
+        }

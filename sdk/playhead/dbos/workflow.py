@@ -1,0 +1,53 @@
+"""What runs inside DBOS: the loop on a session in memory, and the wait for a person between its pauses."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from dbos import DBOS
+
+from playhead import deciding, transitions
+from playhead.agent import Agent
+from playhead.dbos.adapting import adapted
+from playhead.dbos.result import DurableResult
+from playhead.dbos.steps import ToolSteps
+from playhead.driver import launch
+from playhead.entries import InputAdded, Word
+from playhead.errors import PlayheadError
+from playhead.result import RunResult
+from playhead.sessions.session import Session
+
+PAUSE = "playhead.pause"
+"""The event that holds the latest pause, and the topic on which a person's word comes."""
+_PATIENCE = 24 * 3600
+
+
+async def run(agent: Agent, input: str, context: Any) -> DurableResult:
+    session, agent, pauses = Session(id=DBOS.workflow_id), adapted(agent, ToolSteps()), 0
+    result = await _until_it_halts(agent, transitions.message(input), session, context)
+    while result.status == "paused":
+        await _hear_words(result, pauses := pauses + 1)
+        result = await _until_it_halts(agent, None, session, context)
+    return DurableResult(session.id, result.status, result.output, result.usage, result.error)
+
+
+async def _until_it_halts(agent: Agent, message: InputAdded | None, session: Session, context: Any) -> RunResult:
+    # Not `agent.run`, for which being cancelled is a stop. Here it is a shutdown, and must leave no outcome behind.
+    try:
+        return await launch(agent, message, session, context, lambda event: None).task
+    except PlayheadError as error:
+        if error.result is None:
+            raise
+        return error.result
+
+
+async def _hear_words(paused: RunResult, number: int) -> None:
+    """Calls are known outside by their pause and their place in it, since a recovery gives the entries new ids."""
+    waiting = {f"{number}.{place}": call for place, call in enumerate(paused.suspended, 1)}
+    calls = tuple(replace(call, id=name) for name, call in waiting.items())
+    await DBOS.set_event_async(PAUSE, DurableResult(paused.session.id, "paused", "", paused.usage, None, calls).dumps())
+    while waiting:
+        said = json.loads(await DBOS.recv_async(PAUSE, _PATIENCE) or "{}")
+        if call := waiting.pop(said.get("call"), None):
+            async with paused.session._writing() as journal:
+                await journal.append(*deciding.resolve(journal.state, call.id, Word(**said["word"]), now=0))
