@@ -40,9 +40,7 @@ def check(arguments: Namespace) -> None:
 def forget_keys(arguments: Namespace) -> None:
     startup.migrate_if_needed()
     names = [str(row) for row in keys.forget_unreadable()]
-    print(
-        f"Erased the keys of: {', '.join(names)}. Enter or rotate them again." if names else "All keys can be read."
-    )
+    print(f"Erased the keys of: {', '.join(names)}. Enter or rotate them again." if names else "All keys can be read.")
 
 
 def _user(email: str) -> User:

@@ -61,7 +61,7 @@ async def _answer(run: Run, call: OpenCall) -> None:
         await run.journal.append(result_entry(call.id, "Not run: the run was stopped.", outcome="not_run"))
         return
     try:
-        entry = await _execute(run, call, tool, arguments)
+        entry = await execute(run, call, tool, arguments)
     except Released:
         await run.journal.append(*await run.saved_states(), CallReleased(call=call.id))
         return
@@ -93,7 +93,7 @@ def _with_change(call: OpenCall, entry: CallAnswered) -> CallAnswered:
     return entry.model_copy(update={"output": note + entry.output, "full_output": full, "shown": shown})
 
 
-async def _execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> CallAnswered | CallSuspended:
+async def execute(run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> CallAnswered | CallSuspended:
     progress = Progress(call.id, run.emit)
     if run.agent.policy.guarding("tool_output", call.name):
         progress.close()  # It would show what a guardrail has yet to see.

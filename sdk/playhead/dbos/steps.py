@@ -172,15 +172,15 @@ class ToolSteps:
             if not (fresh or repeatable):
                 prompt = f"{tool.name} had started when the process ended, so it may or may not have taken effect."
                 return {"suspend": {"prompt": prompt, "reason": "unknown_outcome"}}
-            return await self._execute(run, OpenCall(first_id, asked.item), tool, call.arguments)
+            return await self.execute(run, OpenCall(first_id, asked.item), tool, call.arguments)
 
         return (await step(f"tool {tool.name}", finish))[0]
 
-    async def _execute(self, run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> Outcome:
+    async def execute(self, run: Run, call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> Outcome:
         """The loop's own way to call a tool, with the rest of the middleware, its timeout and its errors."""
         agent = run.agent.extended([], [])
         agent.policy = replace(agent.policy, middleware=tuple(m for m in agent.policy.middleware if m is not self))
-        entry = await calling._execute(replace(run, agent=agent), call, tool, arguments)
+        entry = await calling.execute(replace(run, agent=agent), call, tool, arguments)
         if isinstance(entry, CallSuspended):
             fields = {
                 "prompt": entry.prompt,
