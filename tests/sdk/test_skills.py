@@ -90,6 +90,13 @@ def test_an_encoding_that_had_to_be_guessed_is_said():
     assert "not UTF-8" in warning
 
 
+def test_western_accents_are_not_taken_for_another_code_page():
+    body = "Ça coûte 5 €, où est le père? Voilà."
+    saved = f"---\nname: notes\ndescription: Résumé: à côté, très naïve façon\n---\n{body}".encode("cp1252")
+
+    assert parse(saved)[0].body == body
+
+
 async def test_each_skill_that_cannot_load_is_named_with_its_reason_and_costs_no_other(server, tmp_path):
     broken = {
         "bare/SKILL.md": ("# Notes", "between two lines of ---"),
