@@ -1,12 +1,9 @@
 """Turns what was uploaded into bytes by path, within limits. Nothing is ever written to a disk under those paths."""
 
 import io
-import stat
 import unicodedata
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,12 +14,12 @@ from apps.common.bodies import Upload
 from apps.common.text import one_line
 from playhead.tools.output import MAX_FILE_BYTES
 from playhead.tools.skills import layout
+from playhead.tools.workspace import zips
 
 MAX_BYTES = 50 * 1024 * 1024
 """Of one upload, both as it is sent and unpacked."""
 MAX_FILES = 2000
 _LONGEST_PATH = 500
-_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 
 
 def too_large() -> str:
@@ -95,27 +92,17 @@ def _unzip(data: bytes, name: str, unpacked: Unpacked) -> None:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             for member in archive.infolist():
-                read, link = partial(_inflate, archive, member, name), stat.S_ISLNK(member.external_attr >> 16)
-                unpacked.add(_path(member), member.file_size, read, under=name.rpartition(".")[0] or name, link=link)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError):
+                read, under = partial(_inflate, archive, member), name.rpartition(".")[0] or name
+                unpacked.add(zips.path_of(member), member.file_size, read, under=under, link=zips.is_link(member))
+    except zips.UnsupportedZip as error:
+        raise ValidationError(f"{one_line(name, 200)} {error}") from None
+    except zips.DAMAGE:
         raise ValidationError(f"{one_line(name, 200)} is not a zip, or is damaged. Zip the folder again.") from None
 
 
-def _inflate(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bytes:
-    if member.flag_bits & _ENCRYPTED:
-        raise ValidationError(f"{one_line(name, 200)} needs a password. Zip the folder again without one.")
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # Python unpacks others without a bound.
-        raise ValidationError(f"{one_line(name, 200)} has an unusual compression. Zip the folder again with Deflate.")
-    with archive.open(member) as file:
-        return file.read(member.file_size + 1)  # With a size, or a member that lies about its own is unpacked whole.
-
-
-def _path(member: zipfile.ZipInfo) -> str:
-    """macOS writes UTF-8 without saying so. Windows writes the old code page, which is what Python assumes."""
-    if not member.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):
-            return member.filename.encode("cp437").decode()
-    return member.filename
+def _inflate(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with zips.opened(archive, member) as file:
+        return file.read(member.file_size + 1)
 
 
 def _printable(path: str) -> str:

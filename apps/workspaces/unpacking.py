@@ -4,10 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
-import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -16,6 +14,7 @@ from django.core.exceptions import ValidationError
 from apps.common.text import printable
 from apps.workspaces.sources import clean_path
 from playhead.tools.sandbox.base import MIB
+from playhead.tools.workspace import zips
 from playhead.tools.workspace.folder import join
 from playhead.tools.workspace.snapshots import Node, Snapshots
 from playhead.tools.workspace.syncing import Quota
@@ -26,7 +25,7 @@ _TARS: dict[tuple[str, ...], Callable[[IO[bytes]], Any]] = {
     (".tar.bz2",): bz2.open,
     (".tar.xz",): lzma.open,
 }
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, KeyError)
+_DAMAGE = (*zips.DAMAGE, tarfile.TarError, lzma.LZMAError, KeyError, RecursionError, OSError)
 _LONGEST_TARGET = 4095
 _HEADER_BYTES = 2048
 """What an entry of a tar may take besides its content, on average."""
@@ -70,7 +69,9 @@ class Intake:
                 self._tar(folder, decompress(file))
             else:
                 self.nodes[path] = self._file(file, 0)
-        except (*_DAMAGE, NotImplementedError, RecursionError, OSError) as error:
+        except zips.UnsupportedZip as error:
+            raise ValidationError({"files": printable(f"{name} {error}")}) from None
+        except _DAMAGE as error:
             if isinstance(error, OSError) and error.errno:  # Ours, such as a full disk. gzip and bz2 give none.
                 raise
             advice = "Pack it again, or upload it without unpacking."
@@ -79,18 +80,14 @@ class Intake:
     def _zip(self, folder: str, file: IO[bytes]) -> None:
         with zipfile.ZipFile(file) as archive:
             for member in archive.infolist():
-                name, mode = _zip_name(member).replace("\\", "/"), member.external_attr >> 16
-                if member.flag_bits & 1:
-                    raise ValueError("it is locked by a password")
-                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise ValueError("it is not compressed with deflate")  # The others are inflated without a bound.
-                with archive.open(member) as content:
+                name = zips.path_of(member)
+                with zips.opened(archive, member) as content:
                     if name.endswith("/"):
                         node = self._snapshots.put_folder({})
-                    elif stat.S_ISLNK(mode):
+                    elif zips.is_link(member):
                         node = _link(content.read(_LONGEST_TARGET + 1).decode())
                     else:
-                        node = self._file(content, mode)
+                        node = self._file(content, zips.mode_of(member))
                 self._member(folder, name, node)
 
     def _tar(self, folder: str, file: IO[bytes]) -> None:
@@ -125,14 +122,6 @@ class Intake:
         """Counted as it is read, since an archive can lie about its sizes."""
         self._size += size
         self._quota.check(self._size, self._items)
-
-
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    """macOS and Linux write UTF-8 without setting the flag that says so."""
-    try:
-        return member.filename if member.flag_bits & 0x800 else member.filename.encode("cp437").decode()
-    except UnicodeError:
-        return member.filename
 
 
 def _link(target: str) -> Node:

@@ -211,7 +211,7 @@ BAD_ARCHIVES = {
         tarred(("x", b"", {"pax_headers": {"comment": "x" * 3_000_000}})),
         "headers are too large",
     ),
-    "bzip2": ("a.zip", zipped({"x": "x"}, zipfile.ZIP_BZIP2), "deflate"),
+    "bzip2": ("a.zip", zipped({"x": "x"}, zipfile.ZIP_BZIP2), "Deflate"),
     "cut short": ("a.tgz", tarred(("x", b"x" * 9999, {}))[:40], "cannot be unpacked"),
     "no gzip": ("a.tgz", b"Hello", "cannot be unpacked"),
     "no zip": ("a.zip", b"Hello", "cannot be unpacked"),
