@@ -194,3 +194,11 @@ async def test_nobody_is_asked_about_a_commit_that_is_missing_or_not_new(root, p
 def test_a_remote_is_a_plain_address_or_a_path(url):
     with pytest.raises(ConfigError, match="http"):
         Remote(url, api_url="https://example.invalid")
+
+
+async def test_the_preview_of_a_pull_request_has_the_words_that_it_would_publish(root, publishing):
+    wanted = {"title": "A title", "body": "Why:\n- a reason", "branch": "two", "commit": committed(root, "two")}
+
+    shown = await preview(publishing, "pull_request", **wanted)
+
+    assert "\n    A title\n\n    Why:\n    - a reason\n" in shown

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+import textwrap
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -103,12 +104,14 @@ class _Clone:
             raise ToolError(f"git {arguments[0]} failed in the clean clone of {self.remote.name}.\n{reason}")
         return text
 
-    async def proposal(self, head: str) -> str:
+    async def proposal(self, head: str, title: str, body: str) -> str:
         commits = await self.git("log", "--format=%h %s", "base..proposed")
         if not commits:
             raise ToolError(f"{self.remote.base} already has that commit. Commit your changes first.")
         diff = await self.git("diff", *PLAIN_DIFF, "base...proposed")
-        return f"From {head} into {self.remote.base} of {self.remote.name}\n\n{commits}\n{diff}"
+        # They are published too. Indented, so that none of their lines passes for one of the diff.
+        words = textwrap.indent(f"{title}\n\n{body}".strip(), "    ")
+        return f"From {head} into {self.remote.base} of {self.remote.name}\n\n{words}\n\n{commits}\n{diff}"
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class PullRequests:
         """
         head = self._head(branch)
         async with self._clone(commit, folder) as clone:
-            shown = await clone.proposal(head)
+            shown = await clone.proposal(head, title, body)
             await clone.git("push", "--quiet", self.remote.url, f"refs/heads/proposed:refs/heads/{head}")
         try:
             return Result(await self._open(head, title, body), shown=shown)
@@ -148,7 +151,7 @@ class PullRequests:
     async def _preview(self, title: str, branch: str, commit: str, body: str, folder: str) -> str:
         head = self._head(branch)
         async with self._clone(commit, folder) as clone:
-            return await clone.proposal(head)
+            return await clone.proposal(head, title, body)
 
     def _head(self, branch: str) -> str:
         if (head := self.remote.prefix + branch.removeprefix(self.remote.prefix)) == self.remote.base:
