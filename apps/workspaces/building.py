@@ -1,5 +1,6 @@
 """From a setup to the SDK's workspace. Each step raises a `ConfigError` that says what to change."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from apps.accounts.models import User
@@ -8,7 +9,7 @@ from apps.agents.extensions import Building, Builtin
 from apps.agents.models import Agent, Configuration, ToolSet
 from apps.sessions.models import Session
 from apps.workspaces import places, storage
-from apps.workspaces.models import SandboxKind, Setup
+from apps.workspaces.models import SandboxKind, Setup, WorkspaceKind
 from playhead.errors import ConfigError
 from playhead.tools.sandbox import Bubblewrap, Limits, Sandbox, Unconfined
 from playhead.tools.sandbox.base import MIB
@@ -36,16 +37,18 @@ def wanted(configuration: Configuration) -> list[str]:
 
 
 def others_want(configuration: Configuration, *fields: extensions.Attached) -> bool:
-    """Whether an agent that these fields name has workspace tools, or one that it brings in."""
+    return any(_others_with_tools(configuration, *fields))
+
+
+def _others_with_tools(configuration: Configuration, *fields: extensions.Attached) -> Iterator[Agent]:
+    """Of the agents that these fields name, and those that they bring in."""
     seen: set[str] = set()
     waiting = {pk for field in fields for pk in extensions.attached(configuration, field)}
     while waiting:
         agents = list(Agent.objects.filter(pk__in=waiting))
-        if any(map(wanted, agents)):
-            return True
+        yield from filter(wanted, agents)
         seen |= waiting
         waiting = {pk for agent in agents for pk in (*agent.agent_tools, *agent.handoffs)} - seen
-    return False
 
 
 def build(building: Building) -> list[Workspace]:
@@ -76,10 +79,29 @@ def build(building: Building) -> list[Workspace]:
 def setup_of(configuration: Configuration, owner: User) -> Setup:
     """As it is now, like the owner's right to it."""
     if configuration.workspace is None:
-        return Setup()
+        return _borrowed(configuration, owner) or Setup()
     if setup := Setup.objects.visible_to(owner).select_related("root").filter(pk=configuration.workspace).first():
         return setup
     raise ConfigError("The agent's workspace has been deleted, or is now for admins only. Give the agent another.")
+
+
+def _borrowed(configuration: Configuration, owner: User) -> Setup | None:
+    """An agent that only passes work on has the workspace of those that do it, if they agree on one."""
+    if wanted(configuration):
+        return None
+    chosen = {agent.workspace for agent in _others_with_tools(configuration, "agent_tools", "handoffs")}
+    if len(chosen) != 1 or (pk := chosen.pop()) is None:
+        return None
+    return Setup.objects.visible_to(owner).select_related("root").filter(pk=pk).first()
+
+
+def holder_of(session: Session) -> Session:
+    """The session whose files this one works on: for an agent used as a tool, the outermost."""
+    if (own := session.agent.workspace) and Setup.objects.filter(pk=own, kind=WorkspaceKind.SHARED).exists():
+        return session
+    while session.parent and session.run and session.run.parent_id:
+        session = session.parent
+    return session
 
 
 def place_of(setup: Setup, owner: User) -> Path | PrivateFolders:

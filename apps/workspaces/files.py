@@ -35,7 +35,7 @@ def refusals() -> Iterator[None]:
 
 class Files:
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session = building.holder_of(session)
         self.snapshots = storage.folders(session.owner_id).snapshots
 
     @cached_property

@@ -66,7 +66,8 @@ class Receipt:
 def upload(session: Session, parcel: Parcel, *, by: User) -> Receipt:
     """Call it outside a transaction: unpacking would hold up every other writer."""
     _check_idle(session)
-    files, setup = Files(session), building.setup_of(session.agent, session.owner)
+    files = Files(session)
+    setup = building.setup_of(files.session.agent, session.owner)
     with files.snapshots.held():
         intake = Intake(files.snapshots, Quota(setup.max_size_mb * MIB, MAX_ITEMS))
         for path, file in parcel.placed():

@@ -8,6 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from apps.audit.models import Event
+from apps.sessions.models import Session
 from apps.workspaces import building, storage
 from apps.workspaces.models import Setup
 from playhead.testing import calls, says
@@ -320,6 +321,24 @@ def test_an_agent_used_as_a_tool_works_in_the_sessions_folder(api, provider, age
 
     assert files_of(api, session) == {"a": "uploaded", "b": "uploaded"}
     assert [file["path"] for file in api.all(f"/sessions/{session['id']}/artifacts")[0]["files"]] == ["b"]
+    child = {"id": Session.objects.get(parent=session["id"]).pk}
+    upload(api, child, {"c": b"later"})
+    assert files_of(api, child) == files_of(api, session) == {"a": "uploaded", "b": "uploaded", "c": "later"}
+
+
+@pytest.mark.parametrize("kind", ["private", "shared"])
+@pytest.mark.parametrize("field", ["handoffs", "agent_tools"])
+def test_an_agent_that_only_passes_work_on_has_the_others_workspace(api, agent, give, root, talk, server, field, kind):
+    give(kind=kind, root=root["id"], folder="app")
+    lead = api.make("/agents", name="Lead", provider=agent["provider"], model="scripted", **{field: [agent["id"]]})
+    session = api.make("/sessions", agent=lead["id"])
+    upload(api, session, {"b.txt": b"upload"})
+    passing = calls("transfer_to_coder") if field == "handoffs" else calls("ask_coder", input="Copy it")
+    endings = [says("Done.")] * (1 if field == "handoffs" else 2)
+
+    talk(session, "Go", passing, calls("manage_files", action="copy", path="a.txt", destination="c.txt"), *endings)
+
+    assert files_of(api, session) == {"a.txt": "seed", "b.txt": "upload", "c.txt": "seed"}
 
 
 def test_roots_and_folders_expose_neither_the_data_folder_nor_anything_outside(api, settings, root, project, tmp_path):
