@@ -43,7 +43,11 @@ def decode(data: bytes) -> tuple[str, str] | None:
     found = charset_normalizer.from_bytes(data).best()
     if found is None or _CONTROL.search(text := str(found)):
         return None
-    return text.removeprefix("\ufeff"), "" if found.bom else found.encoding
+    if found.bom:
+        return text.removeprefix("\ufeff"), ""
+    # A few accents fit many code pages equally well, and the Western one is by far the most used.
+    western = charset_normalizer.from_bytes(data, cp_isolation=["cp1252"]).best()
+    return (str(western), "cp1252") if western and western.chaos <= found.chaos else (text, found.encoding)
 
 
 def pdf_text(data: bytes) -> str:

@@ -4,9 +4,9 @@ import re
 import textwrap
 
 from playhead.errors import ConfigError
+from playhead.files import formats
 from playhead.tools.libraries import require
 from playhead.tools.skills.skill import MAX_BODY, Skill
-from playhead.tools.workspace.text import read_text
 
 MAX_BYTES = 2 * MAX_BODY
 _FRONT_MATTER = re.compile(r"\s*---[^\S\n]*\n(.*?)^(?:---|\.\.\.)[^\S\n]*$", re.DOTALL | re.MULTILINE)
@@ -19,7 +19,7 @@ def parse(data: bytes, *, folder: str = "") -> tuple[Skill, str]:
     require("yaml", needed_by="Reading a SKILL.md")
     if len(data) > MAX_BYTES:
         raise ConfigError(f"It is larger than {MAX_BYTES:,} bytes. Move some of it to other files.")
-    if not (found := read_text(data)) or found[0].startswith("{\\rtf"):
+    if not (found := formats.decode(data)) or found[0].startswith("{\\rtf"):
         raise ConfigError("It is not plain text. Save it as plain text, in UTF-8.")
     text, guess = re.sub("\r\n?", "\n", found[0]).replace("\0", "").lstrip("\ufeff"), found[1]
     if not (front := _FRONT_MATTER.match(text[:_MAX_FRONT_MATTER])):

@@ -10,13 +10,12 @@ from typing import Annotated
 from pydantic import Field
 
 from playhead.errors import ToolError
-from playhead.files import File
+from playhead.files import File, formats
 from playhead.tools.base import Tool
 from playhead.tools.function import tool
 from playhead.tools.output import Result
 from playhead.tools.pages import page_of
 from playhead.tools.skills.skill import Skill, key_of
-from playhead.tools.workspace.text import read_text
 
 
 def reader(skills: Mapping[str, Skill]) -> Tool:
@@ -67,6 +66,6 @@ async def _file(skill: Skill, path: str) -> str | File:
 def _readable(data: bytes, name: str) -> str | File:
     if (file := File.from_bytes(data, name)).kind in ("image", "pdf"):
         return file
-    if not (found := read_text(data)):
+    if not (found := formats.decode(data)):
         raise ToolError(f"{name} is neither text, an image nor a PDF, so it cannot be read ({len(data):,} bytes).")
     return re.sub("\r\n?", "\n", found[0]) or "The file is empty."

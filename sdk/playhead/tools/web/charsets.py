@@ -3,7 +3,7 @@
 import codecs
 from contextlib import suppress
 
-from playhead.tools.workspace.text import read_text
+from playhead.files import formats
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _AS_BROWSERS_DO = {
@@ -32,7 +32,7 @@ def decoded(data: bytes, charset: str | None, *, html: bool) -> str | None:
         for name in declared:
             with suppress(UnicodeError, LookupError):
                 return data.decode(name, errors)
-    found = read_text(data)
+    found = formats.decode(data)
     return found[0] if found else None
 
 

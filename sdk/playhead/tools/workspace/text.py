@@ -53,19 +53,11 @@ class Text:
         return "".join(after)
 
 
-def read_text(data: bytes) -> tuple[str, str] | None:
-    """As `formats.decode`, with the guess that the file tools make."""
-    found = formats.decode(data)
-    if found and found[1] and (encoding := _preferred(data, found[1])) == "cp1252":
-        return data.decode(encoding), encoding
-    return found
-
-
 def decoded(data: bytes) -> Text | None:
     """None for what is not text, or could not be saved again as it is."""
     marked = next((name for name in _MARKED if data.startswith("\ufeff".encode(name))), None)
     # The first test spares a search the slow guessing for nearly every binary file.
-    if (not marked and b"\0\0\0" in data[:8192]) or not (found := read_text(data)):
+    if (not marked and b"\0\0\0" in data[:8192]) or not (found := formats.decode(data)):
         return None
     guess = "" if marked else found[1] and codecs.lookup(found[1]).name
     encoding, mark = marked or guess or "utf-8", "\ufeff".encode(marked) if marked else b""
@@ -80,12 +72,3 @@ def required(data: bytes, path: str) -> Text:
     if text := decoded(data):
         return text
     raise ToolError(f"{path} is not text, or mixes encodings. Use a shell command on it instead.")
-
-
-def _preferred(data: bytes, guess: str) -> str:
-    """A few accents fit many code pages equally well, and the Western one is by far the most used."""
-    import charset_normalizer
-
-    western = charset_normalizer.from_bytes(data, cp_isolation=["cp1252"]).best()
-    other = charset_normalizer.from_bytes(data, cp_isolation=[guess]).best()
-    return "cp1252" if western and other and western.chaos <= other.chaos else guess
