@@ -10,6 +10,6 @@ class TasksConfig(AppConfig):
         from apps.tasks import following, reporting, spawning
 
         extensions.register(spawning.tools)
-        hooks.appended += [following.adopt, reporting.note_reading]
+        hooks.appended += [following.adopt, following.rewind, reporting.note_reading]
         hooks.status_changed.append(following.mirror)
         hooks.deleting.append(following.let_go)

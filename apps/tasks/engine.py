@@ -78,6 +78,7 @@ def _admit_all() -> bool:
 def _admit(task: Task, session: Session) -> bool:
     if task.status != Status.QUEUED or session.status in OPEN:
         return False
+    task.since = session.length
     plan, input, source = specs.work_of(task), lifecycle.input_of(task), lifecycle.source_of(task)
     # In a person's session, others may have spoken since, and the task's own message is then given again.
     goes_on = task.run_id is not None and (task.owns_session or session.run_id == task.run_id)

@@ -1,13 +1,12 @@
 """Keeps a task in step with what happens in its session, whoever does it."""
 
+from apps.agents.models import Agent
 from apps.sessions import branches
 from apps.sessions.models import Run, Session, Status
 from apps.tasks import hooks, lifecycle
 from apps.tasks.models import Task
 from playhead import entries
 from playhead.tasks import work
-
-_DELETED = entries.Failure(code=lifecycle.NEED_ENDED, message="A task that it needs has been deleted.")
 
 
 def adopt(fact: entries.Entry, session: Session, run: Run | None) -> None:
@@ -22,12 +21,24 @@ def adopt(fact: entries.Entry, session: Session, run: Run | None) -> None:
     )
     if task is None or branches.state(session).only_compacts:
         return
+    before = run.entries.get(pk=run.pk).number - 1
+    # A session that was rewound may be shorter than it was at the last retry.
+    task.since = min(task.since, before) if task.status in (Status.RUNNING, Status.PAUSED) else before
     if not task.is_open:
-        lifecycle.reopen(task, session)
-        task.since = run.entries.get(pk=run.pk).number - 1
+        lifecycle.retry(task, session)
     task.status, task.pause_reason, task.run = Status.RUNNING, "", run
     task.save()
     task.runs.add(run)
+
+
+def rewind(fact: entries.Entry, session: Session, run: Run | None) -> None:
+    """A turn of an earlier step is made again by that step's agent."""
+    if not (session.background and isinstance(fact, entries.Branched)):
+        return
+    if (task := Task.objects.filter(pk=session.pk).first()) and task.steps:
+        step = task.steps[work.step_of(branches.active(session.pk))]
+        session.agent = Agent.objects.visible_to(task.owner).filter(pk=step["agent"]).first() or session.agent
+        session.save(update_fields=["agent"])
 
 
 def mirror(run: Run) -> None:
@@ -51,4 +62,8 @@ def release_dependents(task: Task) -> None:
     """Before a task is deleted, since they could never have its result."""
     for waiting in task.dependents.filter(status=Status.QUEUED).values_list("pk", flat=True):
         if (found := lifecycle.locked(waiting)) and found[1].status == Status.QUEUED:
-            lifecycle.end(found[1], work.End("cancelled", error=_DELETED))
+            lifecycle.end(found[1], work.End("cancelled", error=lifecycle.NEED_DELETED))
+    for each in task.dependents.select_for_update().filter(run=None):
+        if each.error and each.error["code"] == lifecycle.NEED_ENDED:  # Trying another need again must not revive it.
+            each.error = lifecycle.NEED_DELETED.model_dump()
+            each.save(update_fields=["error"])

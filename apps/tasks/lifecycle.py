@@ -14,6 +14,7 @@ from playhead import entries, transitions
 from playhead.tasks import reports, work
 
 NEED_ENDED = "dependency_ended"
+NEED_DELETED = entries.Failure(code=NEED_ENDED, message="A task that it needs has been deleted.")
 
 
 def locked(pk: UUID) -> tuple[Session, Task] | None:
@@ -87,10 +88,32 @@ def stop_children(task: Task) -> None:
             stop(found[1], found[0])
 
 
-def reopen(task: Task, session: Session) -> None:
-    task.status, task.since = Status.QUEUED, session.length
+def retry(task: Task, session: Session) -> None:
+    """The tasks that ended for want of it wait for it again, and it is owed the word that it missed of its own."""
+    if task.owns_session:
+        session.wake_ups = 0
+        session.save(update_fields=["wake_ups"])
+        untold = Task.objects.filter(parent=session, notice=None, read_by=None, heard=False)
+        untold.exclude(status__in=OPEN).update(owed=True)
+    _reopen(task)
+    waiting = [task]
+    while waiting:
+        for each in waiting.pop().dependents.select_for_update().filter(run=None, has_credentials=False):
+            if _can_wait_again(each):
+                _reopen(each)
+                waiting.append(each)
+
+
+def _can_wait_again(task: Task) -> bool:
+    if not task.error or task.error["code"] != NEED_ENDED or task.error == NEED_DELETED.model_dump():
+        return False
+    return not task.needs.filter(status__in=(Status.FAILED, Status.CANCELLED)).exists()
+
+
+def _reopen(task: Task) -> None:
+    task.status = Status.QUEUED
     task.stopping = task.owed = task.heard = False
-    task.output = task.error = task.ended_at = task.read_by = None
+    task.output = task.error = task.ended_at = task.read_by = task.notice = None
     task.save()
     changed(task)
 

@@ -24,11 +24,11 @@ def tell_parents() -> bool:
 def _tell(pk: UUID) -> bool:
     session = Session.objects.select_for_update().filter(pk=pk).first()
     owed = Task.objects.select_for_update().filter(parent=pk, owed=True)
-    # A task that has failed or was stopped is not woken. If it is tried again, it can still ask for the results.
+    # A task that has failed or was stopped is not woken. If it is tried again, it is owed these once more.
     own = Task.objects.filter(pk=pk).first()
     if session is None or (own and (own.stopping or own.status in (Status.FAILED, Status.CANCELLED))):
         return bool(owed.update(owed=False))
-    if own and own.is_open and session.status not in OPEN and _more_to_come(own):
+    if own and own.is_open and not _can_hear(own, session):
         return False
     tasks = list(owed.order_by("ended_at"))
     messages = [task.report.message() for task in tasks]
@@ -42,9 +42,11 @@ def _tell(pk: UUID) -> bool:
     return bool(messages)
 
 
-def _more_to_come(task: Task) -> bool:
+def _can_hear(task: Task, session: Session) -> bool:
     """Nobody watches a task's session, so it is woken once, when all that it started has ended."""
-    return task.status == Status.QUEUED or Task.objects.open().filter(parent=task.pk).exists()
+    if session.status in OPEN:
+        return session.run_id == task.run_id  # A compaction would answer outside the task.
+    return task.status != Status.QUEUED and not Task.objects.open().filter(parent=task.pk).exists()
 
 
 def _wake(session: Session, messages: list[entries.InputAdded]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import ProtectedError
+from django.db.models import ProtectedError, Q
 from django.http import Http404
 
 from apps.accounts.models import User
@@ -113,19 +113,24 @@ def _own_session(task: Task) -> Session:
 
 
 def _wait_for(task: Task, needs: Sequence[Task]) -> None:
+    waiting = _waiting_for(task) if needs and task.parent_id else set()
     for need in Task.objects.select_for_update().filter(pk__in=[need.pk for need in needs]):
         if need.status in (Status.FAILED, Status.CANCELLED):
             raise ValidationError({"needs": f"The task {need.title!r} has ended as {need.status}. Try it again first."})
-        if need.pk in _above(task):
-            raise ValidationError({"needs": f"The task {need.title!r} waits for this one, which lies under it."})
+        if need.pk in waiting:
+            message = f"The task {need.title!r} cannot end before this one's parent, which waits for this one."
+            raise ValidationError({"needs": message})
     task.needs.set(needs)
 
 
-def _above(task: Task) -> list[uuid.UUID]:
-    found, session = [], task.parent
-    while session:
-        found.append(session.pk)
-        session = session.parent
+def _waiting_for(task: Task) -> set[uuid.UUID]:
+    """The open tasks that cannot end before it does: those above it, those that need them, and so on."""
+    found, frontier = set[uuid.UUID](), {task.pk}
+    while frontier:
+        parents = Task.objects.filter(pk__in=frontier).values("parent")
+        waiting = Task.objects.open().filter(Q(pk__in=parents) | Q(needs__in=frontier))
+        frontier = set(waiting.values_list("pk", flat=True)) - found
+        found |= frontier
     return found
 
 
@@ -177,20 +182,9 @@ def retry(task: Task, *, by: User, model_key: str = "", mcp_headers: dict[str, d
     if task.has_credentials and not task.encrypted_credentials:
         raise Conflict("This task's own credentials were erased when it ended. Try it again by API, with them.")
     task.has_credentials = bool(task.encrypted_credentials)
-    lifecycle.reopen(task, session)
-    _reopen_dependents(task)
+    lifecycle.retry(task, session)
     audit.record("task.retried", actor=by, target=task)
     return task
-
-
-def _reopen_dependents(task: Task) -> None:
-    waiting = [task]
-    while waiting:
-        for each in waiting.pop().dependents.select_for_update().filter(run=None, has_credentials=False):
-            blocked = each.needs.filter(status__in=(Status.FAILED, Status.CANCELLED)).exists()
-            if each.error and each.error["code"] == lifecycle.NEED_ENDED and not blocked:
-                lifecycle.reopen(each, each.session)
-                waiting.append(each)
 
 
 def open_run(task: Task) -> Run:

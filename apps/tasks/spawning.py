@@ -65,7 +65,8 @@ class _Host:
     async def stop(self, context: ToolContext[Any], task: str) -> Report:
         def stop() -> Report:
             found = self._tasks().get(pk=task)
-            return (services.cancel(found, by=self.building.owner, heard=True) if found.is_open else found).report
+            heard = not self.building.nested  # What a sub-agent does, its session's own agent does not see.
+            return (services.cancel(found, by=self.building.owner, heard=heard) if found.is_open else found).report
 
         return await self._do(stop)
 

@@ -52,6 +52,8 @@ class Command(Check):
 
     async def failure(self, run: Run, answer: str) -> str | None:
         if not (shell := run.tool("shell")):
+            if run.journal.context.handoffs:  # The next iteration is the goal's own agent's again.
+                return f"It could not be run, since {run.agent.name} has no shell. Answer yourself, with no handoff."
             raise ConfigError("The goal's command cannot run: the agent has no shell tool, or its sandbox is missing.")
         call = OpenCall(new_id(), {})
         context = run.tool_context(call, progress := Progress(call.id, run.emit))

@@ -120,7 +120,7 @@ def again(work: Work, input: str, branch: Sequence[Entry], source: str | None = 
     )
     if state.message_stopped:
         raise ConfigError("A guardrail stopped the task's message, so there is nothing to go on with.")
-    if isinstance(work, Goal) and state.check:
+    if isinstance(work, Goal) and state.check and not state.check.passed:
         return Start(agent, _feedback(state.check))
     if state.ending and (state.ending.status == "completed" or state.reply):  # The model has had the last word.
         return Start(agent, _message("[Notice from the runtime] The task was tried again. Go on with it.", "goal"))
