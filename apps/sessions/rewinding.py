@@ -9,7 +9,7 @@ from django.db import transaction
 from apps.common.errors import Conflict
 from apps.sessions import attempts, branches, branching, journal, services
 from apps.sessions.models import Entry, Run, Session
-from playhead import items
+from playhead import items, transitions
 from playhead.entries import CallAnswered, InputAdded, ItemEdited, ModelCalled
 
 _WITHIN_A_TURN = ("run_paused", "notice_added", "state_saved", "guardrail_checked", "trust_given", "trust_ended")
@@ -40,11 +40,15 @@ def edit(session: Session, entry: UUID, text: str) -> Run:
     session = services.locked(session.pk)
     row = services.entry_of(session, entry)
     match row.fact:
-        case InputAdded(files=files):
+        case InputAdded(files=files) as message:
             if not (text.strip() or files):
                 raise ValidationError({"text": "The message is empty."})
             branching.move(session, row.parent)
-            return services.start_run(session, text, files)
+            if message.source == "step" and row.run and row.run.revision:  # It stays that step, with that agent.
+                session.agent = row.run.revision.agent
+                session.save(update_fields=["agent"])
+            edited = InputAdded(item=items.user_message(text), files=files, source=message.source, ref=message.ref)
+            return services.queue(session, transitions.start(session.agent.name, edited))
         case CallAnswered() as result:
             branching.settle(session)  # First, so that every call of the turn has a result.
             end = _rest_of_turn(session, row)[-1]

@@ -478,3 +478,17 @@ def test_clean_shutdowns_are_no_crashes(api, session_with):
         claims.release(run)
 
     assert (Run.objects.get().status, Run.objects.get().crashes) == ("queued", 0)
+
+
+def test_an_edited_step_stays_that_step(api, server, work, worker, agent_with):
+    editor = agent_with("Editor", instructions="Edit.")
+    steps = [{"agent": worker["id"], "prompt": "Draft."}, {"agent": editor["id"], "prompt": "Polish."}]
+    server.script(says("Drafted."), fails(400, "No."), says("Shortened."))
+    task = api.make("/tasks", steps=steps)
+    work()
+    second = [entry for entry in api.entries(task) if entry["type"] == "input_added"][1]
+
+    api.make(f"/sessions/{task['id']}/edit", entry=second["id"], text="Shorten.")
+    work()
+
+    assert (now(api, task)["output"], server.requests[-1].text) == ("Shortened.", "Edit.\nDraft.\nDrafted.\nShorten.")
