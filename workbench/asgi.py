@@ -13,11 +13,13 @@ from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from channels.security.websocket import WebsocketDenier  # noqa: E402
 from django.urls import path, re_path  # noqa: E402
 
+from apps.common.rest.sequels import Sequels  # noqa: E402
 from apps.common.sockets import SameOrigin  # noqa: E402
 from apps.sessions.consumers import PageConsumer  # noqa: E402
 
+_http: Any = Sequels(_pages)
 _page: Any = PageConsumer.as_asgi()
 _denied: Any = WebsocketDenier.as_asgi()
 _routes: list[Any] = [path("ws/sessions", _page), path("ws/sessions/<uuid:pk>", _page), re_path(r"", _denied)]
 
-application = ProtocolTypeRouter({"http": _pages, "websocket": SameOrigin(AuthMiddlewareStack(URLRouter(_routes)))})
+application = ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(AuthMiddlewareStack(URLRouter(_routes)))})

@@ -30,6 +30,10 @@ MAX_RESPONSE_BYTES = environment.number("MAX_RESPONSE_BYTES", 64 * 1024 * 1024)
 MAX_TASK_DEPTH = environment.number("MAX_TASK_DEPTH", 3)
 MAX_RUNNING_TASKS = environment.number("MAX_RUNNING_TASKS", 20)
 MAX_WAKE_UPS = environment.number("MAX_WAKE_UPS", 10)
+MAX_WAIT_SECONDS = environment.number("MAX_WAIT_SECONDS", 300)
+REQUESTS_PER_MINUTE = environment.number("REQUESTS_PER_MINUTE", 6000)
+IDEMPOTENCY_HOURS = environment.number("IDEMPOTENCY_HOURS", 24)
+KEEP_ALIVE_SECONDS = environment.number("KEEP_ALIVE_SECONDS", 15)
 DRAIN_SECONDS = environment.number("DRAIN_SECONDS", 5)
 MODEL_ATTEMPTS = environment.number("MODEL_ATTEMPTS", 4)
 MODEL_TIMEOUT = environment.number("MODEL_TIMEOUT", 300)
@@ -53,6 +57,7 @@ INSTALLED_APPS = [
     "django_htmx",
     "rest_framework",
     "drf_spectacular",
+    "drf_spectacular_sidecar",
     "apps.audit",
     "apps.accounts",
     "apps.workspaces",
@@ -158,6 +163,7 @@ warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronou
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.accounts.authentication.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["apps.common.rest.throttling.PerPerson"],
     "DEFAULT_PARSER_CLASSES": ["apps.common.rest.parsing.BoundedJSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "apps.common.rest.parsing.AlwaysJSON",
@@ -170,7 +176,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Playhead",
-    "DESCRIPTION": "The REST API of the Playhead workbench. `playhead token` prints a token.",
+    "DESCRIPTION": "The REST API of the Playhead workbench. `playhead token` prints a token to authorize with.",
     "VERSION": __version__,
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,

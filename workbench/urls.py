@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, JsonResponse
 from django.urls import include, path, re_path
-from django.views.generic import RedirectView
+from django.views.generic import RedirectView, TemplateView
 from drf_spectacular.views import SpectacularJSONAPIView
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import IsAuthenticated
@@ -70,6 +70,7 @@ def not_found(request: HttpRequest, **arguments: object) -> NoReturn:
 urlpatterns = [
     path("", home, name="home"),
     path("healthz", healthz),
+    path("api-docs", TemplateView.as_view(template_name="api_docs.html"), name="api_docs"),
     path("api/v1/", include((api, "api"))),
     path("admin/login/", login_not_required(RedirectView.as_view(pattern_name="account_login", query_string=True))),
     path("admin/password_change/", RedirectView.as_view(pattern_name="account_change_password")),

@@ -1,4 +1,5 @@
 from typing import Any
+from uuid import UUID
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import exceptions
@@ -7,6 +8,7 @@ from rest_framework.request import Request
 
 from apps.accounts import services
 from apps.accounts.models import ApiToken, User
+from apps.common.rest.reading import Batched
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -20,6 +22,12 @@ class BearerAuthentication(BaseAuthentication):
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+
+@Batched
+def token_holds(tokens: set[UUID]) -> dict[UUID, bool]:
+    """For requests that stay open, and must end when their token is revoked or its owner disabled."""
+    return dict(ApiToken.objects.filter(pk__in=tokens).values_list("pk", "owner__is_active"))
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

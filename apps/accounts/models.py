@@ -82,3 +82,17 @@ class SignInLink(Owned):
 
     def __str__(self) -> str:
         return f"Sign-in link of {self.created_at:%Y-%m-%d %H:%M}"
+
+
+class IdempotencyKey(models.Model):
+    """A request that has been carried out. `idempotency.py` hashes the key and the request, and encrypts the answer."""
+
+    owner = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    """Of the owner and the key."""
+    request = models.CharField(max_length=64)
+    answer = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    def __str__(self) -> str:
+        return f"Idempotency key of {self.created_at:%Y-%m-%d %H:%M}"

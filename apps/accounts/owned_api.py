@@ -6,12 +6,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
+from apps.accounts.api_view import ApiView
 from apps.accounts.models import signed_in
 
 M = TypeVar("M", bound=models.Model)
 
 
-class Visible(generics.GenericAPIView[M]):
+class Visible(ApiView, generics.GenericAPIView[M]):
     """Narrows a view to what the caller can see."""
 
     def get_queryset(self) -> Any:

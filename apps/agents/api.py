@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from apps.accounts.api_view import ApiView, slow
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, changed
 from apps.agents import prices, probing, services
@@ -100,6 +101,7 @@ class ProviderViewSet(OwnedViewSet[Provider]):
 
     @extend_schema(request=TestInput, responses=TestResult)
     @action(detail=True, methods=["post"])
+    @slow
     def test(self, request: Request, pk: str) -> Response:
         """List its models, and send one tiny request. A 400 names the field at fault."""
         models, answered = probing.try_out(self.get_object(), **validated(TestInput, request.data, request))
@@ -163,7 +165,7 @@ class AdminsWrite(IsAuthenticated):
         return super().has_permission(request, view) and may
 
 
-class PriceViewSet(viewsets.ModelViewSet[Price]):
+class PriceViewSet(ApiView, viewsets.ModelViewSet[Price]):
     """What models cost, in US dollars for a million tokens."""
 
     queryset = Price.objects.all()

@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from apps.accounts.api_view import slow
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, changed
 from apps.common.rest.parsing import AnyText, Strict, validated
@@ -92,12 +93,14 @@ class ServerViewSet(OwnedViewSet[Server]):
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
+    @slow
     def test(self, request: Request, pk: str) -> Response:
         """Connect and list the tools. `state` and `detail` say how it went."""
         return Response(ServerSerializer(services.test(self.get_object(), by=signed_in(request))).data)
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["post"], url_path="sign-out")
+    @slow
     def sign_out(self, request: Request, pk: str) -> Response:
         """Forget your tokens, and have the service revoke them."""
         signing_in.sign_out(self.get_object(), by=signed_in(request))

@@ -4,7 +4,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -14,7 +14,7 @@ from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, Visible
 from apps.common.errors import Conflict
 from apps.common.rest.parsing import BoundedJSONParser, Strict, validated
-from apps.sessions import attachments, attempts, branches, compacting, rewinding, services
+from apps.sessions import attachments, attempts, branches, compacting, rewinding, searching, services, streaming
 from apps.sessions.models import Entry, Run, Session, Status
 from apps.sessions.serializers import (
     BranchListSerializer,
@@ -34,9 +34,13 @@ from apps.sessions.serializers import (
     SessionSerializer,
     SwitchSerializer,
 )
+from apps.sessions.waiting import awaits_run
 from playhead import File
 
 _MESSAGE = {"application/json": InputSerializer, "multipart/form-data": InputWithFilesSerializer}
+_RESUME = OpenApiParameter(
+    streaming.RESUME_HEADER, location="header", description="Go on after the event with this id."
+)
 
 
 def _message(request: Request) -> tuple[str, list[File]]:
@@ -92,6 +96,7 @@ class SessionViewSet(OwnedViewSet[Session]):
     @extend_schema(request=_MESSAGE, responses={202: RunSerializer})
     @runs.mapping.post
     @attachments.takes_files
+    @awaits_run
     def start_run(self, request: Request, pk: str) -> Response:
         """Send a message; to attach files, as a multipart form. Answers 409 while another run is at work."""
         return Response(RunSerializer(services.start_run(self.get_object(), *_message(request))).data, status=202)
@@ -106,6 +111,7 @@ class SessionViewSet(OwnedViewSet[Session]):
 
     @extend_schema(request=RegenerateSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def regenerate(self, request: Request, pk: str) -> Response:
         """Make a model call again, on a new branch, and run on from there."""
         run = rewinding.regenerate(self.get_object(), **validated(RegenerateSerializer, request.data, request))
@@ -113,6 +119,7 @@ class SessionViewSet(OwnedViewSet[Session]):
 
     @extend_schema(request=EditSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def edit(self, request: Request, pk: str) -> Response:
         """Give a message or a tool result another text, on a new branch, and run on from there."""
         run = rewinding.edit(self.get_object(), **validated(EditSerializer, request.data, request))
@@ -120,6 +127,7 @@ class SessionViewSet(OwnedViewSet[Session]):
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"], url_path="continue")
+    @awaits_run
     def proceed(self, request: Request, pk: str) -> Response:
         """Run with no new message, from where the branch failed, was stopped, or was forked before a reply."""
         session = self.get_object()
@@ -128,6 +136,7 @@ class SessionViewSet(OwnedViewSet[Session]):
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def compact(self, request: Request, pk: str) -> Response:
         """Fold the older turns into a summary, in a run of its own."""
         session = self.get_object()
@@ -210,10 +219,21 @@ class RunViewSet(ReadViewSet[Run]):
     def filter_queryset(self, queryset: Any) -> Any:
         if self.action != "list":
             return queryset
-        return queryset.filter(**validated(RunFilter, self.request.query_params, self.request))
+        return searching.runs(queryset, **validated(RunFilter, self.request.query_params, self.request))
+
+    @awaits_run
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return super().retrieve(request, *args, **kwargs)
+
+    @extend_schema(parameters=[_RESUME], responses={(200, "text/event-stream"): OpenApiTypes.STR})
+    @action(detail=True)
+    def events(self, request: Request, pk: str) -> HttpResponse:
+        """Server-sent events: each `entry` once and in order, deltas, and `end` once it has ended or paused."""
+        return streaming.respond(request, self.get_object())
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def cancel(self, request: Request, pk: str) -> Response:
         """Stop the run. One that is at work ends within a second."""
         run = self.get_object()
@@ -222,12 +242,14 @@ class RunViewSet(ReadViewSet[Run]):
 
     @extend_schema(request=ResumeSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def resume(self, request: Request, pk: str) -> Response:
         """Approve, reject, answer, fail or retry a suspended call. A run that was paused by hand takes no fields."""
         return Response(RunSerializer(resume_run(self.get_object(), request)).data, status=202)
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def pause(self, request: Request, pk: str) -> Response:
         """Pause before the next model call or tool call."""
         run = self.get_object()
@@ -237,12 +259,14 @@ class RunViewSet(ReadViewSet[Run]):
     @extend_schema(request=_MESSAGE, responses={202: RunSerializer})
     @action(detail=True, methods=["post"], parser_classes=[BoundedJSONParser, MultiPartParser])
     @attachments.takes_files
+    @awaits_run
     def steer(self, request: Request, pk: str) -> Response:
         """Give an open run a message, which it takes in before its next model call."""
         return Response(RunSerializer(services.steer(self.get_object(), *_message(request))).data, status=202)
 
     @extend_schema(request=None, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def retry(self, request: Request, pk: str) -> Response:
         """Start a new run from where this one failed or was stopped."""
         run = self.get_object()

@@ -4,7 +4,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from apps.agents.models import Agent
-from apps.common.rest.parsing import AnyText, Reference, Strict
+from apps.common.rest.parsing import AnyText, Moment, Reference, Strict
 from apps.sessions.models import Entry, Run, Session, Status
 from playhead.deciding import Trust
 
@@ -146,8 +146,15 @@ class RunSerializer(serializers.ModelSerializer[Run]):
 
 
 class RunFilter(serializers.Serializer[Any]):
+    q = serializers.CharField(required=False, allow_blank=True, max_length=200, help_text="Words in its messages.")
+    agent = serializers.UUIDField(required=False)
+    task = serializers.UUIDField(required=False)
     session = serializers.UUIDField(required=False)
     status = serializers.ChoiceField(Status.choices, required=False)
+    created_after = Moment(required=False, help_text="At this time or later.")
+    created_before = Moment(required=False)
+    ended_after = Moment(required=False, help_text="At this time or later.")
+    ended_before = Moment(required=False)
 
 
 class InputSerializer(Strict):

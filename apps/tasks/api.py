@@ -6,14 +6,16 @@ from rest_framework import mixins
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
+from apps.accounts.api_view import ApiView
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, changed
 from apps.common.rest.parsing import Strict, validated
+from apps.sessions import live
 from apps.sessions import services as sessions
 from apps.sessions.api import resume_run
 from apps.sessions.serializers import InputSerializer, ResumeSerializer, RunSerializer
+from apps.sessions.waiting import Awaited
 from apps.tasks import services
 from apps.tasks.models import Source, Task, Workflow
 from apps.tasks.serializers import (
@@ -25,6 +27,8 @@ from apps.tasks.serializers import (
     TaskSerializer,
     WorkflowSerializer,
 )
+
+awaits_task = Awaited(TaskSerializer, lambda owner, session: live.sessions_of(owner))
 
 
 @extend_schema_view(list=extend_schema(parameters=[TaskFilter]))
@@ -40,7 +44,12 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
         filters = validated(TaskFilter, self.request.query_params, self.request)
         return queryset.matching(filters.pop("q", "")).filter(**filters)
 
+    @awaits_task
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return super().retrieve(request, *args, **kwargs)
+
     @extend_schema(request=NewTaskSerializer, responses={202: TaskSerializer})
+    @awaits_task
     def create(self, request: Request) -> Response:
         """Queue a task for an `agent`, a `workflow` or `steps`."""
         body = validated(NewTaskSerializer, request.data, request)
@@ -53,6 +62,7 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
 
     @extend_schema(request=None, responses={202: TaskSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_task
     def cancel(self, request: Request, pk: str) -> Response:
         """Stop it, with the tasks that it started and those that need it."""
         task = self.get_object()
@@ -62,6 +72,7 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
 
     @extend_schema(request=CredentialsSerializer, responses={202: TaskSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_task
     def retry(self, request: Request, pk: str) -> Response:
         """Go on in place from where it failed or was stopped. Credentials of its own must be given again."""
         services.retry(
@@ -71,6 +82,7 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
 
     @extend_schema(request=None, responses={202: TaskSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_task
     def pause(self, request: Request, pk: str) -> Response:
         """Pause before its next model call or tool call."""
         task = self.get_object()
@@ -80,6 +92,7 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
 
     @extend_schema(request=ResumeSerializer, responses={202: TaskSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_task
     def resume(self, request: Request, pk: str) -> Response:
         """As for a run. A task that was paused by hand, or before a step, takes no fields."""
         resume_run(services.open_run(self.get_object()), request)
@@ -87,6 +100,7 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
 
     @extend_schema(request=InputSerializer, responses={202: TaskSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_task
     def steer(self, request: Request, pk: str) -> Response:
         """Give it a message, which it takes in before its next model call."""
         task = self.get_object()
@@ -105,7 +119,7 @@ class TaskViewSet(mixins.DestroyModelMixin, ReadViewSet[Task]):
         return Response(TaskSerializer(self.get_object()).data, status=202)
 
 
-class TaskGroups(APIView):
+class TaskGroups(ApiView):
     @extend_schema(request=NewGroupSerializer, responses={202: GroupSerializer})
     def post(self, request: Request) -> Response:
         """Queue tasks that need each other's results, all or none. `GET /tasks?group=` follows them."""

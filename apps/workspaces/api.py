@@ -11,6 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from apps.accounts.api_view import ApiView, slow
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, Visible, changed
 from apps.common.rest.parsing import Strict, validated
@@ -40,7 +41,7 @@ class WorkspaceRootSerializer(Strict, serializers.ModelSerializer[Root]):
         fields = ["id", "path"]
 
 
-class RootViewSet(viewsets.ModelViewSet[Root]):
+class RootViewSet(ApiView, viewsets.ModelViewSet[Root]):
     """Folders of the server under which workspaces may lie. For admins."""
 
     queryset = Root.objects.all()
@@ -158,6 +159,7 @@ class SessionFiles(Visible[Session], viewsets.GenericViewSet[Session]):
 
     @extend_schema(request=WorkspaceUploadSerializer, responses={201: ReceiptSerializer})
     @uploads.takes_uploads
+    @slow
     def upload(self, request: Request, id: UUID) -> Response:
         """Put files in the workspace, in place of any with the same path. Answers 409 while a run is at work."""
         session = self.get_object()

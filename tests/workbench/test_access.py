@@ -25,7 +25,7 @@ FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/", *(r for 
 FOR_ANYONE_SIGNED_IN = {
     *(route for app in APPS for route in app.FOR_ANYONE_SIGNED_IN),
     *("/", "/setup", "/setup/models", "/setup/demo", "/sessions", "/sessions/new", "/sessions/import"),
-    *("/accounts/password", "/accounts/password/set"),
+    *("/accounts/password", "/accounts/password/set", "/api-docs"),
     *("/admin/", "/admin/logout/", "/admin/password_change/", "/admin/password_change/done/"),
     *("/admin/autocomplete/", "/admin/jsi18n/", "/admin/{}/"),
     *(f"/admin/{m}/{add}" for m in ("agents/agent", "agents/provider", "accounts/apitoken") for add in ("", "add/")),

@@ -52,7 +52,7 @@ def error_response(request: HttpRequest, status: int, code: str, message: str) -
 @login_not_required
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
-    hint = "Routes have no trailing slash." if request.path.endswith("/") else "See /api/v1/openapi.json."
+    hint = "Routes have no trailing slash." if request.path.endswith("/") else "See /api-docs or /api/v1/openapi.json."
     return error_response(request, 404, "not_found", f"There is no such route. {hint}")
 
 

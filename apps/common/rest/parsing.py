@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from types import NoneType
 from typing import IO, Any
 
@@ -76,6 +77,16 @@ class AnyText(serializers.CharField):
         if not isinstance(data, str):  # Inside a list or an object, where `Strict` does not look.
             self.fail("invalid")
         return data
+
+
+class Moment(serializers.DateTimeField):
+    """A time in a query. A date alone is its midnight, and a time without an offset is in UTC."""
+
+    default_error_messages = {"invalid": "Must be a date or a time, such as 2027-01-31 or 2027-01-31T09:00:00Z."}
+
+    def to_internal_value(self, value: Any) -> datetime:
+        # The plus of an offset arrives as a space, unless the caller thought of escaping it.
+        return super().to_internal_value(re.sub(r"(T[\d:.]+) (?=\d)", r"\1+", str(value)))
 
 
 class Reference(serializers.PrimaryKeyRelatedField[Any]):

@@ -18,7 +18,11 @@ class ErrorSerializer(serializers.Serializer[Any]):
 
 
 class Schema(AutoSchema):
-    """Adds the error body, which every route shares, to the OpenAPI schema."""
+    """Adds the error body, which every route shares, and the headers that an `ApiView` takes."""
+
+    def get_override_parameters(self) -> list[Any]:
+        headers = getattr(self.view, "header_parameters", None)
+        return [*super().get_override_parameters(), *(headers(self.method) if headers else ())]
 
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
         operation = super().get_operation(*args, **kwargs)

@@ -20,6 +20,7 @@ from apps.inspector.replays.results import Results
 from apps.inspector.subjects import Subject
 from apps.sessions.models import Session
 from apps.sessions.serializers import RunSerializer
+from apps.sessions.waiting import awaits_run
 
 
 class ReplayInput(Strict):
@@ -147,6 +148,7 @@ class ReplayViewSet(JobViewSet):
 
     @extend_schema(request=BranchInput, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
+    @awaits_run
     def branch(self, request: Request, pk: str) -> Response:
         """Go on from a sample's reply, on a new branch. Its tool calls are then run."""
         job = self.get_object()

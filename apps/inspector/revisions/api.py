@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from apps.accounts.api_view import ApiView
 from apps.accounts.models import signed_in
 from apps.agents import services
 from apps.agents.api import FallbackSerializer
@@ -90,7 +91,7 @@ class RevisionDiff(APIView):
         return Response(RevisionDiffSerializer(diff).data)
 
 
-class RevisionRestore(APIView):
+class RevisionRestore(ApiView):
     @extend_schema(request=None, responses={201: RevisionSerializer})
     def post(self, request: Request, id: UUID, number: int) -> Response:
         """Make the agent what it was then, as a new revision."""

@@ -1,3 +1,5 @@
+import hashlib
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -55,7 +57,15 @@ class SessionImport(_SessionView):
     def post(self, request: Request) -> Response:
         """A new session from an exported file, which is the body. A damaged file is refused whole."""
         agent = validated(ImportQuery, request.query_params, request)["agent"]
-        data = request.read(settings.MAX_IMPORT_BYTES + 1)  # Unparsed: it may have been saved again, as UTF-16 say.
+        session = services.import_session(self._file, agent, by=signed_in(request))
+        return Response(SessionSerializer(session).data, status=201)
+
+    def keyed_body(self) -> bytes:
+        return hashlib.sha256(self._file).digest()
+
+    @cached_property
+    def _file(self) -> bytes:
+        data = self.request.read(settings.MAX_IMPORT_BYTES + 1)  # Unparsed: it may have been saved again as UTF-16.
         if len(data) > settings.MAX_IMPORT_BYTES:
             raise TooLarge(import_too_large())
-        return Response(SessionSerializer(services.import_session(data, agent, by=signed_in(request))).data, status=201)
+        return data

@@ -1,0 +1,72 @@
+"""What every route for a person does besides its own work: it honours `Idempotency-Key`, and `Prefer: wait`."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts import idempotency
+from apps.common.bodies import View
+
+_KEY = OpenApiParameter(
+    idempotency.HEADER,
+    location="header",
+    pattern=idempotency.PATTERN,
+    description="A repeat with the same key and body does nothing, and gets the first answer.",
+)
+_PREFER = OpenApiParameter(
+    "Prefer", location="header", description="`wait=N` holds the answer for up to N seconds, until it ends or pauses."
+)
+
+
+def slow(view: View) -> View:
+    """Marks a POST that waits for another server or for the disk. It ignores a key, which would hold a transaction."""
+    vars(view)["slow"] = True
+    return view
+
+
+class ApiView(APIView):
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if idempotency.HEADER in request.headers and self._takes_key(request.method):
+            # DRF looks the handler up next, and has no hook around it.
+            vars(self)["post"] = self._keyed(self._handler(request.method))
+
+    def finalize_response(self, request: Request, response: Response, *args: Any, **kwargs: Any) -> Response:
+        # Here and not around the handler, so that a replayed answer waits too.
+        if response.status_code < 300 and (awaited := getattr(self._handler(request.method), "awaited", None)):
+            awaited.hold(request, response)
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def keyed_body(self) -> bytes:
+        """What a repeat must have in common with the first request, besides its URL."""
+        return idempotency.meaning(self.request)
+
+    def header_parameters(self, method: str) -> list[OpenApiParameter]:
+        """For the schema."""
+        return [_KEY] * self._takes_key(method) + [_PREFER] * hasattr(self._handler(method), "awaited")
+
+    def _keyed(self, handler: Callable[..., Response]) -> Callable[..., Response]:
+        @wraps(handler)
+        def post(request: Request, *args: Any, **kwargs: Any) -> Response:
+            return idempotency.once(request, self.keyed_body(), partial(handler, request, *args, **kwargs))
+
+        return post
+
+    def _takes_key(self, method: str | None) -> bool:
+        handler = self._handler(method)
+        return (
+            method == "POST"
+            and handler is not None
+            and not hasattr(handler, "slow")
+            and bool(self.get_authenticators())
+        )
+
+    def _handler(self, method: str | None) -> Any:
+        name = (method or "").lower()
+        actions = getattr(self, "action_map", None) or {}  # While the schema is made, a view set has only this.
+        return getattr(self, actions.get(name, name), None)

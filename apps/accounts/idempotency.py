@@ -1,0 +1,93 @@
+"""`Idempotency-Key`: a request is carried out once, and each repeat gets the first answer.
+
+The key, the work and the answer are one transaction, so there is no state in between for a race or a crash to find.
+"""
+
+import base64
+import hashlib
+import hmac
+import json
+import re
+from collections.abc import Callable
+from datetime import timedelta
+
+from cryptography.fernet import Fernet
+from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
+from django.http import QueryDict
+from django.utils import timezone
+from rest_framework import exceptions
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.encoders import JSONEncoder
+
+from apps.accounts.models import IdempotencyKey, signed_in
+
+HEADER = "Idempotency-Key"
+PATTERN = r"^[ -~]{1,255}$"
+
+
+class KeyReused(exceptions.APIException):
+    status_code = 422
+    default_code = "key_reused"
+    default_detail = f"This {HEADER} was used for another route or body. Send that request again, or use a new key."
+
+
+def once(request: Request, body: bytes, work: Callable[[], Response]) -> Response:
+    """A refusal is not kept, so the request can be put right and sent again under the same key."""
+    secret = _secret(request)
+    asked = hmac.digest(secret, b"request %b %b" % (request.get_full_path().encode(), body), "sha256").hex()
+    cipher = Fernet(base64.urlsafe_b64encode(hmac.digest(secret, b"answer", "sha256")))
+    _forget_expired()
+    with transaction.atomic():
+        # Of two at once, the second waits at the unique row until the first has committed or rolled back.
+        row, is_new = IdempotencyKey.objects.get_or_create(
+            digest=hmac.digest(secret, b"key", "sha256").hex(), defaults={"owner": signed_in(request), "request": asked}
+        )
+        if row.request != asked:
+            raise KeyReused
+        if not is_new:
+            return _replayed(cipher.decrypt(row.answer))
+        response = work()
+        if response.status_code >= 400:
+            transaction.set_rollback(True)
+        else:
+            row.answer = cipher.encrypt(_packed(response)).decode()
+            row.save(update_fields=["answer"])
+        return response
+
+
+def meaning(request: Request) -> bytes:
+    """The body without what a client may change as it repeats it: spacing, the order of keys, a form's boundary."""
+    data = dict(request.data.lists()) if isinstance(request.data, QueryDict) else request.data
+    return json.dumps(data, sort_keys=True, default=_file).encode()
+
+
+def _file(file: "UploadedFile[bytes]") -> list[str | None]:
+    digest = hashlib.sha256()
+    for chunk in file.chunks():
+        digest.update(chunk)
+    file.seek(0)
+    return [file.name, digest.hexdigest()]
+
+
+def _secret(request: Request) -> bytes:
+    """Bodies and answers may hold secrets. Reading a row takes the server's key and the caller's, which is not kept."""
+    if not re.fullmatch(PATTERN, key := request.headers[HEADER]):
+        raise exceptions.ValidationError({HEADER: ["Must be 1 to 255 printable ASCII characters, such as a UUID."]})
+    return hmac.digest(settings.ENCRYPTION_KEY, f"idempotency {request.user.pk} {key}".encode(), "sha256")
+
+
+def _forget_expired() -> None:
+    IdempotencyKey.objects.filter(created_at__lt=timezone.now() - timedelta(hours=settings.IDEMPOTENCY_HOURS)).delete()
+
+
+def _packed(response: Response) -> bytes:
+    headers = {name: value for name, value in response.items() if name.lower() != "content-type"}
+    return json.dumps([response.status_code, headers, response.data], cls=JSONEncoder).encode()
+
+
+def _replayed(packed: bytes) -> Response:
+    status, headers, data = json.loads(packed)
+    return Response(data, status=status, headers={**headers, "Idempotent-Replayed": "true"})

@@ -1,0 +1,49 @@
+"""Database reads for requests that stay open. They all share one thread, which no page and no run needs."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Generic, ParamSpec, TypeVar
+from uuid import UUID
+
+from django.db import connection
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="open-requests")
+
+
+async def read(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return await asyncio.wrap_future(_thread.submit(_then_close, partial(work, *args, **kwargs)))
+
+
+def _then_close(work: Callable[[], T]) -> T:
+    try:
+        return work()
+    finally:
+        connection.close()
+
+
+class Batched(Generic[T]):
+    """Looks up a row by its id. All who ask before the thread gets to it share one query."""
+
+    def __init__(self, query: Callable[[set[UUID]], Mapping[UUID, T]]) -> None:
+        self._query = query
+        self._lock = threading.Lock()
+        self._asked: set[UUID] = set()
+        self._answer: Future[Mapping[UUID, T]]
+
+    async def __call__(self, pk: UUID) -> T | None:
+        with self._lock:
+            if not self._asked:
+                self._answer = _thread.submit(_then_close, self._look)
+            self._asked.add(pk)
+            answer = self._answer
+        return (await asyncio.shield(asyncio.wrap_future(answer))).get(pk)  # One who leaves cancels it for nobody.
+
+    def _look(self) -> Mapping[UUID, T]:
+        with self._lock:
+            asked, self._asked = self._asked, set()
+        return self._query(asked)

@@ -1,0 +1,92 @@
+"""Lets a view leave the slow part of its answer for when Django is done with the request.
+
+Django keeps a thread, and that thread's database connection, for each request until its last byte is sent, even if the
+view is asynchronous. A sequel runs on the event loop after both have been let go.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from rest_framework.request import Request
+
+Message: TypeAlias = dict[str, Any]
+Send: TypeAlias = Callable[[Message], Awaitable[None]]
+Receive: TypeAlias = Callable[[], Awaitable[Message]]
+_SCOPE_KEY = "playhead.sequels"
+
+
+@dataclass
+class Answer:
+    """What the view answered. None of it has been sent."""
+
+    send: Send
+    status: int = 0
+    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
+    body: bytes = b""
+
+    def take(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            self.headers = [(name, value) for name, value in message["headers"] if name.lower() != b"content-length"]
+        self.body += message.get("body", b"")
+
+    async def begin(self) -> None:
+        await self.send({"type": "http.response.start", "status": self.status, "headers": self.headers})
+
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        await self.send({"type": "http.response.body", "body": data, "more_body": not last})
+
+    async def send_whole(self) -> None:
+        self.headers.append((b"Content-Length", b"%d" % len(self.body)))
+        await self.begin()
+        await self.write(self.body, last=True)
+
+
+Sequel: TypeAlias = Callable[[Answer], Awaitable[None]]
+
+
+def leave(request: Request, sequel: Sequel) -> None:
+    """It sends the answer, and is cancelled if the client goes or the server stops. Under WSGI it never runs."""
+    getattr(request, "scope", {}).get(_SCOPE_KEY, []).append(sequel)
+
+
+class Sequels:
+    """Wraps Django's ASGI application."""
+
+    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+        self._application = application
+
+    async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        sequels: list[Sequel] = []
+        answer, gone = Answer(send), asyncio.Event()
+
+        async def listen() -> Message:
+            if (message := await receive())["type"] == "http.disconnect":
+                gone.set()
+            return message
+
+        async def hold(message: Message) -> None:
+            if message.get("status", 200) >= 300:  # Something failed after the view had left its sequel.
+                sequels.clear()
+            if sequels:
+                answer.take(message)
+            else:
+                await send(message)
+
+        await self._application({**scope, _SCOPE_KEY: sequels}, listen, hold)
+        if answer.status and not gone.is_set():
+            await _until(receive(), sequels[0](answer))
+
+
+async def _until(disconnect: Awaitable[object], work: Awaitable[None]) -> None:
+    leaving, working = tasks = asyncio.ensure_future(disconnect), asyncio.ensure_future(work)
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        leaving.cancel()
+        working.cancel()
+        await asyncio.wait(tasks)
+    if not working.cancelled():
+        working.result()

@@ -1,0 +1,39 @@
+import math
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from rest_framework.exceptions import Throttled
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+if TYPE_CHECKING:
+    from rest_framework.views import APIView
+
+_lock = threading.Lock()
+_allowances: dict[object, tuple[float, float]] = {}
+"""By person: how many requests they had left, and when. In memory, since a database has one server."""
+
+
+class PerPerson(BaseThrottle):
+    """A minute's requests may come at once, and the allowance refills evenly. DRF's own miscounts under a race."""
+
+    def allow_request(self, request: Request, view: "APIView") -> bool:
+        limit = settings.REQUESTS_PER_MINUTE
+        if request.user.is_authenticated and (wait := _spend(request.user.pk, limit)):
+            message = f"You are over the limit of {limit:,} requests a minute (PLAYHEAD_REQUESTS_PER_MINUTE)."
+            raise Throttled(wait, message)
+        return True
+
+
+def _spend(person: object, limit: int) -> int:
+    """The seconds until there is a request to spend, or 0 if one was spent."""
+    with _lock:
+        now = time.monotonic()
+        left, then = _allowances.get(person, (limit, now))
+        left = min(limit, left + (now - then) * limit / 60)
+        if left < 1:
+            return math.ceil((1 - left) * 60 / limit)
+        _allowances[person] = (left - 1, now)
+        return 0
