@@ -203,7 +203,7 @@ class EntryFile(Visible[Entry]):
     serializer_class = EntrySerializer
     lookup_url_kwarg = "id"
 
-    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
     def get(self, request: Request, id: UUID, digest: str) -> HttpResponse:
         """The content of one of the `files` of a message or a tool's result."""
         return attachments.download(self.get_object(), digest)

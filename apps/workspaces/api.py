@@ -173,7 +173,7 @@ class SessionFiles(Visible[Session], viewsets.GenericViewSet[Session]):
         uploads.remove(session, **validated(Which, request.query_params, request), by=signed_in(request))
         return Response(status=204)
 
-    @extend_schema(parameters=[WhichAndWhen], responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @extend_schema(parameters=[WhichAndWhen], responses={(200, "*/*"): OpenApiTypes.BINARY})
     @refusals()
     def content(self, request: Request, id: UUID) -> HttpResponseBase:
         """A file's bytes, or a folder as a zip."""

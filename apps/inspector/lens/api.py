@@ -41,7 +41,7 @@ class RepairSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField()
 
 
-class StepSerializer(serializers.Serializer[Any]):
+class GrowthStepSerializer(serializers.Serializer[Any]):
     generation = serializers.UUIDField(source="call")
     input_tokens = serializers.IntegerField()
     cached_tokens = serializers.IntegerField()
@@ -58,4 +58,4 @@ class ContextSerializer(serializers.Serializer[Any]):
     previous = serializers.UUIDField(allow_null=True, help_text="The generation that `changes` are counted from.")
     changes = ChangeSerializer(source="lens.changes", many=True)
     cache_break = CacheBreakSerializer(source="lens.cache_break", allow_null=True)
-    growth = StepSerializer(many=True, help_text="Each call of the branch up to this one.")
+    growth = GrowthStepSerializer(many=True, help_text="Each call of the branch up to this one.")
