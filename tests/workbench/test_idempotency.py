@@ -24,6 +24,8 @@ def test_a_repeat_changes_nothing_and_gets_the_first_answer(api, agent, session,
         f"/sessions/import?agent={agent['id']}": api.get(f"/sessions/{session['id']}/export").content,
         f"/runs/{paused['id']}/steer": {"input": "And this"},
         f"/sessions/{session['id']}/runs": {"input": "Hi"},
+        "/schedules": {"agent": agent["id"], "input": "Hi", "cron": "0 9 * * *", "timezone": "UTC"},
+        "/webhooks": {"agent": agent["id"], "input": "Hi"},
         "/prices": {"model": "m", "input": 1, "output": 2},
     }
     for path, body in requests.items():
@@ -104,6 +106,13 @@ def test_neither_the_key_nor_the_request_nor_the_answer_is_stored_readable(api, 
     api.delete(f"/tasks/{task['id']}")
 
     assert [text for text in (KEY, "Confidential", "order-7") if text in str(rows())] == []
+
+
+def test_a_repeat_gets_the_secret_that_a_lost_answer_held(api, agent):
+    first, again = (keyed(api, "/webhooks", {"agent": agent["id"], "input": "Hi"}) for _ in range(2))
+
+    assert (again.json()["secret"], again["cache-control"]) == (first.json()["secret"], "no-store")
+    assert first.json()["secret"].removeprefix("whsec_") not in str(rows())
 
 
 def test_a_route_that_waits_for_a_provider_holds_up_no_writer(api, server, provider):
