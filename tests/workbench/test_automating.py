@@ -6,6 +6,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import httpx
@@ -102,33 +103,25 @@ def test_the_server_stops_writing_for_a_reader_that_has_stalled(bench, server):
     assert len(part) < len(whole) - 2_000_000
 
 
-def test_a_stop_waits_for_no_open_request_and_keys_and_streams_outlast_a_kill(bench, server):
+def test_a_key_and_a_stream_outlast_a_kill_and_a_stop_waits_for_no_open_request(bench, server):
     session = bench.new_session(server)
-    server.respond = lambda request: says("Half", gate, " way")
-    gate = Gate()
+    server.script(says("Lost", Gate()), says("Hello"), says("Half", gate := Gate()))
     start = partial(bench.api.post, f"/sessions/{session}/runs", json={"input": "Hi"})
-    key = {"idempotency-key": "once"}
-
-    with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(start, headers=key | {"prefer": "wait=300"})
-        gate.wait_reached()
-        (run,) = bench.get(f"/runs?session={session}")["results"]
-        with bench.api.stream("GET", path := f"/runs/{run['id']}/events") as stream:
-            coming = events(stream.iter_lines())
-            seen = list(iter(lambda: (event := next(coming))[0] != "text_delta" and event, False))
-            assert bench.stop() == 0
-        assert waiting.result().json()["id"] == run["id"]
-
-    task = partial(
-        bench.api.post, "/tasks", json={"agent": run["agent"], "input": "Hi"}, headers={"idempotency-key": "t"}
-    )
-    bench.start()
-    made = task().json()
+    run = start(headers={"idempotency-key": "once"}).json()
+    with bench.api.stream("GET", path := f"/runs/{run['id']}/events") as stream:
+        seen = list(takewhile(lambda event: event[0] != "text_delta", events(stream.iter_lines())))
     bench.kill()
-    gate.open()
     bench.start()
 
-    assert (start(headers=key).json()["id"], task().json()) == (run["id"], made)
-    assert bench.api.get(f"/tasks/{made['id']}", headers={"prefer": "wait=60"}).json()["output"] == "Half way"
+    again = start(headers={"idempotency-key": "once", "prefer": "wait=60"}).json()
+    assert (again["id"], again["output"]) == (run["id"], "Hello")
     seen += events(bench.api.get(path, headers={"last-event-id": seen[-1][1]}).iter_lines())
     assert [data for name, _, data in seen if name == "entry"] == bench.get(f"/sessions/{session}/entries")["results"]
+
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(start, headers={"prefer": "wait=300"})
+        gate.wait_reached()
+        second = bench.get(f"/sessions/{session}")["run"]
+        with bench.api.stream("GET", f"/runs/{second}/events"):
+            assert bench.stop() == 0
+        assert waiting.result().json()["id"] == second

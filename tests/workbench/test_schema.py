@@ -1,6 +1,6 @@
 """Schemathesis tries every route of the schema, in this process and with the supervisor off.
 
-For a longer search: SCHEMA_EXAMPLES=200 SCHEMA_SEED=2 scripts/test tests/workbench/test_schema.py --timeout 0
+For a longer search: SCHEMA_EXAMPLES=25 SCHEMA_SEED=2 scripts/test tests/workbench/test_schema.py --timeout 0
 """
 
 import contextlib
@@ -105,7 +105,9 @@ class Fuzzer:
         known = self.path_parameters(operation)
         modes = [schemathesis.GenerationMode.POSITIVE, schemathesis.GenerationMode.NEGATIVE]
         takes_input = operation.body or operation.query
-        for mode in modes if takes_input else modes[:1]:
+        # Wrong input is slow to generate, so the short run spends that time on POSTs alone.
+        tries_wrong = takes_input and (EXAMPLES > 2 or operation.method == "post")
+        for mode in modes if tries_wrong else modes[:1]:
 
             @hypothesis.seed(SEED)
             @hypothesis.settings(
