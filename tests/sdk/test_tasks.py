@@ -6,7 +6,7 @@ import re
 import pytest
 
 from playhead import Agent, Session, TextDelta, tool
-from playhead.entries import InputAdded, RunEnded, RunStarted
+from playhead.entries import CallSuspended, InputAdded, RunEnded, RunStarted
 from playhead.errors import ConfigError, SessionConflict
 from playhead.tasks import Goal, Member, Predicate, Step, Steps, Tasks, start_group
 from playhead.testing import calls, fails, says
@@ -457,3 +457,99 @@ async def test_a_task_cannot_need_one_that_waits_for_it(tasks, scripts):
     with pytest.raises(ConfigError, match="could never start"):
         await tasks.start(agent, "Go", parent=parent, needs=[later])
     await tasks.join()
+
+
+async def test_a_task_cannot_need_one_that_would_wait_for_it_after_a_retry(tasks, scripts):
+    agent = scripts.agent("a", fails(400, "No."))
+    parent = await tasks.start(agent, "Go")
+    later = await tasks.start(agent, "Go", needs=[parent])
+    await tasks.join()
+
+    for need in (parent, later):
+        with pytest.raises(ConfigError, match="could never start"):
+            await tasks.start(agent, "Go", parent=parent, needs=[need])
+
+
+async def test_a_completed_task_is_woken_and_still_asks_as_its_parent_would(tasks, session, scripts):
+    log, hold = [], Hold()
+    replies = [calls("hold"), says("Done."), calls("write", text="a"), calls("write", text="b")]
+    child = scripts.agent("child", *replies, tools=[hold.tool, recorder(log)])
+    replies = [spawns("child"), says("Ok.")]
+    lead = scripts.agent("lead", *replies, tools=tasks.tools([child]), approval_mode="risk_based")
+    await lead.run("Go", session=session)
+    hold.released.set()
+    await tasks.join()
+    (task,) = tasks
+
+    await tasks.start(scripts.agent("late", says("Late.")), "Go", parent=task)
+    await tasks.join()
+    assert (log, len(await told(task.session))) == ([], 1)
+
+    await task.session.approve((await stored(task.session, CallSuspended))[-1].call)
+    await task.resume()
+    await tasks.join()
+    assert (log, task.status, task.output) == (["a"], "completed", "Done.")
+
+
+async def test_later_runs_in_its_session_neither_change_a_task_nor_have_it_reported_again(store, session, scripts):
+    agent = scripts.agent("a", says("Done."), says("More."), fails(400, "No."))
+    late = scripts.agent("late", says("Late."))
+    async with Tasks(store) as tasks:
+        task = await tasks.start(agent, "Go", id="x", parent=session)
+        await task.wait()
+        await agent.run("And?", session=task.session)
+        await tasks.start(late, "Go", parent=task)
+
+    async with Tasks(store) as tasks:
+        task = await tasks.start(agent, "Go", id="x", parent=session)
+
+    assert (task.status, task.output, len(await told(session))) == ("completed", "Done.", 1)
+
+
+async def test_a_completed_tasks_wake_up_goes_on_after_a_crash(tasks, store, scripts):
+    hold = Hold()
+    agent = scripts.agent("a", says("Done."), calls("hold"), says("Noted."), tools=[hold.tool])
+    await (task := await tasks.start(agent, "Go", id="x")).wait()
+    await tasks.start(scripts.agent("late", says("Late.")), "Go", parent=task)
+    await hold.reached.wait()
+    await tasks.close()
+    hold.released.set()
+
+    async with Tasks(store) as again:
+        task = await again.start(agent, "Go", id="x")
+
+    assert (task.output, (await stored(task.session, RunEnded))[-1].output) == ("Done.", "Noted.")
+
+
+async def test_a_retried_task_hears_what_became_of_its_own_before_it_goes_on(tasks, scripts):
+    options = {"tools": [recorder([])], "approval_mode": "always"}
+    parent = await tasks.start(scripts.agent("lead", calls("write"), says("It was stopped."), **options), "Go")
+    await tasks.start(scripts.agent("child", calls("write"), **options), "Go", parent=parent)
+    await tasks.join()
+    await parent.stop()
+
+    await parent.retry()
+
+    assert ((await parent.wait()).output, len(await told(parent.session))) == ("It was stopped.", 1)
+    assert "cancelled" in scripts.seen_by("lead")[-1].text
+
+
+async def test_a_retry_renews_a_tasks_wake_ups(store, scripts):
+    child = scripts.agent("child", *[calls("write")] * 3, tools=[recorder([])], approval_mode="always")
+    async with Tasks(store, max_wake_ups=1) as tasks:
+
+        async def end_parts():
+            await tasks.join()
+            while paused := [each for each in tasks if each.status == "paused"]:
+                await paused[0].stop()
+                await tasks.join()
+
+        replies = [spawns("child"), says("Waiting.")] * 3
+        task = await tasks.start(scripts.agent("lead", *replies, says("All in."), tools=tasks.tools([child])), "Go")
+        await end_parts()
+        assert task.error.code == "wake_up_limit"
+
+        await task.retry()
+        await end_parts()
+
+    assert task.output == "All in."

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from playhead import transitions
 from playhead.agent import Agent
 from playhead.driver import launch
-from playhead.entries import AnswerChecked, Entry, EntryId, RunEnded, RunPaused, RunStarted
+from playhead.entries import AnswerChecked, Entry, EntryId, RunEnded, RunPaused, RunStarted, StateSaved
 from playhead.errors import PlayheadError, SessionConflict
 from playhead.events import Event
 from playhead.journal import Journal
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from playhead.tasks.parents import Parent
 
 _CLAIM_WAITS = (0.01, 0.05, 0.25)
+_COMPLETED = "playhead.task_completed"
 
 
 async def advance(
@@ -32,6 +33,9 @@ async def advance(
     """Returns its end, or the status in which it waits: for room, for its children, or for a person."""
     while True:
         branch = await task.session.entries()
+        if ending := _completion(branch):
+            task.progress = _progress(task, branch[: branch.index(ending) + 1])
+            return work.End("completed", ending.output)
         state = RunState.of(branch)
         answered = state.ending is not None and state.ending.status == "completed"
         task.progress = _progress(task, _without_empty_runs(branch))
@@ -52,8 +56,10 @@ async def advance(
             await _begin(task, step)
         elif not state.is_open:
             await children.open_wake_up(_agent_at(task, branch))
-        elif not task.verdict:
-            await see_through(_bound(task, branch), task.session, task.context, task.emit)
+        else:
+            await children.tell()  # Of those that ended while it was queued, stopped or between two runs.
+            if not task.verdict:
+                await see_through(_bound(task, branch), task.session, task.context, task.emit)
 
 
 async def see_through(agent: Agent, session: Session, context: Any, emit: Callable[[Event], None]) -> None:
@@ -75,7 +81,11 @@ async def see_through(agent: Agent, session: Session, context: Any, emit: Callab
 async def record_end(task: Record, end: work.End) -> EntryId:
     """An end that no run came to, as a stop in the queue or a stalled goal, is stored as a run with nothing in it."""
     state = RunState.of(branch := await task.session.entries())
+    if ending := _completion(branch):
+        return ending.id
     if state.ending and (state.ending.status, state.ending.error) == (end.status, end.error):
+        if end.status == "completed":
+            await _note_completion(task, state.ending)
         return state.ending.id
     async with writing(task.session) as journal:
         if journal.state.is_open:
@@ -84,6 +94,18 @@ async def record_end(task: Record, end: work.End) -> EntryId:
             last = RunEnded(status=end.status, output=end.output, error=end.error)
             await journal.append(RunStarted(agent=_agent_at(task, branch).name), last)
         return last.id
+
+
+async def _note_completion(task: Record, ending: RunEnded) -> None:
+    """So that a restart takes no later run in its session for the task's, and its parent hears of no second end."""
+    with suppress(SessionConflict):  # Someone is already speaking in it, which is no reason to fail it.
+        async with writing(task.session) as journal:
+            await journal.append(StateSaved(key=_COMPLETED, value=ending.id))
+
+
+def _completion(branch: Sequence[Entry]) -> RunEnded | None:
+    noted = {entry.value for entry in branch if isinstance(entry, StateSaved) and entry.key == _COMPLETED}
+    return next((entry for entry in branch if isinstance(entry, RunEnded) and entry.id in noted), None)
 
 
 @asynccontextmanager
@@ -140,8 +162,13 @@ def agents_of(plan: work.Work) -> list[Agent]:
     return [plan.agent if isinstance(plan, work.Goal) else plan]
 
 
+def answering(task: Record, branch: Sequence[Entry]) -> Agent:
+    """Any run in a task's session is under its approval mode, also one after its end."""
+    return _agent_at(task, branch).under(Policy(modes=task.modes))
+
+
 def _bound(task: Record, branch: Sequence[Entry]) -> Agent:
-    agent = _agent_at(task, branch).under(Policy(modes=task.modes))
+    agent = answering(task, branch)
     if isinstance(task.work, work.Goal):
         return task.work.binding(agent, branch[_last_retry(branch) : _last_start(branch)])
     return agent

@@ -44,10 +44,10 @@ class Engine:
         return self._parents[key]
 
     def awaited_by(self, tasks: Iterable[Record]) -> set[Record]:
-        """These, and all that must end before they can."""
+        """These, and all that must end before they can. One that fell short counts, since it may be retried."""
         found, waiting = set(), list(tasks)
         while waiting:
-            if (task := waiting.pop()) not in found and task.is_open:
+            if (task := waiting.pop()) not in found and task.status != "completed":
                 found.add(task)
                 waiting += [*task.needs, *self.parent(task.session).children]
         return found
@@ -86,8 +86,11 @@ class Engine:
             self._end_if_due(task)
             await self.until(lambda: task.ending != ending or not task.is_open)
 
-    def resume(self, task: Record) -> None:
+    async def resume(self, task: Record) -> None:
         self.require_open()
+        if task.status == "completed" and await (own := self.parent(task.session)).has_waiting_wake_up():
+            self.in_background(own.answer(resuming=True))
+            return
         if task.status != "paused":
             raise SessionConflict(f"Task {task.id!r} is {task.status}. Only a paused one can be resumed.")
         task.resuming = True
@@ -197,6 +200,8 @@ class Engine:
         del self._open[task]
         if task.room:
             task.room.taken.discard(task)
+        if end.status == "completed":
+            self.in_background(self.parent(task.session).catch_up())
         if _may_come_back(task):  # What it needs was retried in the meantime.
             self._reopen(task)
         elif task.parent:

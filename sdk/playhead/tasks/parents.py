@@ -39,7 +39,7 @@ class Parent:
         self.session = session
         self.children: list[Record] = []
         self.task: Record | None = None
-        """If the session is a task's own. The engine then starts its wake-ups, as its other runs."""
+        """If the session is a task's own. Until that has completed, the engine starts its wake-ups."""
         self.agent: Agent | None = None
         self.context: Any = None
         self.emit: Callable[[Event], None] = lambda event: None
@@ -70,9 +70,9 @@ class Parent:
         return [message for message in messages if message.id not in self._heard]
 
     async def tell(self) -> None:
-        while not await self._post() and self.task is None:
+        while not await self._post() and (self.task is None or self.task.status == "completed"):
             try:
-                if await self.open_wake_up(self.agent):
+                if await self.open_wake_up(await self._answerer()):
                     await self.answer()
             except SessionConflict:
                 continue  # A run is just starting, or letting go of the session. `writing` has waited for it.
@@ -86,19 +86,29 @@ class Parent:
             entries: list[Entry] = [run, *messages]
             if agent is None:
                 entries.append(RunEnded(status="failed", error=_NO_AGENT))
-            elif _wake_ups(await self.session.entries()) >= self._max_wake_ups:
+            elif _wake_ups(await self.session.entries(), of_task=self.task is not None) >= self._max_wake_ups:
                 entries.append(RunEnded(status="failed", error=wake_up_refusal(self._max_wake_ups)))
             await journal.append(*entries)
         for entry in entries:
             self.emit(entry)
         return journal.state.is_open
 
-    async def answer(self) -> None:
+    async def answer(self, *, resuming: bool = False) -> None:
         """See a wake-up through, whether it was just opened or was left by a crash."""
         state = RunState.of(await self.session.entries())
-        if self.agent and state.is_open and state.trigger == "task" and not state.pause:
+        is_due = state.is_open and state.trigger == "task" and (resuming or not state.pause)
+        if is_due and (agent := await self._answerer()):
             with suppress(SessionConflict):  # Whoever has the session has the results too.
-                await driving.see_through(self.agent, self.session, self.context, self.emit)
+                await driving.see_through(agent, self.session, self.context, self.emit)
+
+    async def catch_up(self) -> None:
+        """For a task that is found completed: a wake-up that a crash left, and what ended just as it did."""
+        await self.tell()
+        await self.answer()
+
+    async def has_waiting_wake_up(self) -> bool:
+        state, live = RunState.of(await self.session.entries()), self.session.live
+        return state.is_open and state.trigger == "task" and (live is None or live.task.done())
 
     async def note_reading(self, child: Record, journal: Journal) -> None:
         """An entry with the message's id takes its place, and takes it out of the inbox if it is there."""
@@ -108,6 +118,9 @@ class Parent:
                 text = f"{as_told(child).line}. The agent has seen this, and is not told again."
                 await append_whole(journal, NoticeAdded(id=notice, source="task", text=text))
             self._heard.add(notice)
+
+    async def _answerer(self) -> Agent | None:
+        return driving.answering(self.task, await self.session.entries()) if self.task else self.agent
 
     async def _post(self) -> bool:
         """Whether nothing is left to tell. It takes an open run."""
@@ -131,10 +144,13 @@ async def append_whole(journal: Journal, entry: Entry) -> None:
     await asyncio.shield(journal.append(entry))
 
 
-def _wake_ups(branch: Sequence[Entry]) -> int:
+def _wake_ups(branch: Sequence[Entry], *, of_task: bool) -> int:
+    """Since the last message, or a task's last retry, which may bring none."""
     count = 0
     for entry in reversed(branch):
         if isinstance(entry, InputAdded) and entry.source != "task":
+            break
+        if of_task and isinstance(entry, RunStarted) and entry.trigger != "task":
             break
         count += isinstance(entry, RunStarted) and entry.trigger == "task"
     return count

@@ -158,7 +158,7 @@ class Task:
 
     async def resume(self) -> None:
         """Queue it again after a pause, once its calls are decided in `session`."""
-        self._engine.resume(self._record)
+        await self._engine.resume(self._record)
 
     async def retry(self) -> None:
         """Queue it again after a failure or a stop, with the tasks that ended for want of it. It goes on in place."""
