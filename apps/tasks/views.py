@@ -151,6 +151,7 @@ def _rows(tasks: TaskQuerySet, start: int) -> dict[str, Any]:
     return {
         "rows": activity.of(found[:_LISTED]),
         "is_live": any(task.status == Status.RUNNING for task in found),
+        "start": start,
         "newer": max(start - _LISTED, 0) if start else None,
         "older": start + _LISTED if len(found) > _LISTED else None,
     }

@@ -51,6 +51,7 @@ def test_a_task_is_started_from_its_form_and_retried_from_the_list(page, workben
 
     page.get_by_role("link", name="Tasks", exact=True).first.click()
     page.get_by_role("searchbox", name="Search tasks").fill("stock")
+    page.evaluate("document.body.dispatchEvent(new Event('list-changed'))")  # A refresh must not undo the search.
     expect(page.locator(".tasks > li")).to_have_count(1)
     page.get_by_role("button", name="Retry Count the stock").click()
 
