@@ -1,12 +1,10 @@
 """From rows to the SDK's servers. A person's rights are read here, each time that a run starts or resumes."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import ParamSpec, TypeVar
 from uuid import UUID
 
-from asgiref.sync import sync_to_async
 from django.utils import timezone
 
 from apps.accounts.models import User
@@ -22,13 +20,7 @@ from playhead.tools import Offer, Opening, Toolset
 from playhead.tools.mcp import HttpServer, Listing, MCPServer, OAuth, OAuthClient, ServerStatus, StdioServer
 from playhead.tools.mcp.toolset import Options
 
-P = ParamSpec("P")
-T = TypeVar("T")
 ADMINS_ONLY = "Only an admin's server may run a command. Use a URL."
-
-
-async def _in_request(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return await sync_to_async(work)(*args, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -36,7 +28,7 @@ class Use:
     """Who reaches a server, and from where."""
 
     user: User
-    database: Database = _in_request
+    database: Database = extensions.in_thread
     session: UUID | None = None
     redirect_uri: str | None = None
     credentials: extensions.Credentials = field(default_factory=extensions.Credentials)

@@ -44,8 +44,8 @@ def message(text: str | None, files: Sequence[File] = ()) -> InputAdded | None:
     return InputAdded(item=items.user_message(text or ""), files=tuple(files)) if files or text is not None else None
 
 
-def start(agent: str, input: InputAdded | None, ref: str | None = None, *, trigger: str | None = None) -> list[Entry]:
-    run = RunStarted(agent=agent, ref=ref, trigger=trigger or (input.source if input else None))
+def start(agent: str, input: InputAdded | None, ref: str | None = None) -> list[Entry]:
+    run = RunStarted(agent=agent, ref=ref, trigger=input.source if input else None)
     return [run, input.model_copy(update={"at": run.at})] if input else [run]
 
 
