@@ -304,3 +304,18 @@ def test_tokens_do_not_follow_a_changed_address(api, pages, give, protected):
 
     assert api.patch(f"/mcp-servers/{notes['id']}", url=UNUSED).json()["tools"] == []
     assert not Credential.objects.exists()
+
+
+def test_a_tasks_own_headers_reach_the_server_for_that_task_alone(api, agent, give, hosted, server, work):
+    def keys_sent(**more):
+        server.script(calls("notes__add", text="Milk"), says("Noted."))
+        before = len(hosted.requests)
+        api.make("/tasks", agent=agent["id"], input="Note milk", **more)
+        work()
+        return {request.headers["x-key"] for _, request in hosted.requests[before:]}
+
+    notes = give(url=hosted.url, headers={"X-Key": "the-owners-own"})
+
+    assert keys_sent(mcp_headers={notes["id"]: {"X-Key": KEY}}) == {KEY}
+    assert keys_sent() == {"the-owners-own"}
+    assert (hosted.added, KEY in str(rows())) == (["Milk", "Milk"], False)
