@@ -14,8 +14,13 @@ from pathlib import Path
 
 import httpx
 
+from tests import postgres
+
 PATIENCE = 60
 _NOT_INHERITED = ("PLAYHEAD_", "DJANGO_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")
+_URL = "PLAYHEAD_DATABASE_URL"
+_databases = {}
+"""By data folder, so that a folder keeps its data on PostgreSQL too."""
 
 
 def eventually(check, what="the condition", patience=PATIENCE):
@@ -28,27 +33,43 @@ def eventually(check, what="the condition", patience=PATIENCE):
 
 
 @cache
-def _migrated():
+def _migrated(on_postgres):
     """A database to copy, and a token in it. Making each anew would take longer than the server's start."""
     home = Path(tempfile.mkdtemp(prefix="playhead-tests-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
-    token = Workbench(home / "data", empty=True).run("token").stdout.splitlines()[-1]
-    return home / "data" / "playhead.sqlite3", token
+    bench = Workbench(home / "data", empty=True, on_postgres=on_postgres)
+    token = bench.run("token").stdout.splitlines()[-1]
+    return bench.database_url.rpartition("/")[2] or home / "data" / "playhead.sqlite3", token
 
 
 class Workbench:
-    def __init__(self, data_dir, *flags, command=(sys.executable, "-m", "workbench"), env=None, empty=False):
+    def __init__(
+        self,
+        data_dir,
+        *flags,
+        command=(sys.executable, "-m", "workbench"),
+        env=None,
+        empty=False,
+        on_postgres=postgres.CHOSEN,
+    ):
         """With `empty`, it begins without a data folder, as a first start does."""
         self._token = None
-        if not (empty or data_dir.exists()):
-            database, self._token = _migrated()
+        env = dict(env or {})
+        if not (empty or data_dir.exists() or _URL in env):
+            database, self._token = _migrated(on_postgres)
             data_dir.mkdir(mode=0o700)
-            shutil.copy(database, data_dir)
+            if on_postgres:
+                _databases[data_dir] = postgres.cluster().new_database(like=database)
+            else:
+                shutil.copy(database, data_dir)
+        if on_postgres and _URL not in env:
+            env[_URL] = _databases[data_dir] = _databases.get(data_dir) or postgres.cluster().new_database()
+        self.database_url = env.get(_URL, "")
         self.data_dir = data_dir
         self.flags = flags
         self.command = [str(word) for word in command]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
-        self.env = {**inherited, **(env or {})}
+        self.env = {**inherited, **env}
         self.port = 0
         self.process = None
         self.output = []
@@ -65,8 +86,11 @@ class Workbench:
         )
         for line in self.process.stdout:
             self.output.append(line)
-            if found := re.search(r"(http://[^/]+:(\d+))/accounts/link/\S+", line):
-                self.link, self.url, self.port = found[0], found[1], int(found[2])
+            if found := re.search(r"is running at (http://\S+:(\d+))", line):
+                self.url, self.port, self.link = found[1], int(found[2]), None
+            elif found := re.search(r"\S+/accounts/link/\S+", line):
+                self.link = found[0]
+            elif line.startswith("Press Ctrl-C"):
                 self._reader = threading.Thread(target=self.output.extend, args=(self.process.stdout,), daemon=True)
                 self._reader.start()
                 return self

@@ -9,7 +9,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 
 from playhead import __version__
-from workbench import environment
+from workbench import environment, user_flags
 
 DEFAULT_PORT = 8420
 
@@ -73,6 +73,8 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in (("token", "print a new API token"), ("link", "print a new one-time sign-in link")):
         _user_flag(command(name, summary))
     _check_flags(command("check", "run agents' saved cases; exits 1 if one fails, 2 if they could not be run"))
+    _tools_flag(command("worker", "work on runs for the server, on the same PostgreSQL"))
+    user_flags.add(command("user", "add people, and let them back in"))
     command("forget-keys", "erase the stored keys that the present secret key cannot decrypt")
     return parser
 

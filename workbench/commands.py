@@ -3,12 +3,13 @@
 import sys
 from argparse import Namespace
 
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts import services as accounts
 from apps.accounts.models import User
 from workbench import check as checking
-from workbench import keys
+from workbench import keys, users
 from workbench.runtime import instance, startup
 
 
@@ -20,6 +21,17 @@ def serve(arguments: Namespace) -> None:
         serve_until_stopped(arguments.host, arguments.port, open_browser=not arguments.no_browser)
 
 
+def worker(arguments: Namespace) -> None:
+    from workbench.workers import process
+
+    process.work_until_stopped()
+
+
+def user(arguments: Namespace) -> None:
+    startup.migrate_if_needed()
+    users.run(arguments)
+
+
 def token(arguments: Namespace) -> None:
     user = _user(arguments.user)
     print(f"A new API token for {user.email}. It is shown only this once:", file=sys.stderr, flush=True)
@@ -28,7 +40,7 @@ def token(arguments: Namespace) -> None:
 
 def link(arguments: Namespace) -> None:
     user = _user(arguments.user)
-    if not (address := instance.address()):
+    if not (address := settings.PUBLIC_URL or instance.address()):
         raise ImproperlyConfigured("No server is running on this data folder. Start it, and it prints a link.")
     print(address + accounts.create_sign_in_path(user))
 

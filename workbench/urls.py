@@ -10,10 +10,11 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.routers import SimpleRouter
 
+from apps.accounts import urls as accounts
 from apps.accounts.authentication import BearerAuthentication
 from apps.agents.api import AgentViewSet, GuardrailViewSet, PriceViewSet, ProviderViewSet
 from apps.approvals import urls as approvals
-from apps.audit.api import EventViewSet
+from apps.audit import urls as audit
 from apps.common.rest.errors import no_such_route
 from apps.cron import urls as cron
 from apps.inspector import urls as inspector
@@ -22,6 +23,7 @@ from apps.sessions.api import EntryFile, RunViewSet, SessionTrust, SessionViewSe
 from apps.sessions.views import home
 from apps.skills import urls as skills
 from apps.tasks import urls as tasks
+from apps.usage import urls as usage
 from apps.webhooks import urls as webhooks
 from apps.workspaces import urls as workspaces
 
@@ -35,12 +37,14 @@ router.register("guardrails", GuardrailViewSet, "guardrail")
 router.register("prices", PriceViewSet, "price")
 router.register("sessions", SessionViewSet, "session")
 router.register("runs", RunViewSet, "run")
-router.register("audit", EventViewSet, "audit")
 
 schema = SpectacularJSONAPIView.as_view(
     authentication_classes=[BearerAuthentication, SessionAuthentication], permission_classes=[IsAuthenticated]
 )
 api = [
+    *accounts.api,
+    *audit.api,
+    *usage.api,
     *inspector.api,
     *approvals.api,
     *workspaces.api,
@@ -76,7 +80,8 @@ urlpatterns = [
     path("admin/password_change/", RedirectView.as_view(pattern_name="account_change_password")),
     path("admin/r/<int:content_type>/<path:pk>/", not_found),  # Its "view on site" looks up anyone's object.
     path("admin/", admin.site.urls),
-    path("accounts/", include("apps.accounts.urls")),
+    path("accounts/", include(accounts)),
+    *(path("", include(app)) for app in (audit, usage)),
     path("", include("apps.agents.urls")),
     path("", include("apps.sessions.urls")),
     *(path("", include(app)) for app in (inspector, approvals, workspaces, mcp, skills, tasks, cron, webhooks)),

@@ -8,6 +8,7 @@ from rest_framework.serializers import BaseSerializer
 
 from apps.accounts.api_view import ApiView
 from apps.accounts.models import signed_in
+from apps.common.sql import hold
 
 M = TypeVar("M", bound=models.Model)
 
@@ -35,6 +36,7 @@ class OwnedViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, mixins.Dest
     @transaction.atomic
     def update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         # Read and write together, or a change made between the two would be undone, even a deletion.
+        hold(self.get_object())
         return super().update(request, *args, **kwargs)
 
     def perform_create(self, serializer: BaseSerializer[Any]) -> None:

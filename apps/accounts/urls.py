@@ -1,5 +1,5 @@
 from allauth.account import views as allauth
-from django.urls import path
+from django.urls import URLPattern, path
 
 from apps.accounts import views
 
@@ -12,3 +12,4 @@ urlpatterns = [
     path("password", allauth.password_change, name="account_change_password"),
     path("password/set", allauth.password_set, name="account_set_password"),
 ]
+api: list[URLPattern] = []

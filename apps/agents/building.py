@@ -9,7 +9,7 @@ import playhead
 from apps.accounts.models import User
 from apps.agents import delegating, extensions, guardrails, placeholders, secrets, toolbox, wrapping
 from apps.agents.demo.model import ScriptedTransport
-from apps.agents.extensions import Building
+from apps.agents.extensions import Building, Caller
 from apps.agents.models import Agent, ApprovalMode, FallbackSpec, Kind, Provider, Revision
 from playhead.agent import DEFAULT_COMPACT_AT
 from playhead.errors import ConfigError
@@ -37,9 +37,11 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
     return adapter(name, base_url=provider.base_url or adapter.default_url, api_key=key, **options)
 
 
-def build_wrapped(provider: Provider, name: str, *, text_tools: bool = False) -> Model:
+def build_wrapped(provider: Provider, name: str, caller: Caller, *, text_tools: bool = False) -> Model:
     """The adapter under its provider's rate limit, with no cache and no fallback."""
     model: Model = build_model(provider, name)
+    for meter in extensions.meters:
+        model = meter(model, caller)
     if provider.requests_per_minute:
         model = RateLimited(model, wrapping.limit_of(provider.pk, provider.requests_per_minute))
     return TextTools(model) if text_tools else model
@@ -75,6 +77,7 @@ def build_tools(building: Building, provider: Provider) -> list[playhead.Tool | 
 
 def build_agent(
     revision: Revision | None,
+    user: User,
     *,
     fallbacks: bool = True,
     session: UUID | None = None,
@@ -85,13 +88,13 @@ def build_agent(
     """The configuration is the revision's. Keys, access, guardrails and a stricter approval mode are read live."""
     if revision is None or revision.provider is None:
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
-    owner, credentials = revision.agent.owner, credentials or extensions.Credentials()
+    caller, credentials = Caller(user, revision.agent, database), credentials or extensions.Credentials()
     return playhead.Agent(
         name=revision.name,
         ref=str(revision.pk),
-        model=_model_of(revision, revision.provider, credentials, fallbacks=fallbacks),
+        model=_model_of(revision, revision.provider, caller, credentials, fallbacks=fallbacks),
         instructions=lambda: placeholders.fill(revision.instructions),
-        tools=build_tools(Building(revision, owner, session, database, nested, credentials), revision.provider),
+        tools=build_tools(Building(revision, user, session, database, nested, credentials), revision.provider),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
         context_window=revision.context_window,
@@ -103,7 +106,7 @@ def build_agent(
         must_finish=revision.must_finish,
         pause_expiry=revision.pause_expiry,
         guardrails=guardrails.of(
-            revision, owner, lambda provider, name: build_wrapped(credentials.provider(provider), name)
+            revision, user, lambda provider, name: build_wrapped(credentials.provider(provider), name, caller)
         ),
         guardrails_first=revision.guardrails_first,
     )
@@ -114,12 +117,14 @@ def _strictest_mode(revision: Revision) -> Any:
     return max([revision.approval_mode, *now], key=ApprovalMode.values.index)
 
 
-def _model_of(revision: Revision, first: Provider, credentials: extensions.Credentials, *, fallbacks: bool) -> Model:
-    owner, seconds = revision.agent.owner, revision.response_cache_seconds
+def _model_of(
+    revision: Revision, first: Provider, caller: Caller, credentials: extensions.Credentials, *, fallbacks: bool
+) -> Model:
+    owner, seconds = caller.user, revision.response_cache_seconds
 
     def candidate(provider: Provider, name: str, text_tools: bool, own: dict[str, Any] | None) -> Candidate:
         provider = credentials.provider(provider)
-        model = build_wrapped(provider, name, text_tools=text_tools)
+        model = build_wrapped(provider, name, caller, text_tools=text_tools)
         return Candidate(
             Cached(model, wrapping.cache_of(owner.pk, provider.pk, seconds)) if seconds else model,
             settings=None if own is None else playhead.ModelSettings(**own),

@@ -32,6 +32,7 @@ class _Other:
         revision = (self.agent.revisions.filter(pk=ref) if ref else self.agent.revisions).first()
         return self.build(
             revision,
+            self.building.owner,
             session=self.building.session,
             database=self.building.database,
             nested=self.nested,

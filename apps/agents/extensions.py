@@ -14,6 +14,7 @@ from apps.agents import secrets
 from apps.agents.models import Agent, Configuration, Guardrail, Provider, ToolSet
 from playhead import Tool, Toolset
 from playhead.errors import ConfigError
+from playhead.models import Model
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,6 +70,15 @@ def _given(values: Mapping[str, tuple[str, T]], pk: UUID, address: str, name: st
 
 
 @dataclass(frozen=True)
+class Caller:
+    """Whose model calls these are, and which agent's."""
+
+    user: User
+    agent: Agent
+    database: Database = in_thread
+
+
+@dataclass(frozen=True)
 class Building:
     configuration: Configuration
     owner: User
@@ -89,6 +99,8 @@ Builder: TypeAlias = Callable[[Building], Sequence[Tool | Toolset]]
 
 builtins: dict[str, Builtin] = {}
 builders: list[Builder] = []
+meters: list[Callable[[Model, Caller], Model]] = []
+"""Each wraps every model that a run, a judge or a job calls."""
 _choices: dict[Attached, Callable[[User], QuerySet[Any]]] = {
     "guardrails": Guardrail.objects.visible_to,
     "handoffs": Agent.objects.visible_to,

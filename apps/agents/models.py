@@ -206,6 +206,9 @@ class Agent(Owned, Configuration):
     name = models.CharField(max_length=100)
     provider = models.ForeignKey(Provider, on_delete=models.PROTECT, related_name="agents")
     revision = models.PositiveIntegerField(default=0, editable=False)
+    approvers = models.ManyToManyField(
+        User, blank=True, related_name="+", help_text="Who may approve its calls, besides the person whose run it is."
+    )
 
     objects = OwnedQuerySet["Agent"].as_manager()
 

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.db import models
 
@@ -16,3 +18,8 @@ def record(
         target_id=str(target.pk) if target else "",
         details=details,
     )
+
+
+def forget_before(moment: datetime) -> int:
+    """The one way in which events go, for retention. Returns how many did."""
+    return Event._base_manager.filter(at__lt=moment).delete()[0]

@@ -4,6 +4,11 @@ from django.db import connection, models
 from django.db.models.expressions import RawSQL
 
 
+def hold(row: models.Model) -> None:
+    """Keep other writers from a row until the transaction ends. Read it again afterwards: it may have changed."""
+    list(type(row)._base_manager.select_for_update(no_key=True).filter(pk=row.pk).values_list("pk"))
+
+
 def ancestry(
     model: type[models.Model],
     link: str,

@@ -8,8 +8,9 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
 import playhead
-from apps.accounts.models import signed_in
+from apps.accounts.models import User, signed_in
 from apps.agents.building import build_wrapped, family_of
+from apps.agents.extensions import Caller
 from apps.agents.models import Agent, Provider, Revision
 from apps.common.errors import Conflict
 from apps.sessions import branches, generations
@@ -76,12 +77,12 @@ class Subject:
                 f"This model call wrote a summary or judged the work, and is not a turn, so it cannot {action}."
             )
 
-    def model_on(self, provider: Provider | None, name: str) -> Model:
+    def model_on(self, provider: Provider | None, name: str, *, by: User) -> Model:
         """To make the call again with. A model that was asked for its tool calls in text is asked so again."""
         if provider is None:
             raise ConfigError("The provider has been deleted.")
         in_text = name == self.generation.model and used_text_tools(self.generation)
-        return build_wrapped(provider, name, text_tools=in_text)
+        return build_wrapped(provider, name, Caller(by, self.agent), text_tools=in_text)
 
     def _fallback(self) -> Provider | None:
         """The one that took the call, if any did. Its address would not tell it from another account's."""

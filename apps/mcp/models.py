@@ -120,7 +120,7 @@ class Attachment(models.Model):
     server = models.ForeignKey(Server, on_delete=models.CASCADE, related_name="attachments")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["session", "server"], name="mcp_attachment")]
+        constraints = [models.UniqueConstraint(fields=["session", "server"], name="one_attachment_per_server")]
 
     def __str__(self) -> str:
         return f"{self.server_id} in {self.session_id}"

@@ -19,12 +19,12 @@ def agent_for(run: Run, database: Database) -> playhead.Agent:
     driving = Task.objects.under_way().filter(run=run).first()
     task = driving or Task.objects.filter(pk=run.session_id).first()
     own = credentials.of(task) if task and task.is_open else None
-    agent = build_agent(run.revision, session=run.session_id, database=database, credentials=own)
+    agent = build_agent(run.revision, run.session.owner, session=run.session_id, database=database, credentials=own)
     if task is None:
         return agent
     mode: Any = task.approval_mode
     agent = agent.under(Policy(modes=(mode,)))
-    if driving and isinstance(work := specs.work_of(task, own), Goal):
+    if driving and isinstance(work := specs.work_of(task, own, database), Goal):
         earlier = takewhile(lambda entry: entry.id != str(run.pk), branches.active(run.session_id))
         return work.binding(agent, list(earlier)[task.since :])
     return agent

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from apps.accounts.models import User
 from apps.agents import extensions
 from apps.agents.building import build_wrapped
-from apps.agents.extensions import Credentials
+from apps.agents.extensions import Caller, Credentials, Database, in_thread
 from apps.agents.models import Agent, Provider
 from apps.agents.validation import about
 from apps.tasks.models import MAX_STEPS, GoalSpec, StepSpec, Task
@@ -16,10 +16,12 @@ from playhead.errors import ConfigError
 from playhead.tasks.work import DEFAULT_ITERATIONS, Work
 
 
-def work_of(task: Task, credentials: Credentials | None = None) -> Work:
+def work_of(task: Task, credentials: Credentials | None = None, database: Database = in_thread) -> Work:
     if task.steps:
         return tasks.Steps([tasks.Step(step["agent"], step["prompt"], pause=step["pause"]) for step in task.steps])
-    return _goal(task.goal, task.agent, task.owner, credentials or Credentials()) if task.goal else str(task.agent_id)
+    if task.goal:
+        return _goal(task.goal, Caller(task.owner, task.agent, database), credentials or Credentials())
+    return str(task.agent_id)
 
 
 def agent_of(pk: str, owner: User) -> Agent:
@@ -60,16 +62,17 @@ def checked_goal(given: dict[str, Any], agent: Agent, owner: User) -> GoalSpec:
     if goal["command"] and not extensions.Building(agent, owner).wants("shell"):
         raise ValidationError({"goal": f"A command runs in the agent's sandbox, so give {agent.name} the shell tool."})
     with about("goal"):
-        _goal(goal, agent, owner, Credentials())
+        _goal(goal, Caller(owner, agent), Credentials())
     return goal
 
 
-def _goal(spec: GoalSpec, agent: Agent, owner: User, credentials: Credentials) -> tasks.Goal:
+def _goal(spec: GoalSpec, caller: Caller, credentials: Credentials) -> tasks.Goal:
     checks: list[tasks.Check] = [tasks.ToolsSucceeded(*spec["tools"])] if spec["tools"] else []
     if spec["command"]:
         checks.append(tasks.Command(spec["command"]))
     if judge := spec["judge"]:
-        if not (provider := Provider.objects.visible_to(owner).filter(pk=judge["provider"]).first()):
+        if not (provider := Provider.objects.visible_to(caller.user).filter(pk=judge["provider"]).first()):
             raise ConfigError("The provider of the goal's judge does not exist, or has been deleted.")
-        checks.append(tasks.Judged(build_wrapped(credentials.provider(provider), judge["model"]), judge["criterion"]))
-    return tasks.Goal(str(agent.pk), checks, max_iterations=spec["max_iterations"], seconds=spec["seconds"])
+        model = build_wrapped(credentials.provider(provider), judge["model"], caller)
+        checks.append(tasks.Judged(model, judge["criterion"]))
+    return tasks.Goal(str(caller.agent.pk), checks, max_iterations=spec["max_iterations"], seconds=spec["seconds"])

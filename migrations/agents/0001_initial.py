@@ -401,6 +401,15 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=100)),
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
                 (
+                    "approvers",
+                    models.ManyToManyField(
+                        blank=True,
+                        help_text="Who may approve its calls, besides the person whose run it is.",
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
                     "owner",
                     models.ForeignKey(
                         editable=False,

@@ -174,6 +174,6 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="attachment",
-            constraint=models.UniqueConstraint(fields=("session", "server"), name="mcp_attachment"),
+            constraint=models.UniqueConstraint(fields=("session", "server"), name="one_attachment_per_server"),
         ),
     ]

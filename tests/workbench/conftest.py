@@ -5,6 +5,7 @@ import pytest
 from django.contrib.contenttypes.management import create_contenttypes
 from django.contrib.contenttypes.models import ContentType
 from django.core.cache import cache
+from django.db.backends.postgresql.operations import DatabaseOperations as PostgresOperations
 from django.db.models.signals import post_migrate
 from django.test import Client
 
@@ -19,6 +20,14 @@ from workbench.runtime.supervisor import Supervisor
 # No permission is stored, and making their rows again after every test would double the time of most.
 post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 post_migrate.disconnect(create_contenttypes)
+
+
+def _sql_flush(self, style, tables, **options):
+    """TRUNCATE makes each table's files anew, which takes longer than most tests do."""
+    return ["; ".join(f"DELETE FROM {self.quote_name(table)}" for table in tables)]
+
+
+PostgresOperations.sql_flush = _sql_flush
 
 
 @pytest.fixture

@@ -13,14 +13,14 @@ from apps.audit.models import Event
 from apps.sessions.models import Session
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
-from tests.workbench.access import approvals, cron, mcp, skills, tasks, webhooks, workspaces
+from tests.workbench.access import accounts, approvals, audit, cron, mcp, skills, tasks, usage, webhooks, workspaces
 from tests.workbench.helpers import Api, refusal, rows
 from workbench.asgi import application
 
 PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive", "/accounts/link/{}", "/admin/login/"}
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
-PUBLIC |= webhooks.PUBLIC
-APPS = (approvals, cron, mcp, skills, tasks, webhooks, workspaces)
+PUBLIC |= accounts.PUBLIC | webhooks.PUBLIC
+APPS = (accounts, audit, usage, approvals, cron, mcp, skills, tasks, webhooks, workspaces)
 FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/", *(r for app in APPS for r in app.FOR_ADMINS))
 FOR_ANYONE_SIGNED_IN = {
     *(route for app in APPS for route in app.FOR_ANYONE_SIGNED_IN),

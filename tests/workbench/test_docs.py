@@ -11,13 +11,12 @@ from tests.processes import PATIENCE, Workbench
 ROOT = Path(__file__).parents[2]
 API = (ROOT / "docs/api.md").read_text()
 PAGES = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-CONFIGURATION = (ROOT / "docs/configuration.md").read_text()
 SOURCE = "".join(path.read_text() for path in (ROOT / "workbench").rglob("*.py"))
 
 
 def test_every_variable_is_documented_with_its_default(settings):
     read = set(re.findall(r'\b(?:text|flag|number|names)\("([A-Z_]+)"', SOURCE))
-    rows = dict(re.findall(r"^\| `PLAYHEAD_(\w+)` (.*)", CONFIGURATION, re.MULTILINE))
+    rows = dict(re.findall(r"^\| `PLAYHEAD_(\w+)` (.*)", PAGES, re.MULTILINE))
 
     assert rows.keys() == read
     for name in re.findall(r'number\("(\w+)"', SOURCE):

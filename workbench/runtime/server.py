@@ -30,7 +30,7 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
     listener = _listen(host, port)
     address = _address(host, listener.getsockname()[1])
     instance.announce(address)
-    link = address + accounts.create_sign_in_path(accounts.owner())
+    link = _link(address)
     connection.close()
 
     supervisor = Supervisor()
@@ -53,6 +53,14 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
 
     _reactor.callWhenRunning(begin)
     server.run()
+
+
+def _link(address: str) -> str:
+    """On a team's server the output goes to a log, where a way in must not lie once its owner has another."""
+    owner = accounts.owner()
+    if settings.PUBLIC_URL and owner.last_login:
+        return ""
+    return (settings.PUBLIC_URL or address) + accounts.create_sign_in_path(owner)
 
 
 def _finish(supervisor: Supervisor, working: asyncio.Task[None]) -> "defer.Deferred[None]":
@@ -80,14 +88,17 @@ def _address(host: str, port: int) -> str:
 
 
 def _greet(address: str, link: str, *, open_browser: bool) -> None:
+    way_in = (
+        f"Sign in with this link. It works once; `playhead link` prints another.\n\n    {link}"
+        if link
+        else f"People sign in at {settings.PUBLIC_URL}"
+    )
     print(
-        f"\nPlayhead {__version__} is running at {address}\n"
-        f"Its data is in {settings.DATA_DIR}\n\n"
-        f"Sign in with this link. It works once; `playhead link` prints another.\n\n    {link}\n\n"
-        "Press Ctrl-C to stop.",
+        f"\nPlayhead {__version__} is running at {address}\nIts data is in {settings.DATA_DIR}\n\n"
+        f"{way_in}\n\nPress Ctrl-C to stop.",
         flush=True,
     )
-    if open_browser and _has_screen():
+    if link and open_browser and _has_screen():
         threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
 
 

@@ -44,7 +44,8 @@ def start(
 def prepare(job: Job) -> Plan:
     assert job.generation is not None
     subject = Subject(job.generation)
-    prompt, search, model = subject.prompt, _search(subject, job.spec), subject.model_on(job.provider, job.model)
+    prompt, search = subject.prompt, _search(subject, job.spec)
+    model = subject.model_on(job.provider, job.model, by=job.owner)
 
     async def work(sampler: Sampler) -> dict[str, Any]:
         async def ask(trial: str, number: int, edits: Edits) -> Generation:

@@ -18,7 +18,8 @@ from playhead.tools import Opening
 
 
 def prepare(job: Job) -> Plan:
-    agent, cases = build_agent(job.revision, fallbacks=False), list(Case.objects.filter(pk__in=job.spec["cases"]))
+    agent = build_agent(job.revision, job.owner, fallbacks=False)
+    cases = list(Case.objects.filter(pk__in=job.spec["cases"]))
 
     async def one(sampler: Sampler, agent: Agent, case: Case, history: list[ContextItem], number: int) -> None:
         def judge(sample: Sample, call: Generation) -> dict[str, Any]:

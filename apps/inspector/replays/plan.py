@@ -25,9 +25,9 @@ def prepare(job: Job) -> Plan:
     subject = Subject(job.generation)
     original, prompt = subject.generation, subject.prompt
     models = {
-        side: subject.model_on(job.provider, job.model)
+        side: subject.model_on(job.provider, job.model, by=job.owner)
         if side == "after"
-        else subject.model_on(subject.home, original.model)
+        else subject.model_on(subject.home, original.model, by=job.owner)
         for side in sides(job)
     }
     changes = {"after": edits.to_edits(job.spec["edits"]), "before": None}

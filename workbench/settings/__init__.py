@@ -1,48 +1,23 @@
 """Django settings. All that an operator can change is a `PLAYHEAD_*` variable, listed in docs/configuration.md."""
 
-import hashlib
-import hmac
 import sys
 import warnings
 
 import django_stubs_ext
-from django.core.exceptions import ImproperlyConfigured
 
 from playhead import __version__
 from workbench import ROOT, environment
+from workbench.settings.database import *
+from workbench.settings.folder import *
+from workbench.settings.hosts import *
+from workbench.settings.limits import *
+from workbench.settings.operations import *
+from workbench.settings.sign_in import *
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Agent] be evaluated.
 
-DATA_DIR = environment.data_dir()
-_MASTER_KEY = environment.master_key(DATA_DIR).encode()
-SECRET_KEY = hmac.new(_MASTER_KEY, b"django signing", "sha256").hexdigest()
-ENCRYPTION_KEY = hmac.digest(_MASTER_KEY, b"secrets at rest", "sha256")
-
 DEBUG = environment.flag("DEBUG")
 TOOL_SOURCES = environment.names("TOOLS")
-MAX_BODY_BYTES = environment.number("MAX_BODY_BYTES", 2 * 1024 * 1024)
-MAX_IMPORT_BYTES = environment.number("MAX_IMPORT_BYTES", 128 * 1024 * 1024)
-MAX_FILE_BYTES = environment.number("MAX_FILE_BYTES", 20 * 1024 * 1024)
-MAX_FILES = environment.number("MAX_FILES", 10)
-MAX_JSON_DEPTH = environment.number("MAX_JSON_DEPTH", 100)
-MAX_EVENT_BYTES = environment.number("MAX_EVENT_BYTES", 16 * 1024 * 1024)
-MAX_RESPONSE_BYTES = environment.number("MAX_RESPONSE_BYTES", 64 * 1024 * 1024)
-MAX_TASK_DEPTH = environment.number("MAX_TASK_DEPTH", 3)
-MAX_RUNNING_TASKS = environment.number("MAX_RUNNING_TASKS", 20)
-MAX_WAKE_UPS = environment.number("MAX_WAKE_UPS", 10)
-MAX_WAIT_SECONDS = environment.number("MAX_WAIT_SECONDS", 300)
-REQUESTS_PER_MINUTE = environment.number("REQUESTS_PER_MINUTE", 6000)
-IDEMPOTENCY_HOURS = environment.number("IDEMPOTENCY_HOURS", 24)
-KEEP_ALIVE_SECONDS = environment.number("KEEP_ALIVE_SECONDS", 15)
-DRAIN_SECONDS = environment.number("DRAIN_SECONDS", 5)
-MODEL_ATTEMPTS = environment.number("MODEL_ATTEMPTS", 4)
-MODEL_TIMEOUT = environment.number("MODEL_TIMEOUT", 300)
-
-_HOST = environment.text("HOST", "127.0.0.1")
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *environment.names("ALLOWED_HOSTS")]
-if _HOST not in ("0.0.0.0", "::"):
-    ALLOWED_HOSTS.append(f"[{_HOST}]" if ":" in _HOST else _HOST)
-
 INSTALLED_APPS = [
     "workbench",
     "django.contrib.admin",
@@ -52,8 +27,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
-    "allauth",
-    "allauth.account",
+    *SIGN_IN_APPS,
     "django_htmx",
     "rest_framework",
     "drf_spectacular",
@@ -70,6 +44,7 @@ INSTALLED_APPS = [
     "apps.tasks",
     "apps.cron",
     "apps.webhooks",
+    "apps.usage",
 ]
 MIGRATION_MODULES = {
     "audit": "migrations.audit",
@@ -77,7 +52,7 @@ MIGRATION_MODULES = {
     "agents": "migrations.agents",
     "transcripts": "migrations.sessions",
     **{app: f"migrations.{app}" for app in ("approvals", "inspector", "workspaces", "mcp", "skills")},
-    **{app: f"migrations.{app}" for app in ("tasks", "cron", "webhooks")},
+    **{app: f"migrations.{app}" for app in ("tasks", "cron", "webhooks", "usage")},
 }
 MIDDLEWARE = [
     "apps.common.middleware.guard",
@@ -112,39 +87,8 @@ TEMPLATES = [
     }
 ]
 
-if environment.text("DATABASE_URL"):
-    raise ImproperlyConfigured("PLAYHEAD_DATABASE_URL is set, but this version keeps its data in SQLite only.")
-DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_DIR / "playhead.sqlite3",
-        # A deferred transaction that goes on to write fails at once when another has written; this one waits.
-        "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"},
-    }
-}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-AUTH_USER_MODEL = "accounts.User"
-AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
-AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
-    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
-]
-LOGIN_URL = "account_login"
-LOGIN_REDIRECT_URL = "home"
-ACCOUNT_ADAPTER = "apps.accounts.adapter.AccountAdapter"
-ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_LOGIN_METHODS = {"email"}
-ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
-ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
-ACCOUNT_USER_MODEL_USERNAME_FIELD = None
-
-# Browsers share cookies between ports, so each install on a machine needs names of its own.
-_INSTALL = hashlib.sha256(SECRET_KEY.encode()).hexdigest()[:8]
-SESSION_COOKIE_NAME = f"playhead_session_{_INSTALL}"
-SESSION_COOKIE_AGE = 90 * 24 * 3600
-CSRF_COOKIE_NAME = f"playhead_csrf_{_INSTALL}"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY_BYTES
 DATA_UPLOAD_MAX_NUMBER_FILES = MAX_FILES + 100  # Above ours, which has the better message.
@@ -187,19 +131,5 @@ SPECTACULAR_SETTINGS = {
         "Word": "apps.sessions.serializers.ACTIONS",
         "JobStatus": "apps.inspector.models.JobStatus",
         "GenerationStatus": "apps.sessions.models.GenerationStatus",
-    },
-}
-
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "ERROR"},
-        "django.security.DisallowedHost": {"level": "CRITICAL"},
-        # The `mcp` package logs what servers send, unmasked. Whatever matters becomes a status or a notice.
-        **{name: {"level": "CRITICAL"} for name in ("mcp", "client")},
     },
 }

@@ -1,0 +1,7 @@
+"""`playhead user`."""
+
+from argparse import Namespace
+
+
+def run(arguments: Namespace) -> None:
+    pass

@@ -1,0 +1,2 @@
+def work_until_stopped() -> None:
+    pass
