@@ -26,6 +26,7 @@ from apps.tasks import urls as tasks
 from apps.usage import urls as usage
 from apps.webhooks import urls as webhooks
 from apps.workspaces import urls as workspaces
+from workbench.runtime import instance
 
 admin.site.site_header = admin.site.site_title = "Playhead"
 admin.site.index_title = "Settings"
@@ -63,7 +64,9 @@ api = [
 
 @login_not_required
 def healthz(request: HttpRequest) -> JsonResponse:
-    """The server listens only once it has migrated, so any answer means that it is ready."""
+    """The server listens only once it has migrated, so it is ready unless it has lost its database."""
+    if instance.is_cut_off():
+        return JsonResponse({"status": "waiting for the database's lock"}, status=503)
     return JsonResponse({"status": "ok"})
 
 

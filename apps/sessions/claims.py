@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import F
 
 import playhead
 from apps.agents.models import Revision
-from apps.sessions import branches, generations, inbox, journal, waits
-from apps.sessions.models import OPEN, WORKING, InboxItem, Run, Session, Status
+from apps.common.sql import hold
+from apps.sessions import branches, generations, inbox, journal, live, waits
+from apps.sessions.models import OPEN, WORKING, Entry, InboxItem, Run, Session, Status
 from playhead import entries, transitions
 from playhead.errors import SessionConflict, StoreError
 from playhead.sessions.packing import Packer
@@ -22,7 +22,7 @@ T = TypeVar("T")
 MAX_CRASHES = 3
 _CRASHED = entries.Failure(
     code="crashed",
-    message=f"The server died {MAX_CRASHES} times at the same point of this run, which may be the cause.",
+    message=f"The process died {MAX_CRASHES} times at the same point of this run, which may be the cause.",
 )
 
 
@@ -34,43 +34,61 @@ class Work(Generic[T]):
 
 
 def survey(held: Set[UUID]) -> Work[Run]:
-    """Claim every run that nobody is working on, and report on the claims that the caller holds.
+    """Begin every run that nobody is working on, and report on the claims that are held."""
+    return _survey(held, transaction.atomic()(lambda row: (run := _reserve(row)) and begin(run.pk, run.claim)))
 
-    One server has the data folder, so a running row under any other claim was left by a process that died.
-    """
+
+def reserve(held: Set[UUID]) -> Work[Run]:
+    """As `survey`, for another process to `begin`. Until it does, each run stays queued under its claim."""
+    return _survey(held, _reserve)
+
+
+def _survey(held: Set[UUID], take: Callable[[Run], Run | None]) -> Work[Run]:
+    """A database has one server, which knows every live claim. A run under any other has lost its process."""
     waits.expire_overdue()
-    rows = (
-        Run.objects.filter(status__in=WORKING, parent=None).order_by("created_at").values_list("pk", "claim", "crashes")
-    )
-    working = {pk: claim for pk, claim, _ in rows}
-    stopped = set(InboxItem.objects.filter(kind=InboxItem.Kind.STOP).values_list("run", flat=True)) if held else ()
-    return Work(
-        claimed=[run for pk in _claimable(list(rows), held) if (run := _claim(pk, working[pk]))],
-        to_stop=set(held) - {claim for pk, claim in working.items() if pk not in stopped},
-    )
+    working = Run.objects.filter(status__in=WORKING, parent=None).order_by("created_at")
+    rows = list(working.only("session", "status", "claim", "crashes"))
+    return Work([run for row in _claimable(rows, held) if (run := take(row))], to_stop(held))
 
 
-def _claimable(rows: list[tuple[UUID, UUID | None, int]], held: Set[UUID]) -> list[UUID]:
+def to_stop(held: Set[UUID]) -> set[UUID]:
+    if not held:
+        return set()
+    going_on = Run.objects.filter(status__in=WORKING, claim__in=held).exclude(inbox__kind=InboxItem.Kind.STOP)
+    return set(held) - set(going_on.values_list("claim", flat=True))
+
+
+def _claimable(rows: list[Run], held: Set[UUID]) -> list[Run]:
     """Runs on their last try go one at a time, so that the one which crashes the process takes no other with it."""
     last = MAX_CRASHES - 1
-    free = [(pk, crashes + (claim is not None)) for pk, claim, crashes in rows if claim not in held]
-    on_trial = any(claim in held and crashes == last for _, claim, crashes in rows)
-    suspects = [] if on_trial else [pk for pk, crashes in free if crashes == last][:1]
-    return [pk for pk, crashes in free if crashes != last or pk in suspects]
+    free = [row for row in rows if row.claim not in held]
+    on_trial = any(row.claim in held and row.crashes == last for row in rows)
+    suspects = [] if on_trial else [row for row in free if _crashes(row) == last][:1]
+    return [row for row in free if _crashes(row) != last or row in suspects]
 
 
-def release(held: Run) -> None:
-    """For a clean shutdown, which the next start must not take for a crash."""
-    Run.objects.filter(pk=held.pk, claim=held.claim).update(status=Status.QUEUED, claim=None)
+def _crashes(unheld: Run) -> int:
+    return unheld.crashes + (unheld.status == Status.RUNNING)
+
+
+def _reserve(row: Run) -> Run | None:
+    seen = Run.objects.filter(pk=row.pk, status=row.status, claim=row.claim)
+    row.crashes, row.status, row.claim = _crashes(row), Status.QUEUED, uuid4()
+    with transaction.atomic():
+        hold(Session(pk=row.session_id))  # Or a writer that has checked the old claim could save it again.
+        return row if seen.update(status=row.status, claim=row.claim, crashes=row.crashes) else None
 
 
 @transaction.atomic
-def _claim(pk: UUID, old: UUID | None) -> Run | None:
-    unclaimed, crashes = Run.objects.filter(pk=pk, status__in=WORKING, claim=old), F("crashes") + int(old is not None)
-    if not unclaimed.update(status=Status.RUNNING, claim=uuid4(), crashes=crashes):
+def begin(pk: UUID, claim: UUID | None) -> Run | None:
+    """None if the claim has lapsed, or if the run ends instead."""
+    try:
+        session, run = _under_claim(Run.objects.only("session").get(pk=pk), claim)
+    except (Run.DoesNotExist, SessionConflict):
         return None
-    run = Run.objects.get(pk=pk)
-    if _stop_if_asked(session := journal.locked(run.session_id), run):
+    run.status = Status.RUNNING
+    run.save(update_fields=["status"])
+    if _stop_if_asked(session, run):
         return None
     if run.crashes >= MAX_CRASHES:
         _end(session, run, lambda state: transitions.fail(state, _CRASHED))
@@ -79,6 +97,13 @@ def _claim(pk: UUID, old: UUID | None) -> Run | None:
 
 
 @transaction.atomic
+def release(held: Run) -> None:
+    """For a clean shutdown, which must not be taken for a crash."""
+    hold(Session(pk=held.session_id))
+    Run.objects.filter(pk=held.pk, claim=held.claim).update(status=Status.QUEUED, claim=None)
+    live.changed(live.WORK)
+
+
 def append(
     held: Run,
     to: UUID,
@@ -89,7 +114,25 @@ def append(
     packer: Packer,
 ) -> None:
     """To the run's own session, or to that of an agent that it has as a tool."""
-    session, run = _under_claim(held)
+    try:
+        _append(held, to, facts, after=after, generation=generation, packer=packer)
+    except SessionConflict:
+        # A connection can drop between a commit and its answer, and the same entries then come again.
+        if not Entry.objects.filter(pk=facts[-1].id).exists():
+            raise
+
+
+@transaction.atomic
+def _append(
+    held: Run,
+    to: UUID,
+    facts: Sequence[entries.Entry],
+    *,
+    after: str | None,
+    generation: playhead.Generation | None,
+    packer: Packer,
+) -> None:
+    session, run = _under_claim(held, held.claim)
     if run.crashes and any(isinstance(fact, entries.ReplyEnded | entries.CallAnswered) for fact in facts):
         run.crashes = 0
         run.save(update_fields=["crashes"])
@@ -110,7 +153,7 @@ def append(
 def fail(held: Run, failure: entries.Failure) -> None:
     """End the run as failed, unless it has ended already."""
     try:
-        session, run = _under_claim(held)
+        session, run = _under_claim(held, held.claim)
     except SessionConflict:
         return
     _end(session, run, lambda state: transitions.fail(state, failure))
@@ -135,11 +178,11 @@ def _nested(pk: UUID, first: entries.Entry, outermost: Session) -> tuple[Session
     return session, found
 
 
-def _under_claim(held: Run) -> tuple[Session, Run]:
+def _under_claim(run: Run, claim: UUID | None) -> tuple[Session, Run]:
     try:
-        return journal.locked(held.session_id), Run.objects.get(pk=held.pk, claim=held.claim)
+        return journal.locked(run.session_id), Run.objects.get(pk=run.pk, claim=claim)
     except (Session.DoesNotExist, Run.DoesNotExist):
-        raise SessionConflict("This run is no longer claimed by this worker.") from None
+        raise SessionConflict("This run is no longer claimed by this process.") from None
 
 
 def _stop_if_asked(session: Session, run: Run) -> bool:

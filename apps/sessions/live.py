@@ -7,7 +7,7 @@ no memory and holds nobody up.
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 from uuid import UUID
@@ -20,6 +20,7 @@ from playhead.events import Delta
 
 Topic: TypeAlias = tuple[str, UUID | str | None]
 WORK: Topic = ("work", None)
+PREVIEWS: Topic = ("previews", None)
 
 
 def entries_of(session: UUID) -> Topic:
@@ -97,11 +98,17 @@ class Hub:
         self.previews: dict[UUID, Preview] = {}
         self._watchers: dict[Topic, frozenset[Watcher]] = {}  # Replaced, never changed, so any thread may read.
         self._lock = threading.Lock()
+        self.outlet: Callable[[Sequence[Topic]], None] | None = None
+        """In a worker: tells the server of a change, in the transaction that makes it."""
 
     def notify(self, *topics: Topic) -> None:
         for topic in topics:
             for watcher in self._watchers.get(topic, ()):
                 watcher.wake(topic)
+
+    def notify_all(self, *kinds: str) -> None:
+        """For when changes may have gone unheard."""
+        self.notify(*(topic for topic in list(self._watchers) if topic[0] in kinds))
 
     @contextlib.contextmanager
     def watch(self, *topics: Topic) -> Iterator[Watcher]:
@@ -128,7 +135,7 @@ class Hub:
             if isinstance(event, TextDelta | ReasoningDelta | CallDelta | OutputDelta):
                 preview.add(event)
                 self.previews[session] = preview
-                self.notify(topic)
+                self.notify(topic, PREVIEWS)
             else:
                 withdraw()
                 preview = Preview(event.id)
@@ -136,6 +143,7 @@ class Hub:
         def withdraw() -> None:
             if self.previews.get(session) is preview:  # The session's next run may have begun its own.
                 del self.previews[session]
+                self.notify(PREVIEWS)
 
         try:
             yield show
@@ -148,6 +156,8 @@ hub = Hub()
 
 def changed(*topics: Topic) -> None:
     """Announce a change once its transaction has committed."""
+    if hub.outlet:
+        hub.outlet(topics)
     transaction.on_commit(lambda: hub.notify(*topics))
 
 

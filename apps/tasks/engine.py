@@ -6,7 +6,7 @@ from collections.abc import Callable
 from uuid import UUID
 
 from django.conf import settings
-from django.db import DatabaseError, transaction
+from django.db import Error, transaction
 from django.db.models import Count, Exists, OuterRef, Q
 
 from apps.sessions import branches
@@ -92,7 +92,7 @@ def _change(pk: UUID, change: Callable[[Task, Session], bool]) -> bool:
     try:
         with transaction.atomic():
             return bool((found := lifecycle.locked(pk)) and change(found[1], found[0]))
-    except DatabaseError:
+    except Error:
         raise
     except Exception as error:
         if not isinstance(error, PlayheadError):

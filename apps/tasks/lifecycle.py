@@ -19,8 +19,8 @@ NEED_DELETED = entries.Failure(code=NEED_ENDED, message="A task that it needs ha
 
 def locked(pk: UUID) -> tuple[Session, Task] | None:
     """Its session first, as every writer of entries does. None if it has been deleted."""
-    session = Session.objects.select_for_update(of=["self"]).filter(tasks=pk).first()
-    return (session, Task.objects.select_for_update().get(pk=pk)) if session else None
+    session = Session.objects.select_for_update(of=["self"], no_key=True).filter(tasks=pk).first()
+    return (session, Task.objects.select_for_update(no_key=True).get(pk=pk)) if session else None
 
 
 def input_of(task: Task) -> str:

@@ -1,6 +1,6 @@
 """Tasks, sub-tasks, a schedule and webhook deliveries, through one kill -9 after another.
 
-usage: python -m tests.chaos.storm [TASKS [KILLS [SEED]]]
+usage: [TEST_DATABASE=postgresql] python -m tests.chaos.storm [TASKS [KILLS [SEED]]]
 """
 
 import json
@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -20,10 +20,22 @@ import httpx
 from standardwebhooks import Webhook
 
 from playhead.testing import ScriptedServer, calls, says
+from tests import workers
 from tests.processes import PATIENCE, Workbench, eventually
 
 KEYS = ("a", "b")
 CHILDREN = 2
+TOOLS = str(Path(__file__).with_name("tools.py"))
+
+
+class Unavailable(Exception):
+    pass
+
+
+def available(response):
+    if response.status_code == 503:
+        raise Unavailable
+    response.raise_for_status()
 
 
 def respond(request):
@@ -48,6 +60,7 @@ class Storm:
         self.hook = bench.post("/webhooks", agent=worker, input="Delivery")
         self.unsent, self.accepted, self.slots, self.delivered = [], set(), [], Counter()
         self.decisions = {}
+        bench.api.event_hooks["response"] = [available]
 
     def rage(self, tasks, kills):
         for life in range(kills):
@@ -59,12 +72,17 @@ class Storm:
             clients = threading.Thread(target=self.act)
             clients.start()
             time.sleep(self.random.uniform(0, 1.5))
-            self.bench.kill()
+            with self.fault(life):
+                self.claims = {claim for (claim,) in self.sql("SELECT claim FROM transcripts_run")} - {None}
+                self.make_a_slot_due()
             clients.join(PATIENCE)
-            self.claims = {claim for (claim,) in self.sql("SELECT claim FROM transcripts_run WHERE claim IS NOT NULL")}
-            self.make_a_slot_due()
-            self.bench.start()
         eventually(self.is_calm, "all work to end", patience=PATIENCE + 10 * tasks)
+
+    @contextmanager
+    def fault(self, life):
+        self.bench.kill()
+        yield
+        self.bench.start()
 
     def let_survivors_progress(self):
         """A run is failed on purpose after three kills with no progress, so never more than two come in a row."""
@@ -75,14 +93,14 @@ class Storm:
         """A request that the kill cut off is sent again in the next life, as a careful client would."""
 
         def attempt(action):
-            with suppress(httpx.TransportError):
+            with suppress(httpx.TransportError, Unavailable):
                 action[0](action[1])
                 return None
             return action
 
         with ThreadPoolExecutor(4) as pool:
             self.unsent = [action for action in pool.map(attempt, self.unsent) if action]
-        with suppress(httpx.TransportError):
+        with suppress(httpx.TransportError, Unavailable):
             for approval in self.bench.get("/approvals?status=pending")["results"]:
                 self.decide(approval)
 
@@ -95,9 +113,7 @@ class Storm:
         body, now = json.dumps({"id": id}), datetime.now(UTC)
         signature = Webhook(self.hook["secret"]).sign(id, now, body)
         headers = {"webhook-id": id, "webhook-timestamp": str(int(now.timestamp())), "webhook-signature": signature}
-        httpx.post(
-            self.hook["url"], content=body, headers=headers, trust_env=False, timeout=PATIENCE
-        ).raise_for_status()
+        available(httpx.post(self.hook["url"], content=body, headers=headers, trust_env=False, timeout=PATIENCE))
         self.delivered[id] += 1
 
     def decide(self, approval):
@@ -112,21 +128,22 @@ class Storm:
         )
 
     def make_a_slot_due(self):
-        """While the server is down. Each slot falls due twice, as if the clock had been set back."""
-        (due,) = self.sql("SELECT next_run_at FROM cron_schedule")[0]
-        if due > f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}":
+        """Each slot falls due twice, as if the clock had been set back."""
+        if self.sql("SELECT 1 FROM cron_schedule WHERE next_run_at > '2020-01-01'"):
             self.slots.append(datetime(2000, 1, 1) + timedelta(days=len(self.slots) // 2))
-            self.sql("UPDATE cron_schedule SET next_run_at = ?", str(self.slots[-1]))
+            self.sql(f"UPDATE cron_schedule SET next_run_at = '{self.slots[-1]}'")
 
     def is_calm(self):
         self.act()
         busy = "SELECT 1 FROM tasks_task WHERE status IN ('queued', 'running', 'paused') OR owed"
-        due = self.sql("SELECT 1 FROM cron_schedule WHERE next_run_at < '2020'")
+        due = self.sql("SELECT 1 FROM cron_schedule WHERE next_run_at < '2020-01-01'")
         return not (self.unsent or due or self.sql(busy))
 
-    def sql(self, query, *values):
+    def sql(self, query):
+        if self.bench.database_url:
+            return workers.sql(self.bench, query)
         with closing(sqlite3.connect(self.bench.data_dir / "playhead.sqlite3", timeout=PATIENCE)) as db, db:
-            return db.execute(query, values).fetchall()
+            return db.execute(query).fetchall()
 
     def all(self, path):
         page = self.bench.api.get(path).raise_for_status().json()
@@ -176,14 +193,17 @@ class Storm:
 
 def weather(folder, *, tasks, kills, seed):
     """Raises AssertionError if anything was lost or done twice, and otherwise gives the figures."""
-    tools = str(Path(__file__).with_name("tools.py"))
-    with ScriptedServer(respond=respond) as server, Workbench(folder / "data", "--tools", tools) as bench:
+    with ScriptedServer(respond=respond) as server, Workbench(folder / "data", "--tools", TOOLS) as bench:
         storm = Storm(bench, server, seed)
         storm.rage(tasks, kills)
         return {"kills": kills, **storm.verify(tasks)}
 
 
-if __name__ == "__main__":
+def main(weather):
     given = dict(zip(("tasks", "kills", "seed"), map(int, sys.argv[1:]), strict=False))
     with tempfile.TemporaryDirectory() as folder:
         print(json.dumps(weather(Path(folder), **{"tasks": 50, "kills": 20, "seed": 1} | given), indent=2))
+
+
+if __name__ == "__main__":
+    main(weather)

@@ -4,6 +4,8 @@ import base64
 import json
 from uuid import uuid4
 
+from django.db import connection
+
 from tests.workbench.helpers import refusal, rows
 
 NOT_TEXT = [5, 1.5, True, [], {}]
@@ -79,7 +81,9 @@ def test_a_body_that_cannot_be_read_is_refused(api, settings):
 
 def test_a_bad_query_is_named(api, session, talk):
     run = talk(session, "Hi")
-    forged = [base64.b64encode(text).decode() for text in (b"p=nope", b"p=%00", b"o=-1", b"p=0001-01-01T00:00%2B10:00")]
+    forged = [base64.b64encode(text).decode() for text in (b"p=nope", b"p=%00", b"o=-1")]
+    if connection.vendor == "sqlite":  # It has no such time. For PostgreSQL this is merely early.
+        forged.append(base64.b64encode(b"p=0001-01-01T00:00%2B10:00").decode())
     lists = ["/agents", "/audit", f"/sessions/{session['id']}/entries", f"/runs/{run['id']}/generations"]
     cases = [(path, "cursor", value) for path in lists for value in ["nope", "!!!", "é", *forged]]
     cases += [("/agents", "limit", value) for value in ("0", "1001", "x", "9" * 5000)]

@@ -18,6 +18,7 @@ from playhead.sessions import SQLiteStore
 from playhead.testing import calls, says
 
 TURNS = int(os.environ.get("STORAGE_TURNS", "200"))
+POSTGRES_SIZE = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
 BYTES_A_TURN = 2_000_000 // 200
 
 
@@ -53,12 +54,17 @@ def compacted_size():
 
 def file_size():
     with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("VACUUM FULL")  # Or it would count the old versions of rows, whose room is used again.
+            return cursor.execute(POSTGRES_SIZE).fetchone()[0]
         return cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
 
 
 def empty_session_tables():
     """Each table and index has a page from the start. Left out, they would make a short run look smaller than it is."""
     query = "SELECT sum(page_size) FROM sqlite_master, pragma_page_size WHERE tbl_name LIKE 'transcripts%'"
+    if connection.vendor == "postgresql":
+        query = f"{POSTGRES_SIZE} WHERE relname LIKE 'transcripts%'"
     with connection.cursor() as cursor:
         return cursor.execute(query).fetchone()[0]
 

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -6,29 +7,71 @@ from typing import ParamSpec, TypeVar
 
 from django.db import Error, connection
 
+from apps.common.outages import is_passing
+from playhead.errors import SessionConflict
+from workbench.runtime import instance
+
+logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
+_WAIT_SECONDS = 0.2
+
+
+class GivenUp(SessionConflict):
+    """The process is stopping while its database is away. As with a lost claim, the work is dropped unwritten."""
+
+
+class _NotNow(Exception):
+    pass
 
 
 class DatabaseThread:
-    """The runtime's one connection, kept off the event loop and away from the threads that serve pages."""
+    """The runtime's one connection, kept off the event loop and away from the threads that serve pages.
+
+    Work waits while PostgreSQL is away or its lock is lost, so an outage fails no run and a tool's result keeps.
+    Work that was cut off is done again, and must allow for having been committed.
+    """
 
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="journal")
+        self._away = False
+        self._patient = True
+        self._given_up = False
 
     async def __call__(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._executor, _guarded, partial(work, *args, **kwargs)
-        )
+        loop, bound = asyncio.get_running_loop(), partial(work, *args, **kwargs)
+        while not self._given_up:
+            try:
+                return await loop.run_in_executor(self._executor, self._attempt, bound)
+            except _NotNow:
+                self._given_up = not self._patient
+                await asyncio.sleep(_WAIT_SECONDS)
+        raise GivenUp("The database was away when this process stopped.")
+
+    def stop_waiting(self) -> None:
+        self._patient = False
 
     async def close(self) -> None:
-        await self(lambda: connection.close())
+        await asyncio.get_running_loop().run_in_executor(self._executor, lambda: connection.close())
         self._executor.shutdown()
 
+    def _attempt(self, work: Callable[[], T]) -> T:
+        if instance.is_cut_off() or (self._away and not _is_back()):
+            raise _NotNow
+        self._away = False
+        try:
+            return work()
+        except Error as error:
+            passing = is_passing(error)
+            connection.close()  # It may be broken. The next query opens another.
+            if not passing:
+                raise
+            logger.warning("Waiting for the database: %s", str(error).partition("\n")[0])
+            self._away = True
+            raise _NotNow from None
 
-def _guarded(work: Callable[[], T]) -> T:
-    try:
-        return work()
-    except Error:
-        connection.close()  # It may be broken. The next query opens another.
-        raise
+
+def _is_back() -> bool:
+    from workbench.runtime import postgres  # Only its errors pass, and only its users pay for the import.
+
+    return postgres.is_back()

@@ -1,19 +1,51 @@
-"""One server for each data folder. The lock is the system's, so it ends with its process, even after `kill -9`."""
+"""One server for each data folder and database. Both locks end with their process, even after `kill -9`."""
 
 import contextlib
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+
+if TYPE_CHECKING:
+    from workbench.runtime.advisory import DatabaseLock
+
+_database_locks: list["DatabaseLock"] = []
 
 
 @contextlib.contextmanager
 def lock() -> Iterator[None]:
+    with _database_lock(), _folder_lock():
+        yield
+
+
+def is_cut_off() -> bool:
+    """Whether this process has lost a lock that it took. Another server may have it by now."""
+    return not all(each.is_held for each in _database_locks)
+
+
+@contextlib.contextmanager
+def _database_lock() -> Iterator[None]:
+    if connection.vendor != "postgresql":
+        yield
+        return
+    from workbench.runtime.advisory import DatabaseLock  # Only those who use it pay for the import.
+
+    with DatabaseLock() as held:
+        _database_locks.append(held)
+        try:
+            yield
+        finally:
+            _database_locks.remove(held)
+
+
+@contextlib.contextmanager
+def _folder_lock() -> Iterator[None]:
     # The short wait lets a command that only peeks at the lock, or a server that is restarting, get out of the way.
     held = filelock.FileLock(settings.DATA_DIR / "server.lock", timeout=1)
     try:

@@ -8,15 +8,14 @@ from apps.inspector.jobs.sampling import Sampler
 from apps.inspector.models import Job, JobKind
 from apps.inspector.replays import plan as replays
 from playhead.entries import Failure
-from workbench.runtime.worker import Worker
+from workbench.runtime.handler import Handler
 
 _PREPARE = {JobKind.REPLAY: replays.prepare, JobKind.BLAME: blames.prepare, JobKind.CHECK: checking.prepare}
 
 
-class JobWorker(Worker[Job]):
+class JobHandler(Handler[Job]):
     """Makes the model calls of a replay, a blame or a check."""
 
-    survey = staticmethod(services.survey)
     _calls: asyncio.Future[dict[str, Any]] | None = None
 
     def stop(self) -> None:

@@ -3,13 +3,12 @@ import asyncio
 from apps.webhooks import outbox, sending
 from apps.webhooks.models import Notice
 from playhead.entries import Failure
-from workbench.runtime.worker import Worker
+from workbench.runtime.handler import Handler
 
 
-class NoticeWorker(Worker[Notice]):
+class NoticeHandler(Handler[Notice]):
     """Makes one try at sending a notice. One that a shutdown drops is made again, under the same id."""
 
-    survey = staticmethod(outbox.survey)
     _request: asyncio.Future[sending.Answer] | None = None
 
     def stop(self) -> None:

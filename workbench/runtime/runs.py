@@ -7,14 +7,13 @@ from apps.tasks import running
 from playhead import RunStream, Session
 from playhead.entries import Failure
 from workbench.runtime.database import DatabaseThread
+from workbench.runtime.handler import Handler
 from workbench.runtime.store import RunStore
-from workbench.runtime.worker import Worker
 
 
-class RunWorker(Worker[Run]):
+class RunHandler(Handler[Run]):
     """Drives a run through the SDK."""
 
-    survey = staticmethod(claims.survey)
     _stream: RunStream | None = None
     _stopping = False
 

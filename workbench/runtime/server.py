@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import webbrowser
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from daphne.server import Server, twisted_loop  # First: it installs the reactor that Twisted then uses.
@@ -31,9 +32,9 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
     address = _address(host, listener.getsockname()[1])
     instance.announce(address)
     link = _link(address)
+    supervisor, work = _runtime()
     connection.close()
 
-    supervisor = Supervisor()
     server = Server(
         application,
         endpoints=["adopted"],
@@ -47,12 +48,31 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
     def begin() -> None:
         _reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
         listener.close()
-        working = twisted_loop.create_task(supervisor.run(), context=contextvars.Context())
+        working = twisted_loop.create_task(work(), context=contextvars.Context())
         _reactor.addSystemEventTrigger("before", "shutdown", lambda: _finish(supervisor, working))
         _greet(address, link, open_browser=open_browser)
 
     _reactor.callWhenRunning(begin)
     server.run()
+
+
+def _runtime() -> tuple[Supervisor, Callable[[], Coroutine[Any, Any, None]]]:
+    if connection.vendor != "postgresql":
+        supervisor = Supervisor()
+        return supervisor, supervisor.run
+    from workbench.workers import dispatch, queue, relay  # Only those who can have workers pay for the import.
+
+    queue.install()
+    supervisor = Supervisor(dispatch.Dispatcher().survey)
+
+    async def work() -> None:
+        hearing = asyncio.create_task(relay.hear_workers())
+        try:
+            await supervisor.run()
+        finally:
+            hearing.cancel()
+
+    return supervisor, work
 
 
 def _link(address: str) -> str:

@@ -40,7 +40,7 @@ class RunStore:
         self, session: str, entries: Sequence[Entry], *, after: EntryId | None, generation: Generation | None = None
     ) -> None:
         if self._draining and any(isinstance(entry, CallStarted | ModelCalled) for entry in entries):
-            await asyncio.Event().wait()  # Until the worker drops the run.
+            await asyncio.Event().wait()  # Until the handler drops the run.
         self._writes |= {entry.call for entry in entries if isinstance(entry, CallStarted) and not entry.repeatable}
         packer = self._packers[session]
         await self._database(

@@ -8,6 +8,9 @@ from workbench import environment
 from workbench.settings.folder import DATA_DIR
 
 DATABASE_CONNECTIONS = environment.number("DATABASE_CONNECTIONS", 20)
+WORKERS = environment.flag("WORKERS")
+WORKER_RUNS = environment.number("WORKER_RUNS", 100)
+WORKER_TIMEOUT = environment.number("WORKER_TIMEOUT", 30)
 
 _SQLITE = {
     "ENGINE": "django.db.backends.sqlite3",
@@ -15,10 +18,12 @@ _SQLITE = {
     # A deferred transaction that goes on to write fails at once when another has written; this one waits.
     "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"},
 }
+# By default PostgreSQL would keep the locks of a machine that has lost power for two hours.
+_VANISHED_PEER = "-c tcp_keepalives_idle=15 -c tcp_keepalives_interval=5 -c tcp_user_timeout=30s"
 _FORM = "postgresql://USER:PASSWORD@HOST:5432/DATABASE"
 
 
-def _postgresql(url: str) -> dict[str, Any]:
+def from_url(url: str) -> dict[str, Any]:
     from psycopg import ProgrammingError, conninfo  # Only those who use it pay for the import.
 
     if not url.startswith(("postgresql://", "postgres://")):
@@ -39,11 +44,16 @@ def _postgresql(url: str) -> dict[str, Any]:
         "OPTIONS": {
             "connect_timeout": 10,
             "application_name": "playhead",
+            "tcp_user_timeout": 15_000,
             **given,
-            "pool": {"min_size": 1, "max_size": DATABASE_CONNECTIONS, "timeout": 10},
+            "options": f"{_VANISHED_PEER} {given.get('options', '')}",
+            # The pool's tries to reconnect grow further apart, so it had better give up and start again.
+            "pool": {"min_size": 1, "max_size": DATABASE_CONNECTIONS, "timeout": 10, "reconnect_timeout": 2},
         },
     }
 
 
 _URL = environment.text("DATABASE_URL")
-DATABASES: dict[str, dict[str, Any]] = {"default": _postgresql(_URL) if _URL else _SQLITE}
+if WORKERS and not _URL:
+    raise ImproperlyConfigured("PLAYHEAD_WORKERS needs PostgreSQL. Set PLAYHEAD_DATABASE_URL, or leave it out.")
+DATABASES: dict[str, dict[str, Any]] = {"default": from_url(_URL) if _URL else _SQLITE}

@@ -1,2 +1,129 @@
+"""`playhead worker`: it drives the runs that the server reserves for it, and has no pages and no clock."""
+
+import asyncio
+import signal
+import threading
+import time
+from collections import deque
+from functools import partial
+from uuid import UUID
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+
+from apps.sessions import claims
+from apps.sessions.live import WORK, hub
+from playhead import __version__
+from workbench.runtime import postgres
+from workbench.runtime.crew import Crew
+from workbench.runtime.runs import RunHandler
+from workbench.workers import previews, queue, relay
+from workbench.workers.fetching import Fetcher
+
+_LEAVE_SECONDS = 3
+_UNLIKE = {
+    "version": "The server runs Playhead {version}. Install the same version here.",
+    "tables": "The server has another version of procrastinate. Install the same versions here.",
+    "folder": "The data folder {here} is not the server's. Both keep files there, so mount it and give --data-dir.",
+    "key": "The secret key is not the server's. Give both the same PLAYHEAD_SECRET_KEY.",
+    "timeout": "The server has PLAYHEAD_WORKER_TIMEOUT={timeout}. Give it the same value here.",
+}
+
+
 def work_until_stopped() -> None:
-    pass
+    if connection.vendor != "postgresql":
+        raise ImproperlyConfigured(
+            "Workers need PostgreSQL: set PLAYHEAD_DATABASE_URL as for the server. "
+            "On SQLite the server does all runs itself, and needs no worker."
+        )
+    postgres.require_reachable()
+    # A worker that freezes in a transaction must not keep its run from the one that takes over.
+    connection.settings_dict["OPTIONS"]["options"] += (
+        f" -c idle_in_transaction_session_timeout={settings.WORKER_TIMEOUT}s"
+    )
+    _wait_for_server()
+    _require_same_terms()
+    connection.close()
+    hub.outlet = relay.tell_server
+    asyncio.run(_Worker().work())
+
+
+def _wait_for_server() -> None:
+    if queue.servers_terms() is None:
+        print(f"Waiting for a server to start on {postgres.describe()}.", flush=True)
+    while queue.servers_terms() is None:
+        time.sleep(0.5)
+
+
+def _require_same_terms() -> None:
+    theirs, mine = queue.servers_terms() or {}, queue.terms()
+    for term, advice in _UNLIKE.items():
+        if term in theirs and theirs[term] != mine[term]:
+            raise ImproperlyConfigured("This worker cannot serve. " + advice.format(here=settings.DATA_DIR, **theirs))
+
+
+class _Worker(Crew):
+    def __init__(self) -> None:
+        super().__init__()
+        self._fetcher = Fetcher(self._take_from_thread)
+        self._fetched: deque[tuple[UUID, UUID, asyncio.Event]] = deque()
+        self._unfinished: set[asyncio.Event] = set()
+        self._has_ended = False
+
+    async def work(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            self._loop.add_signal_handler(stop, self.stop)
+        sender = previews.Sender()
+        relays = asyncio.gather(relay.hear_server(sender), relay.send_previews(sender))
+        # A daemon, since it would wait for a database that is away for as long as that takes.
+        self._fetching = threading.Thread(target=self._fetcher.run, name="fetcher", daemon=True)
+        self._fetching.start()
+        print(f"Playhead {__version__} is working for the server on {postgres.describe()}.", flush=True)
+        print("Press Ctrl-C to stop.", flush=True)
+        try:
+            await self.run()
+        finally:
+            self.stop()
+            self._has_ended = True
+            for done in self._unfinished:
+                done.set()
+            await asyncio.to_thread(self._fetching.join, _LEAVE_SECONDS)
+            relays.cancel()
+            await asyncio.gather(relays, return_exceptions=True)
+
+    def stop(self) -> None:
+        if not self._stopping:  # Told twice, the fetcher would not wait for its jobs.
+            self._fetcher.stop()
+        super().stop()
+
+    async def _tick(self) -> None:
+        await self._database(_require_same_terms)  # The server may have been upgraded, or its key rotated.
+        if not (self._fetching.is_alive() or self._stopping):
+            raise ImproperlyConfigured("This worker has lost its place in the queue. Start it again.")
+        while self._fetched and not self._stopping:
+            pk, claim, done = self._fetched.popleft()
+            if run := await self._database(claims.begin, pk, claim):
+                self._start(claim, RunHandler(run, self._database)).add_done_callback(partial(self._report, done))
+            else:
+                done.set()
+        held = self._held(RunHandler)
+        for claim in await self._database(claims.to_stop, set(held)):
+            held[claim].stop()
+
+    def _report(self, done: asyncio.Event, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():  # A shutdown has yet to release the run.
+            done.set()
+
+    async def _take_from_thread(self, run: UUID, claim: UUID) -> None:
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._take(run, claim), self._loop))
+
+    async def _take(self, run: UUID, claim: UUID) -> None:
+        """A job lasts as long as its claim is this worker's, which is how the server can tell."""
+        self._unfinished.add(done := asyncio.Event())
+        self._fetched.append((run, claim, done))
+        hub.notify(WORK)
+        if not self._has_ended:
+            await done.wait()
+        self._unfinished.remove(done)

@@ -1,5 +1,6 @@
 """Every API error is `{"error": {"code", "message"}}`. Bad input adds `fields`, and its message names them."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from rest_framework.serializers import as_serializer_error
 
 from apps.common.bodies import text_too_large
 from apps.common.errors import Conflict
+from apps.common.outages import is_passing
 from playhead.errors import StoreError
 
 
@@ -64,6 +66,10 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if is_passing(sys.exception()):
+        response = error_response(request, 503, "unavailable", "The database is away or busy. Try again in a moment.")
+        response["Retry-After"] = "1"
+        return response
     return error_response(request, 500, "internal_error", "Something went wrong. The server's log has the details.")
 
 

@@ -1,10 +1,7 @@
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Set
 from typing import Generic, TypeVar
-from uuid import UUID
 
-from apps.sessions.claims import Work
 from playhead import PlayheadError
 from playhead.entries import Failure
 from playhead.errors import SessionConflict
@@ -14,17 +11,12 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Worker(ABC, Generic[T]):
+class Handler(ABC, Generic[T]):
     """Sees one claimed row through."""
 
     def __init__(self, row: T, database: DatabaseThread) -> None:
         self.row = row
         self._database = database
-
-    @staticmethod
-    @abstractmethod
-    def survey(held: Set[UUID]) -> Work[T]:
-        """Claim the rows of this kind that nobody is working on, and name the held claims that are to stop."""
 
     @abstractmethod
     def stop(self) -> None: ...

@@ -1,0 +1,50 @@
+"""Connections to PostgreSQL outside Django's pool, for what must keep one or must not wait for one."""
+
+from typing import Any
+
+import psycopg
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+
+
+def parameters(**changes: str) -> dict[str, Any]:
+    """Django's, as libpq takes them."""
+    given = connection.get_connection_params()
+    return {name: given[name] for name in given.keys() - {"cursor_factory", "context"}} | changes
+
+
+def connect(**changes: str) -> psycopg.Connection[Any]:
+    return psycopg.connect(**parameters(**changes), autocommit=True)
+
+
+def describe() -> str:
+    """Without the password."""
+    given = connection.settings_dict
+    return f"the database {given['NAME']} at {given['HOST'] or 'localhost'}:{given['PORT'] or 5432}"
+
+
+def require_reachable() -> None:
+    """The pool would wait, and then say only that it has no connection."""
+    try:
+        with connect() as probe:
+            encoding = probe.info.parameter_status("server_encoding")
+    except psycopg.Error as error:
+        reason = " ".join(str(error).partition("\nMultiple")[0].split()).rpartition(" failed: ")[2]
+        raise ImproperlyConfigured(f"Cannot open {describe()} (PLAYHEAD_DATABASE_URL): {reason}") from None
+    if encoding != "UTF8":
+        raise ImproperlyConfigured(
+            f"The encoding of {describe()} is {encoding}, which cannot hold all text. "
+            "Make one with `createdb --encoding UTF8 --template template0`."
+        )
+
+
+def is_back() -> bool:
+    """If so, the pool is rid of its dead connections, each of which would cost somebody a wait."""
+    try:
+        connect().close()
+    except psycopg.Error:
+        return False
+    django: Any = connection
+    django.pool.open()
+    django.pool.check()
+    return True

@@ -1,0 +1,65 @@
+"""The server's side: it reserves each run for a worker, and takes it back from one that has gone silent."""
+
+import logging
+from collections.abc import Set
+from functools import cache
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from apps.sessions import claims
+from apps.sessions.claims import Work
+from apps.sessions.models import Run
+from workbench.workers import queue, relay
+
+if TYPE_CHECKING:
+    import procrastinate
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self._workers: int | None = None
+
+    def survey(self, held: Set[UUID]) -> Work[Run]:
+        """In place of `claims.survey`. While there is no worker, the server may do the runs itself."""
+        now = queue.standing()
+        self._note(now.workers)
+        if now.workers or settings.WORKERS:
+            work = claims.reserve(held | now.taken | now.waiting)
+            for run in work.claimed:
+                _defer(run)
+            here = []
+        else:
+            work = claims.survey(held | now.taken)
+            here = work.claimed
+        if work.to_stop & now.taken:
+            relay.tell_workers_to_look()
+        return Work(here, work.to_stop & set(held))
+
+    def _note(self, workers: int) -> None:
+        if workers == self._workers:
+            return
+        if not workers and (self._workers or settings.WORKERS):
+            then = "Runs wait for one" if settings.WORKERS else "The server does the runs itself"
+            logger.warning("There is no worker. %s.", then)
+        self._workers = workers
+        queue.clear_up()
+
+
+@transaction.atomic
+def _defer(run: Run) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL search_path = {queue.SCHEMA}")
+    _app().configure_task(queue.TASK).defer(run=str(run.pk), claim=str(run.claim))
+
+
+@cache
+def _app() -> "procrastinate.App":
+    import procrastinate  # Only a server with workers pays for the import.
+    from procrastinate.contrib.django.django_connector import DjangoConnector
+
+    return procrastinate.App(connector=DjangoConnector())

@@ -1,0 +1,107 @@
+"""procrastinate's tables. They hold nothing that the runs' rows do not, so an upgrade simply makes them anew."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from playhead import __version__
+
+SCHEMA = "playhead_queue"
+TASK = "run"
+FORGET_AFTER = 24 * 3600
+"""Seconds after which a silent worker's row goes. Until then it can come back, as from a suspended machine."""
+
+# After a restart of the database every heartbeat is old, and each worker gets its whole time again.
+_ALIVE = "greatest(last_heartbeat, pg_postmaster_start_time()) > now() - make_interval(secs => %(timeout)s)"
+# A worker that lost the answer to its fetch has a job that it knows nothing of.
+_CLAIMS = f"""
+    SELECT (job.args->>'claim')::uuid, job.status = 'todo' FROM {SCHEMA}.procrastinate_jobs job
+    LEFT JOIN {SCHEMA}.procrastinate_workers worker ON worker.id = job.worker_id
+    JOIN transcripts_run run ON run.id = (job.args->>'run')::uuid AND run.claim = (job.args->>'claim')::uuid
+    WHERE job.status = 'todo' OR worker.id IS NOT NULL AND {_ALIVE} AND (run.status = 'running' OR EXISTS (
+        SELECT FROM {SCHEMA}.procrastinate_events WHERE job_id = job.id AND type = 'started'
+            AND greatest(at, pg_postmaster_start_time()) > now() - make_interval(secs => %(timeout)s)))"""
+
+
+@dataclass(frozen=True)
+class Standing:
+    workers: int
+    waiting: set[UUID]
+    """Claims that no worker has fetched yet."""
+    taken: set[UUID]
+    """Claims that live workers have."""
+
+
+def standing() -> Standing:
+    values = {"timeout": settings.WORKER_TIMEOUT}
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {_ALIVE}", values)
+        (workers,) = cursor.fetchone()
+        cursor.execute(_CLAIMS, values)
+        claims = cursor.fetchall()
+    waiting = {claim for claim, is_waiting in claims if is_waiting}
+    return Standing(workers, waiting, {claim for claim, _ in claims} - waiting)
+
+
+def clear_up() -> None:
+    """Remove the jobs of workers that have been forgotten."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {SCHEMA}.procrastinate_jobs WHERE status = 'doing' AND worker_id IS NULL")
+
+
+@transaction.atomic
+def install() -> None:
+    """By the server, under its lock. The schema's comment tells workers what they must have in common with it."""
+    if not _folder_mark():
+        _folder_file().write_text(secrets.token_hex(8))
+    mine, found = terms(), servers_terms()
+    with connection.cursor() as cursor:
+        if not found or found["tables"] != mine["tables"]:
+            cursor.execute(f"DROP SCHEMA IF EXISTS {SCHEMA} CASCADE; CREATE SCHEMA {SCHEMA}")
+            cursor.execute(f"SET LOCAL search_path = {SCHEMA}; {_tables()}")
+        cursor.execute(f"COMMENT ON SCHEMA {SCHEMA} IS %s", [json.dumps(mine)])
+
+
+def terms() -> dict[str, Any]:
+    return {
+        "version": __version__,
+        "tables": _digest(_tables()),
+        "key": _digest(settings.SECRET_KEY),
+        "folder": _folder_mark(),
+        "timeout": settings.WORKER_TIMEOUT,
+    }
+
+
+def servers_terms() -> dict[str, Any] | None:
+    """None until a server has started on this database."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT obj_description(to_regnamespace(%s), 'pg_namespace')", [SCHEMA])
+        (comment,) = cursor.fetchone()
+    return json.loads(comment) if comment else None
+
+
+@cache
+def _tables() -> str:
+    """Read as a file, since a server without workers need not import the package."""
+    return Path(str(distribution("procrastinate").locate_file("procrastinate/sql/schema.sql"))).read_text("utf-8")
+
+
+def _folder_file() -> Path:
+    return settings.DATA_DIR / "folder.id"
+
+
+def _folder_mark() -> str:
+    return _folder_file().read_text() if _folder_file().exists() else ""
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

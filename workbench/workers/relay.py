@@ -1,0 +1,100 @@
+"""News between the server and its workers, by LISTEN and NOTIFY. The rows are the truth: this only saves waiting."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeAlias
+from uuid import UUID
+
+import psycopg
+from django.db import connection
+
+from apps.sessions.live import PREVIEWS, WORK, Topic, hub
+from workbench.runtime import postgres
+from workbench.workers import previews
+
+Connection: TypeAlias = psycopg.AsyncConnection[Any]
+_CHANGES, _PREVIEWS, _LOOK, _AGAIN = "playhead_changes", "playhead_previews", "playhead_look", "playhead_again"
+_SEND = "SELECT pg_notify(%s, payload) FROM unnest(%s::text[]) payload"
+_GAP = 0.025
+"""The least time between two sendings of previews, in seconds. Deltas that arrive in it travel together."""
+_SPELL = 1
+"""Seconds between a listener's queries. A peer that has vanished says nothing until it is spoken to."""
+_RECONNECT_SECONDS = 0.5
+
+
+def tell_server(topics: Sequence[Topic]) -> None:
+    """It goes out with the transaction, so a worker that dies after a commit has still said so."""
+    _notify(_CHANGES, [json.dumps([kind, key and str(key), isinstance(key, UUID)]) for kind, key in topics])
+
+
+def tell_workers_to_look() -> None:
+    """One of their runs is to stop."""
+    _notify(_LOOK, [""])
+
+
+def _notify(channel: str, payloads: list[str]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(_SEND, [channel, payloads])
+
+
+async def hear_workers() -> None:
+    """In the server, until cancelled."""
+    receiver = previews.Receiver()
+
+    async def hear(listener: Connection) -> None:
+        await listener.execute(f"LISTEN {_CHANGES}; LISTEN {_PREVIEWS}")
+        hub.notify_all("work", "entries", "sessions")
+        whole = False
+        while True:
+            await listener.execute("SELECT 1" if whole else f"NOTIFY {_AGAIN}")
+            receiver.forget_idle()
+            whole = True
+            async for notice in listener.notifies(timeout=_SPELL):
+                if notice.channel == _CHANGES:
+                    kind, key, is_id = json.loads(notice.payload)
+                    hub.notify((kind, UUID(key) if is_id else key))
+                else:
+                    whole &= receiver.take(json.loads(notice.payload))
+
+    await _connected(hear)
+
+
+async def hear_server(sender: previews.Sender) -> None:
+    """In a worker, until cancelled."""
+
+    async def hear(listener: Connection) -> None:
+        await listener.execute(f"LISTEN {_LOOK}; LISTEN {_AGAIN}")
+        while True:
+            await listener.execute("SELECT 1")
+            async for notice in listener.notifies(timeout=_SPELL):
+                if notice.channel == _AGAIN:
+                    sender.start_over()
+                hub.notify(PREVIEWS if notice.channel == _AGAIN else WORK)
+
+    await _connected(hear)
+
+
+async def send_previews(sender: previews.Sender) -> None:
+    """In a worker, until cancelled."""
+
+    async def send(speaker: Connection) -> None:
+        await speaker.execute("SET synchronous_commit = off")
+        sender.start_over()
+        with hub.watch(PREVIEWS) as watcher:
+            while True:
+                if payloads := [json.dumps(message) for message in sender.news()]:
+                    await speaker.execute(_SEND, [_PREVIEWS, payloads])
+                await asyncio.sleep(_GAP)
+                await watcher.changes()
+
+    await _connected(send)
+
+
+async def _connected(work: Callable[[Connection], Awaitable[None]]) -> None:
+    while True:
+        with contextlib.suppress(psycopg.OperationalError):
+            async with await psycopg.AsyncConnection.connect(**postgres.parameters(), autocommit=True) as own:
+                await work(own)
+        await asyncio.sleep(_RECONNECT_SECONDS)
