@@ -2,15 +2,39 @@ import gc
 import logging
 import os
 
+import psycopg
 import pytest
 
 from playhead import MemoryStore, Session, SQLiteStore
+from playhead.sessions import PostgresStore
+from tests.postgres import cluster
+
+TABLES = ("inbox", "files", "generations", "segments", "sessions", "entries")
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(scope="session")
+def postgres_url():
+    return cluster().new_database()
+
+
+@pytest.fixture(scope="session")
+def emptied_postgres_store(postgres_url):
+    """One for all tests, since emptying it is much quicker than making one."""
+    with PostgresStore(postgres_url) as store, psycopg.connect(postgres_url, autocommit=True) as connection:
+
+        def emptied():
+            connection.execute(";".join(f"DELETE FROM playhead_sessions.{table}" for table in TABLES))
+            return store
+
+        yield emptied
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
 def store(request, tmp_path):
     if request.param == "memory":
         yield MemoryStore()
+    elif request.param == "postgres":
+        yield request.getfixturevalue("emptied_postgres_store")()
     else:
         with SQLiteStore(tmp_path / "sessions.db") as opened:
             yield opened

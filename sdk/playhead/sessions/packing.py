@@ -7,6 +7,7 @@ to add one part. The base is the generation before it on the branch.
 """
 
 import json
+import threading
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -46,10 +47,11 @@ class Packer:
         """`manifests` gives those of a stored generation and all its bases, oldest first."""
         self._manifests = manifests
         self._recent: dict[EntryId, list[PartRef]] = {}
+        self._lock = threading.Lock()
 
     def pack(self, generation: Generation) -> PackedRequest:
         base = generation.previous
-        before = (self._recent.pop(base, []) or expand(self._manifests(base))) if base else []
+        before = (self._recall(base) or expand(self._manifests(base))) if base else []
         positions = {ref: position for position, ref in enumerate(before)}
         refs: list[PartRef] = []
         steps: list[list[Any]] = []
@@ -63,10 +65,18 @@ class Packer:
                 steps[-1][1] += 1
             else:
                 steps.append([position, 1])
-        self._recent[generation.id] = refs
-        if len(self._recent) > _REMEMBERED:
-            del self._recent[next(iter(self._recent))]
+        self._remember(generation.id, refs)
         return PackedRequest(base if before else None, _json.to_text(steps), segments)
+
+    def _recall(self, generation: EntryId) -> list[PartRef]:
+        with self._lock:
+            return self._recent.pop(generation, [])
+
+    def _remember(self, generation: EntryId, refs: list[PartRef]) -> None:
+        with self._lock:
+            self._recent[generation] = refs
+            if len(self._recent) > _REMEMBERED:
+                del self._recent[next(iter(self._recent))]
 
 
 def _all_parts(generation: Generation) -> list[Part]:

@@ -1,0 +1,3 @@
+from playhead.sessions.postgres.store import PostgresStore
+
+__all__ = ["PostgresStore"]

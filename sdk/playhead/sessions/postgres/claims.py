@@ -1,0 +1,117 @@
+"""One run at a time in a session, across machines.
+
+A claim is an advisory lock, which the server drops with its connection, and so with its process. All of a store's
+claims share one connection. Since that can also drop under a process that lives on, a claim writes a token in the
+session's row too, and each write checks it: a holder goes on after a drop only if nobody has claimed the session since.
+"""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import psycopg
+
+from playhead.entries import new_id
+from playhead.sessions import store
+from playhead.sessions.postgres.server import Connection, Server, cut_off
+
+_CHECK_EVERY = 1.0
+_SIGN = "INSERT INTO sessions (id, claim) VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET claim = excluded.claim"
+_LOCK_AGAIN = "SELECT pg_try_advisory_lock(%s) FROM sessions WHERE id = %s AND claim = %s"
+_END_EARLIER_CONNECTIONS = """
+    SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+    WHERE application_name = %s AND usename = session_user AND pid <> pg_backend_pid()"""
+
+
+class Claims:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._name = f"playhead claims {new_id()}"
+        self._tokens: dict[str, str] = {}
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="session claims")  # One, so that order is kept.
+        self._lock = threading.Lock()  # For the two below.
+        self._connection: Connection | None = None
+        self._taken: dict[str, str] = {}
+        threading.Thread(target=self._watch, name="session claims watch", daemon=True).start()
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+
+    def token(self, session: str) -> str | None:
+        return self._tokens.get(session)
+
+    @asynccontextmanager
+    async def hold(self, session: str) -> AsyncIterator[None]:
+        if self._server.closed.is_set():
+            raise self._server.is_closed()
+        token, deadline = new_id(), self._server.deadline()
+        if self._tokens.setdefault(session, token) != token:  # The server grants a connection its own lock again.
+            raise store.busy(session)
+        try:
+            await asyncio.wrap_future(
+                self._thread.submit(self._server.persist, lambda: self._take(session, token, deadline), deadline)
+            )
+            yield
+        finally:
+            await self._let_go(session)
+
+    async def _let_go(self, session: str) -> None:
+        try:
+            self._thread.submit(self._release, session)
+            # It is the next job that is awaited, so that a cancellation cannot take the release off the queue.
+            released = self._thread.submit(lambda: None)
+        except RuntimeError:  # The store is closed, and its locks went with it.
+            return
+        finally:
+            del self._tokens[session]
+        await asyncio.wrap_future(released)
+
+    def _take(self, session: str, token: str, deadline: float) -> None:
+        with self._lock, self._connected(deadline) as connection:
+            key = self._server.lock_key(session)
+            if connection.execute("SELECT pg_try_advisory_lock(%s)", (key,)).fetchone() != (True,):
+                raise store.busy(session)
+            connection.execute(_SIGN, (session, token))
+            self._taken[session] = token
+
+    def _release(self, session: str) -> None:
+        with self._lock, suppress(psycopg.Error):
+            if self._taken.pop(session, None) and self._connection:
+                with self._using(self._connection, self._server.deadline()) as connection:
+                    connection.execute("SELECT pg_advisory_unlock(%s)", (self._server.lock_key(session),))
+
+    def _watch(self) -> None:
+        """Take the locks again soon after a drop, also for runs that will write nothing for a long time."""
+        while not self._server.closed.wait(_CHECK_EVERY):
+            with self._lock, suppress(psycopg.Error):
+                if self._taken and not self._server.closed.is_set():
+                    with self._connected(self._server.deadline()) as connection:
+                        connection.execute("SELECT 1")
+
+    @contextmanager
+    def _connected(self, deadline: float) -> Iterator[Connection]:
+        if self._connection is None:
+            with self._using(self._server.connect(application_name=self._name), deadline) as connection:
+                # The server may not know yet that the last one dropped, and then that one still has the locks.
+                connection.execute(_END_EARLIER_CONNECTIONS, (self._name,))
+                for session, token in self._taken.items():
+                    connection.execute(_LOCK_AGAIN, (self._server.lock_key(session), session, token))
+            self._connection = connection
+        with self._using(self._connection, deadline) as connection:
+            yield connection
+
+    @contextmanager
+    def _using(self, connection: Connection, deadline: float) -> Iterator[Connection]:
+        try:
+            with cut_off(connection, deadline):
+                yield connection
+        except psycopg.Error:
+            # Nobody knows now which locks it has. Closing it drops all, and the next one takes those that are due.
+            connection.close()
+            self._connection = None
+            raise

@@ -1,0 +1,129 @@
+"""How PostgreSQL is reached: by connections that never wait without end, and with patience when it is away."""
+
+import hashlib
+import math
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeAlias, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from playhead.errors import ConfigError, StoreError
+
+T = TypeVar("T")
+Connection: TypeAlias = psycopg.Connection[Any]
+_PAUSE = 0.1
+# Connection failures, deadlocks, a full server, and the ways in which a server ends a connection.
+_PASSING = ("08", "40", "53300", "57P", "25P03")
+
+
+class Server:
+    def __init__(self, url: str, schema: str, timeout: float) -> None:
+        given = _parse(url)
+        place = ":".join(str(given[name]) for name in ("host", "port") if name in given)
+        self.name = f"PostgreSQL ({place}/{given.get('dbname', '')}, schema {schema})"
+        self.schema = schema
+        self.closed = threading.Event()
+        self._timeout = timeout
+        self.arguments: dict[str, Any] = {
+            "connect_timeout": math.ceil(min(timeout, 10)),
+            "application_name": "playhead sessions",
+            **given,
+            "client_encoding": "utf8",
+            "autocommit": True,
+            "prepare_threshold": None,  # A plan made while the tables were small would be kept as they grow.
+        }
+
+    def connect(self, **arguments: Any) -> Connection:
+        connection = psycopg.connect(**{**self.arguments, **arguments})
+        self.configure(connection)
+        return connection
+
+    def configure(self, connection: Connection) -> None:
+        limit = f"{math.ceil(self._timeout * 1000)}ms"
+        settings = {
+            "search_path": f'"{self.schema}"',
+            "default_transaction_isolation": "read committed",  # What is read after a lock must be current.
+            "statement_timeout": limit,
+            "idle_in_transaction_session_timeout": limit,
+            # So that the server finds out within half a minute that a machine has gone, and frees its sessions.
+            "tcp_keepalives_idle": "10",
+            "tcp_keepalives_interval": "5",
+            "tcp_keepalives_count": "3",
+            "tcp_user_timeout": "25000",
+        }
+        query = "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS given(name, value)"
+        try:
+            with cut_off(connection, self.deadline()):
+                connection.execute(query, (list(settings), list(settings.values())))
+        except psycopg.Error:
+            connection.close()
+            raise
+
+    def deadline(self) -> float:
+        return time.monotonic() + self._timeout
+
+    def persist(self, attempt: Callable[[], T], deadline: float) -> T:
+        """Try again after each failure that may pass."""
+        while not self.closed.is_set():
+            try:
+                return attempt()
+            except psycopg.Error as error:
+                if not may_pass(error):
+                    raise self.failure(error) from error
+                if time.monotonic() + _PAUSE >= deadline:
+                    raise StoreError(
+                        f"{self.name} did not answer within {self._timeout:g} s. Check that it is running: {error}"
+                    ) from error
+            self.closed.wait(_PAUSE)
+        raise self.is_closed()
+
+    def failure(self, error: psycopg.Error) -> StoreError:
+        # Without the server's detail, which can quote a row.
+        return StoreError(f"Cannot use {self.name} as a session store: {error.diag.message_primary or error}")
+
+    def is_closed(self) -> StoreError:
+        return StoreError(f"The session store on {self.name} is closed.")
+
+    def lock_key(self, session: str = "") -> int:
+        """Advisory locks are numbers that all of a database shares. With no session it is the schema's own."""
+        digest = hashlib.sha256(f"playhead\n{self.schema}\n{session}".encode()).digest()
+        return int.from_bytes(digest[:8], signed=True)
+
+
+def may_pass(error: psycopg.Error) -> bool:
+    return error.sqlstate.startswith(_PASSING) if error.sqlstate else isinstance(error, psycopg.OperationalError)
+
+
+@contextmanager
+def cut_off(connection: Connection, deadline: float) -> Iterator[None]:
+    """Break the connection at the deadline. The driver itself waits for ever for a server that has frozen."""
+
+    def cut() -> None:
+        with suppress(OSError):
+            line.shutdown(socket.SHUT_RDWR)
+
+    with socket.socket(fileno=socket.dup(connection.fileno())) as line:
+        timer = threading.Timer(deadline - time.monotonic(), cut)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # The driver's complaints quote the URL. And a bare @ or / in a password makes part of it the host or database.
+    with suppress(psycopg.Error, UnicodeError):
+        given = conninfo_to_dict(url) if isinstance(url, str) else {}
+        if given and not any("@" in str(given.get(name)) for name in ("host", "port", "dbname")):
+            return given
+    raise ConfigError(
+        "PostgresStore takes a URL such as postgresql://user:password@host/database. "
+        "Percent-encode any @, /, % or space in the password."
+    )
