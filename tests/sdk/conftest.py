@@ -10,6 +10,15 @@ from playhead.sessions import PostgresStore
 from tests.postgres import cluster
 
 TABLES = ("inbox", "files", "generations", "segments", "sessions", "entries")
+ON_POSTGRES = {"archive", "contract", "crashes", "sessions", "steering"}
+"""The modules that ask most of a store. With EVERY_TEST_ON_POSTGRES=1 all do, which takes half a minute more."""
+
+
+def pytest_generate_tests(metafunc):
+    if "store" in metafunc.fixturenames:
+        chosen = metafunc.definition.path.stem.removeprefix("test_") in ON_POSTGRES
+        more = ["postgres"] if chosen or os.environ.get("EVERY_TEST_ON_POSTGRES") else []
+        metafunc.parametrize("store", ["memory", "sqlite", *more], indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +38,7 @@ def emptied_postgres_store(postgres_url):
         yield emptied
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
+@pytest.fixture
 def store(request, tmp_path):
     if request.param == "memory":
         yield MemoryStore()

@@ -75,7 +75,9 @@ def test_the_public_names_are_pinned(module, names):
 
 
 def test_importing_the_sdk_loads_no_django_and_no_vendor_client():
-    code = "import sys, playhead.tasks, playhead.testing; print({'dbos', 'django', 'openai'} & set(sys.modules))"
+    code = (
+        "import sys, playhead.tasks, playhead.testing; print({'dbos', 'django', 'openai', 'psycopg'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -6,6 +6,7 @@ import threading
 
 from playhead import Agent, Session, SQLiteStore, ToolContext, tool
 from playhead.models import OpenAI
+from playhead.sessions import PostgresStore
 
 
 def work(step: str, context: ToolContext) -> str:
@@ -18,5 +19,5 @@ def work(step: str, context: ToolContext) -> str:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it as ignored.
     tools = [tool(work, name="read", risk="read"), tool(work, name="write"), tool(work, name="put", repeatable=True)]
-    with SQLiteStore(sys.argv[2]) as store:
+    with (PostgresStore if "://" in sys.argv[2] else SQLiteStore)(sys.argv[2]) as store:
         Agent(model=OpenAI("scripted", base_url=sys.argv[1]), tools=tools).run_sync("Go", session=Session(store, "s"))

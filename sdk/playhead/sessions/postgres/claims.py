@@ -10,12 +10,14 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 
 import psycopg
 
 from playhead.entries import new_id
+from playhead.errors import StoreError
 from playhead.sessions import store
-from playhead.sessions.postgres.server import Connection, Server, cut_off
+from playhead.sessions.postgres.server import Connection, Server, cut_off, may_pass
 
 _CHECK_EVERY = 1.0
 _SIGN = "INSERT INTO sessions (id, claim) VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET claim = excluded.claim"
@@ -49,13 +51,12 @@ class Claims:
     async def hold(self, session: str) -> AsyncIterator[None]:
         if self._server.closed.is_set():
             raise self._server.is_closed()
-        token, deadline = new_id(), self._server.deadline()
+        token = new_id()
         if self._tokens.setdefault(session, token) != token:  # The server grants a connection its own lock again.
             raise store.busy(session)
         try:
-            await asyncio.wrap_future(
-                self._thread.submit(self._server.persist, lambda: self._take(session, token, deadline), deadline)
-            )
+            take = partial(self._take, session, token)
+            await asyncio.wrap_future(self._thread.submit(self._server.persist, take, self._server.deadline()))
             yield
         finally:
             await self._let_go(session)
@@ -71,44 +72,53 @@ class Claims:
             del self._tokens[session]
         await asyncio.wrap_future(released)
 
-    def _take(self, session: str, token: str, deadline: float) -> None:
-        with self._lock, self._connected(deadline) as connection:
+    def _take(self, session: str, token: str) -> None:
+        with self._lock, self._connected() as connection:
             key = self._server.lock_key(session)
             if connection.execute("SELECT pg_try_advisory_lock(%s)", (key,)).fetchone() != (True,):
                 raise store.busy(session)
-            connection.execute(_SIGN, (session, token))
+            try:
+                connection.execute(_SIGN, (session, token))
+            except psycopg.Error as error:
+                if may_pass(error):
+                    raise
+                # The connection is sound, and other sessions' claims depend on it.
+                connection.execute("SELECT pg_advisory_unlock(%s)", (key,))
+                raise self._server.failure(error) from None
             self._taken[session] = token
 
     def _release(self, session: str) -> None:
         with self._lock, suppress(psycopg.Error):
             if self._taken.pop(session, None) and self._connection:
-                with self._using(self._connection, self._server.deadline()) as connection:
+                with self._using(self._connection) as connection:
                     connection.execute("SELECT pg_advisory_unlock(%s)", (self._server.lock_key(session),))
 
     def _watch(self) -> None:
         """Take the locks again soon after a drop, also for runs that will write nothing for a long time."""
         while not self._server.closed.wait(_CHECK_EVERY):
-            with self._lock, suppress(psycopg.Error):
-                if self._taken and not self._server.closed.is_set():
-                    with self._connected(self._server.deadline()) as connection:
+            with self._lock, suppress(psycopg.Error, StoreError):
+                if self._taken:
+                    with self._connected() as connection:
                         connection.execute("SELECT 1")
 
     @contextmanager
-    def _connected(self, deadline: float) -> Iterator[Connection]:
+    def _connected(self) -> Iterator[Connection]:
+        if self._server.closed.is_set():
+            raise self._server.is_closed()
         if self._connection is None:
-            with self._using(self._server.connect(application_name=self._name), deadline) as connection:
+            with self._using(self._server.connect(application_name=self._name)) as connection:
                 # The server may not know yet that the last one dropped, and then that one still has the locks.
                 connection.execute(_END_EARLIER_CONNECTIONS, (self._name,))
                 for session, token in self._taken.items():
                     connection.execute(_LOCK_AGAIN, (self._server.lock_key(session), session, token))
             self._connection = connection
-        with self._using(self._connection, deadline) as connection:
+        with self._using(self._connection) as connection:
             yield connection
 
     @contextmanager
-    def _using(self, connection: Connection, deadline: float) -> Iterator[Connection]:
+    def _using(self, connection: Connection) -> Iterator[Connection]:
         try:
-            with cut_off(connection, deadline):
+            with cut_off(connection, self._server.deadline()):
                 yield connection
         except psycopg.Error:
             # Nobody knows now which locks it has. Closing it drops all, and the next one takes those that are due.

@@ -16,7 +16,7 @@ from playhead.errors import ConfigError, StoreError
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[Any]
-_PAUSE = 0.1
+_PAUSE = 0.05
 # Connection failures, deadlocks, a full server, and the ways in which a server ends a connection.
 _PASSING = ("08", "40", "53300", "57P", "25P03")
 
@@ -69,16 +69,16 @@ class Server:
 
     def persist(self, attempt: Callable[[], T], deadline: float) -> T:
         """Try again after each failure that may pass."""
+        cause = "earlier requests took all of that time"
         while not self.closed.is_set():
+            if time.monotonic() >= deadline:
+                raise StoreError(f"{self.name} did not answer within {self._timeout:g} s. Is it running? ({cause})")
             try:
                 return attempt()
             except psycopg.Error as error:
                 if not may_pass(error):
-                    raise self.failure(error) from error
-                if time.monotonic() + _PAUSE >= deadline:
-                    raise StoreError(
-                        f"{self.name} did not answer within {self._timeout:g} s. Check that it is running: {error}"
-                    ) from error
+                    raise self.failure(error) from None
+                cause = str(error)
             self.closed.wait(_PAUSE)
         raise self.is_closed()
 
