@@ -7,7 +7,7 @@ also after a crash.
 import asyncio
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -79,7 +79,11 @@ class Parent:
 
     async def open_wake_up(self, agent: Agent | None) -> bool:
         """Add all that has ended, in a run of its own. Returns whether that run is left for the agent to answer."""
-        async with self._telling, driving.writing(self.session) as journal:
+        async with self._telling, AsyncExitStack() as stack:
+            # Looking needs no claim. Taking one could turn away the answer to a wake-up that has just been opened.
+            if RunState.of(await self.session.entries()).is_open:
+                return False
+            journal = await stack.enter_async_context(driving.writing(self.session))
             if journal.state.is_open or not (messages := await self.unheard()):
                 return False
             run = RunStarted(agent=agent.name if agent else "", ref=agent.ref if agent else None, trigger="task")
