@@ -21,6 +21,7 @@ _SQLITE = {
 # By default PostgreSQL would keep the locks of a machine that has lost power for two hours.
 _VANISHED_PEER = "-c tcp_keepalives_idle=15 -c tcp_keepalives_interval=5 -c tcp_user_timeout=30s"
 _FORM = "postgresql://USER:PASSWORD@HOST:5432/DATABASE"
+_UNREADABLE = f"PLAYHEAD_DATABASE_URL cannot be read as {_FORM}. Percent-encode any @, / or % in the password."
 
 
 def from_url(url: str) -> dict[str, Any]:
@@ -30,10 +31,10 @@ def from_url(url: str) -> dict[str, Any]:
         raise ImproperlyConfigured(f"PLAYHEAD_DATABASE_URL must look like {_FORM}. Leave it out to use SQLite.")
     try:
         given: dict[str, Any] = conninfo.conninfo_to_dict(url)
-    except ProgrammingError:  # Its message quotes the URL, password and all.
-        raise ImproperlyConfigured(
-            f"PLAYHEAD_DATABASE_URL cannot be read as {_FORM}. Special characters must be percent-encoded."
-        ) from None
+    except (ProgrammingError, UnicodeError):  # The message would quote the URL, password and all.
+        raise ImproperlyConfigured(_UNREADABLE) from None
+    if any("@" in given.get(name, "") for name in ("host", "port", "dbname")):  # That is part of the password.
+        raise ImproperlyConfigured(_UNREADABLE)
     if not given.get("dbname"):
         raise ImproperlyConfigured(f"PLAYHEAD_DATABASE_URL names no database. It must look like {_FORM}.")
     return {
