@@ -45,12 +45,13 @@ def run(user: User, arguments: Namespace) -> int:
 def _agents(user: User, wanted: str) -> list[Agent]:
     agents = list(Agent.objects.visible_to(user).order_by("created_at"))
     if not wanted:
-        if with_cases := [agent for agent in agents if agent.cases.exists()]:
+        if with_cases := [agent for agent in agents if agent.cases.visible_to(user).exists()]:
             return with_cases
         raise ImproperlyConfigured("No agent has any cases. Save one from the Inspector's Case tab.")
     found = [agent for agent in agents if wanted in (agent.name, str(agent.pk))]
+    found = [agent for agent in found if agent.is_owned_by(user)] or found
     if len(found) != 1:
-        choices = ", ".join(f"{agent.name} ({agent.pk})" for agent in found or agents) or "none"
+        choices = ", ".join(f"{agent.label_for(user)} ({agent.pk})" for agent in found or agents) or "none"
         raise ImproperlyConfigured(
             f"{'Several agents are' if found else 'No agent is'} called {wanted!r}. There are: {choices}."
         )
@@ -74,7 +75,7 @@ def _check(agent: Agent, job: Job) -> tuple[str, list[checking.Verdict], str]:
     except PlayheadError as error:
         failure = Failure.of(error)
     jobs.record(job, samples, failure)
-    verdicts = checking.verdicts(job, agent.cases.defer("history"), samples)
+    verdicts = checking.verdicts(job, agent.cases.visible_to(job.owner).defer("history"), samples)
     for verdict in verdicts:
         word = "PASS" if verdict.passed else "FAIL" if verdict.failed else "NOT RUN"
         print(f"  {word}  {verdict.passes} of {verdict.planned}  {_shown(verdict.case.name)}")

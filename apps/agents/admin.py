@@ -8,31 +8,29 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
-from apps.accounts.models import signed_in
-from apps.accounts.owned_admin import OwnedAdmin
-from apps.agents import admin_fallbacks, prices, probing, services
-from apps.agents.admin_forms import AgentForm, GuardrailForm, ProviderForm
-from apps.agents.models import Agent, Guardrail, Price, Provider
+from apps.accounts.models import User, signed_in
+from apps.accounts.sharing_admin import SHARING, SharedAdmin
+from apps.agents import admin_fallbacks, describing, grants, prices, probing, published, services
+from apps.agents.admin_forms import AgentForm, GrantForm, GuardrailForm, ProviderForm
+from apps.agents.models import Agent, Grant, Guardrail, Price, Provider
 from apps.common.text import one_line
 
 
 @admin.register(Provider)
-class ProviderAdmin(OwnedAdmin[Provider]):
+class ProviderAdmin(SharedAdmin[Provider]):
     form = ProviderForm
     list_display = ["name", "kind", "base_url", "key_stored"]
     readonly_fields = ["key_stored"]
 
     def get_fields(self, request: HttpRequest, obj: Provider | None = None) -> Any:
         stored = ["key_stored", "remove_key"] if obj and obj.has_api_key else []
-        return ["name", "kind", "base_url", "api_key", *stored, "requests_per_minute"]
+        return ["name", "kind", "base_url", "api_key", *stored, "requests_per_minute", "published"]
 
     @admin.display(boolean=True)
     def key_stored(self, provider: Provider) -> bool:
         return provider.has_api_key
 
     def save_model(self, request: HttpRequest, obj: Provider, form: ProviderForm, change: bool) -> None:
-        if not change:
-            obj.owner = signed_in(request)
         services.save_provider(obj, api_key=form.new_key, by=signed_in(request))
         if "_test" in request.POST:
             # Once the change is committed, or the database would stay locked while the provider answers.
@@ -56,20 +54,25 @@ class ProviderAdmin(OwnedAdmin[Provider]):
     def _after_test(self, request: HttpRequest, provider: Provider) -> HttpResponse | None:
         return redirect("admin:agents_provider_change", provider.pk) if "_test" in request.POST else None
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        *found, protected = super().get_deleted_objects(objs, request)
-        users = [f"Agent: {agent}, as a fallback" for provider in objs for agent in provider.fallback_users()]
-        return *found, [*protected, *users]
+    def facts(self, obj: Provider, user: User) -> dict[str, object]:
+        return {
+            "Kind": obj.get_kind_display(),
+            "Base URL": obj.base_url,
+            "API key": "Stored by its owner" if obj.has_api_key else "None",
+            "Requests per minute": obj.requests_per_minute,
+        }
 
-    def delete_model(self, request: HttpRequest, obj: Provider) -> None:
-        services.delete(obj, by=signed_in(request))
+    def links(self, obj: Provider, user: User) -> dict[str, str]:
+        return {"Make an agent on it": reverse("admin:agents_agent_add", query={"provider": str(obj.pk)})}
+
+    def lends(self, obj: Provider) -> list[str]:
+        return ["call any of its models on your key"] * obj.has_api_key
 
 
 @admin.register(Agent)
-class AgentAdmin(OwnedAdmin[Agent]):
+class AgentAdmin(SharedAdmin[Agent]):
     form = AgentForm
     list_display = ["name", "provider", "model", "history", "chat"]
-    list_select_related = ["provider"]
     search_fields = ["name", "model"]
     readonly_fields = ["history"]
     fieldsets = [
@@ -77,6 +80,7 @@ class AgentAdmin(OwnedAdmin[Agent]):
         ("Tools", {"fields": ["tool_set", "tools", "workspace", "mcp_servers", "skills"]}),
         (None, {"fields": ["search_url", "private_addresses"]}),
         ("Approvals", {"fields": ["approval_mode", "plan_first", "pause_expiry", "guardrails", "guardrails_first"]}),
+        ("Sharing", {"fields": ["published", "approver_addresses"]}),
         ("Other agents", {"fields": ["description", "handoffs", "handoff_filter", "agent_tools", "task_agents"]}),
         ("Limits and output", {"fields": ["context_window", "compact_at"]}),
         (
@@ -99,11 +103,6 @@ class AgentAdmin(OwnedAdmin[Agent]):
         ),
     ]
 
-    def get_form(self, request: HttpRequest, obj: Agent | None = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
-        form.user = signed_in(request)
-        return form
-
     def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> Any:
         fieldsets = [*super().get_fieldsets(request, obj), *admin_fallbacks.fieldsets(obj)]
         return [(None, {"fields": ["history"]}), *fieldsets] if obj else fieldsets
@@ -123,17 +122,35 @@ class AgentAdmin(OwnedAdmin[Agent]):
         return format_html('<a href="{}">New session</a>', reverse("sessions:new", query={"agent": str(agent.pk)}))
 
     def save_model(self, request: HttpRequest, obj: Agent, form: AgentForm, change: bool) -> None:
-        services.save_agent(obj, by=signed_in(request))
+        services.save_agent(obj, approvers=form.cleaned_data["approver_addresses"], by=signed_in(request))
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        return _with_users(super().get_deleted_objects(objs, request), objs)
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).select_related("provider__owner")
 
-    def delete_model(self, request: HttpRequest, obj: Agent) -> None:
-        services.delete(obj, by=signed_in(request))
+    def get_list_display(self, request: HttpRequest) -> Any:
+        def provider(agent: Agent) -> str:
+            user = signed_in(request)
+            return agent.provider.label_for(user) if agent.provider.is_visible_to(user) else "(withdrawn)"
+
+        return [provider if column == "provider" else column for column in super().get_list_display(request)]
+
+    def facts(self, obj: Agent, user: User) -> dict[str, object]:
+        approvers = ", ".join(sorted(each.email for each in obj.approvers.all()))
+        return {**describing.in_full(obj, user), "Name": "", "Approvers": approvers}
+
+    def links(self, obj: Agent, user: User) -> dict[str, str]:
+        return {
+            "New session": reverse("sessions:new", query={"agent": str(obj.pk)}),
+            "Revisions": reverse("inspector:revisions", args=[obj.pk]),
+            "Your cases": reverse("inspector:cases", args=[obj.pk]),
+        }
+
+    def lends(self, obj: Agent) -> list[str]:
+        return published.lent(obj)
 
 
 @admin.register(Guardrail)
-class GuardrailAdmin(OwnedAdmin[Guardrail]):
+class GuardrailAdmin(SharedAdmin[Guardrail]):
     form = GuardrailForm
     list_display = ["name", "kind", "at", "action"]
     fieldsets = [
@@ -141,32 +158,50 @@ class GuardrailAdmin(OwnedAdmin[Guardrail]):
         ("For a pattern", {"fields": ["pattern", "replacement"]}),
         ("For a length", {"fields": ["max_length"]}),
         ("For a model judge", {"fields": ["provider", "model", "rule"]}),
+        SHARING,
     ]
 
     @admin.display(description="stages")
     def at(self, guardrail: Guardrail) -> str:
         return ", ".join(guardrail.stages).replace("_", " ")
 
-    def get_form(self, request: HttpRequest, obj: Guardrail | None = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
-        form.base_fields["provider"].queryset = Provider.objects.visible_to(signed_in(request))
-        return form
-
     def save_model(self, request: HttpRequest, obj: Guardrail, form: GuardrailForm, change: bool) -> None:
-        if not change:
-            obj.owner = signed_in(request)
         services.save_guardrail(obj, by=signed_in(request))
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        return _with_users(super().get_deleted_objects(objs, request), objs)
+    def facts(self, obj: Guardrail, user: User) -> dict[str, object]:
+        return {
+            "Kind": obj.get_kind_display(),
+            "Stages": self.at(obj),
+            "Tools": ", ".join(obj.tools),
+            "Action": obj.get_action_display(),
+            "Pattern": obj.pattern,
+            "Replacement": obj.pattern and obj.replacement,
+            "Length": obj.max_length,
+            "Judge": obj.provider and f"{obj.model} on {obj.provider.label_for(user)}",
+            "Rule": obj.rule,
+        }
 
-    def delete_model(self, request: HttpRequest, obj: Guardrail) -> None:
-        services.delete(obj, by=signed_in(request))
 
+@admin.register(Grant)
+class GrantAdmin(admin.ModelAdmin[Grant]):
+    """For admins alone, by Django's own permission checks. A grant is given or revoked, and never changed."""
 
-def _with_users(deletion: Any, objs: Any) -> Any:
-    *found, protected = deletion
-    return *found, [*protected, *(f"Agent: {agent}" for obj in objs for agent in services.attached_to(obj))]
+    form = GrantForm
+    list_display = ["value", "kind", "holder"]
+    actions = None  # A bulk deletion would pass the audit record by.
+
+    @admin.display(description="for")
+    def holder(self, grant: Grant) -> str:
+        return grant.member.email if grant.member else "Everyone"
+
+    def has_change_permission(self, request: HttpRequest, obj: Grant | None = None) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Grant, form: GrantForm, change: bool) -> None:
+        grants.give(obj, by=signed_in(request))
+
+    def delete_model(self, request: HttpRequest, obj: Grant) -> None:
+        grants.revoke(obj, by=signed_in(request))
 
 
 @admin.register(Price)

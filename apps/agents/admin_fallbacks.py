@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 
-from apps.accounts.models import User
 from apps.agents.admin_fields import JSONObjectField
 from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Provider
 
@@ -48,10 +47,7 @@ def fieldsets(agent: Agent | None) -> list[Any]:
     ]
 
 
-def show(form: forms.BaseForm, agent: Agent, user: User) -> None:
-    for number in _NUMBERS:
-        provider: Any = form.fields[_name(number, "provider")]
-        provider.queryset = Provider.objects.visible_to(user)
+def show(form: forms.BaseForm, agent: Agent) -> None:
     for number, fallback in enumerate(agent.fallbacks, 1):
         form.initial.update({_name(number, key): fallback[key] for key in _KEYS})
 

@@ -7,10 +7,10 @@ from django.core.exceptions import ValidationError
 from django.urls import reverse
 from django.utils.html import format_html
 
-from apps.accounts.models import User
-from apps.agents import admin_fallbacks, extensions, toolbox, validation
+from apps.accounts.sharing_admin import SharedForm
+from apps.agents import admin_fallbacks, extensions, grants, toolbox, validation
 from apps.agents.admin_fields import JSONObjectField
-from apps.agents.models import Agent, Guardrail, Provider
+from apps.agents.models import Agent, Grant, Guardrail, Provider
 from apps.common.text import one_line
 
 _OWN_FIELDS = ("temperature", "max_output_tokens", "reasoning_effort", "reasoning_summary", "prompt_cache")
@@ -22,7 +22,7 @@ _MADE_AT = {
 }
 
 
-class ProviderForm(forms.ModelForm[Provider]):
+class ProviderForm(SharedForm[Provider]):
     api_key = forms.CharField(
         label="API key",
         required=False,
@@ -45,10 +45,7 @@ class ProviderForm(forms.ModelForm[Provider]):
             validation.prepare_provider(_draft(self), self.new_key)
 
 
-class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type: ignore[misc]
-    user: User
-    """Set by the admin, which makes a subclass for each request."""
-
+class AgentForm(SharedForm[Agent], admin_fallbacks.FallbackFields):  # type: ignore[misc]
     tools = forms.MultipleChoiceField(
         required=False,
         widget=forms.CheckboxSelectMultiple,
@@ -75,6 +72,13 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
         required=False,
         widget=forms.CheckboxSelectMultiple,
         help_text="It can give one of these work to do in the background, and is told when that ends.",
+    )
+    approver_addresses = forms.CharField(
+        label="Approvers",
+        required=False,
+        max_length=10_000,
+        widget=forms.TextInput(attrs={"class": "vLargeTextField"}),
+        help_text="Who may approve its calls, besides the person whose run it is: email addresses, with commas.",
     )
     temperature = forms.FloatField(required=False, min_value=0)
     max_output_tokens = forms.IntegerField(required=False, min_value=1)
@@ -114,15 +118,13 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if self.instance._state.adding:
-            self.instance.owner = self.user
+        if not self.instance._state.adding:
+            self.initial["approver_addresses"] = ", ".join(sorted(user.email for user in self.instance.approvers.all()))
         stored = dict(self.instance.settings)
         self.initial.update({name: stored.pop(name, None) for name in _OWN_FIELDS})
         self.initial["settings"] = stored
         self._offer_tools()
-        provider: Any = self.fields["provider"]
-        provider.queryset = Provider.objects.visible_to(self.user)
-        admin_fallbacks.show(self, self.instance, self.user)
+        admin_fallbacks.show(self, self.instance)
 
     def _offer_tools(self) -> None:
         fields: Any = self.fields
@@ -138,6 +140,14 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
             link = reverse(f"admin:{model}_add")
             fields[field].help_text = format_html('<a href="{}" target="_blank">Add {}</a>', link, noun)
         fields["workspace"].choices = [("", "A private one for each session"), *fields["workspace"].choices]
+
+    def clean_approver_addresses(self) -> list[str]:
+        addresses: list[str] = self.cleaned_data["approver_addresses"].replace(",", " ").replace(";", " ").split()
+        try:
+            validation.approvers_of(self.instance, addresses)
+        except ValidationError as error:
+            raise ValidationError(error.messages) from None
+        return addresses
 
     def clean_output_schema(self) -> Any:
         return self.cleaned_data["output_schema"] or None
@@ -160,7 +170,7 @@ class AgentForm(forms.ModelForm[Agent], admin_fallbacks.FallbackFields):  # type
             self.add_error(None, error.messages if "fallbacks" in error.message_dict else error)
 
 
-class GuardrailForm(forms.ModelForm[Guardrail]):
+class GuardrailForm(SharedForm[Guardrail]):
     stages = forms.MultipleChoiceField(
         widget=forms.CheckboxSelectMultiple,
         choices=[
@@ -201,6 +211,18 @@ class GuardrailForm(forms.ModelForm[Guardrail]):
         super().clean()
         if not self.errors:
             validation.check_guardrail(_draft(self))
+
+
+class GrantForm(forms.ModelForm[Grant]):
+    class Meta:
+        model = Grant
+        fields = ["kind", "value", "member"]
+
+    def clean(self) -> None:
+        super().clean()
+        if not self.errors:
+            grants.prepare(draft := _draft(self))
+            self.cleaned_data["value"] = draft.value
 
 
 def _draft(form: forms.ModelForm[Any]) -> Any:

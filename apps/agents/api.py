@@ -10,14 +10,15 @@ from rest_framework.views import APIView
 
 from apps.accounts.api_view import ApiView, slow
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, changed
-from apps.agents import prices, probing, services
+from apps.accounts.owned_api import changed
+from apps.accounts.sharing_api import SHARING_FIELDS, SharedSerializer, SharedViewSet
+from apps.agents import describing, prices, probing, services
 from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Guardrail, Price, Provider
 from apps.common.rest.parsing import Reference, Strict, validated
 from playhead.entries import Stage
 
 
-class ProviderSerializer(Strict, serializers.ModelSerializer[Provider]):
+class ProviderSerializer(SharedSerializer, serializers.ModelSerializer[Provider]):
     api_key = serializers.CharField(
         write_only=True,
         required=False,
@@ -29,7 +30,10 @@ class ProviderSerializer(Strict, serializers.ModelSerializer[Provider]):
 
     class Meta:
         model = Provider
-        fields = ["id", "name", "kind", "base_url", "api_key", "has_api_key", "requests_per_minute", "created_at"]
+        fields = [
+            *("id", "name", "kind", "base_url", "api_key", "has_api_key", "requests_per_minute", "created_at"),
+            *SHARING_FIELDS,
+        ]
 
 
 class FallbackSerializer(Strict):
@@ -52,7 +56,12 @@ class FallbackSerializer(Strict):
         )
 
 
-class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
+class Addresses(serializers.ListField):
+    def to_representation(self, data: Any) -> list[Any]:
+        return sorted(user.email for user in data.all())
+
+
+class AgentSerializer(SharedSerializer, serializers.ModelSerializer[Agent]):
     provider = Reference(queryset=Provider.objects)
     tools = serializers.ListField(child=serializers.CharField(), required=False)
     mcp_servers = serializers.ListField(child=serializers.UUIDField(), required=False)
@@ -66,6 +75,12 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
         required=False, allow_null=True, allow_empty=False, help_text="A JSON Schema."
     )
     fallbacks = serializers.ListField(child=FallbackSerializer(), required=False, max_length=MAX_FALLBACKS)
+    approvers = Addresses(
+        child=serializers.CharField(max_length=254),
+        required=False,
+        max_length=200,
+        help_text="By email address, who may approve its calls besides the person whose run it is.",
+    )
 
     class Meta:
         model = Agent
@@ -76,8 +91,12 @@ class AgentSerializer(Strict, serializers.ModelSerializer[Agent]):
             *("description", "handoffs", "handoff_filter", "agent_tools", "task_agents", "must_finish"),
             *("compact_at", "budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
+            *("approvers", *SHARING_FIELDS),
         ]
         extra_kwargs = {"instructions": {"trim_whitespace": False}}
+
+    def masks(self, obj: Agent) -> dict[str, Any]:
+        return {"search_url": describing.host_only(obj.search_url)}
 
 
 class TestInput(Strict):
@@ -89,7 +108,7 @@ class TestResult(serializers.Serializer[Any]):
     answered = serializers.CharField(allow_null=True)
 
 
-class ProviderViewSet(OwnedViewSet[Provider]):
+class ProviderViewSet(SharedViewSet[Provider]):
     """Where models are served, and the key for it."""
 
     queryset = Provider.objects.all()
@@ -107,24 +126,19 @@ class ProviderViewSet(OwnedViewSet[Provider]):
         models, answered = probing.try_out(self.get_object(), **validated(TestInput, request.data, request))
         return Response(TestResult({"models": models, "answered": answered or None}).data)
 
-    def perform_destroy(self, instance: Provider) -> None:
-        services.delete(instance, by=signed_in(self.request))
 
-
-class AgentViewSet(OwnedViewSet[Agent]):
+class AgentViewSet(SharedViewSet[Agent]):
     """A model with instructions, tools and settings. Every change makes a new revision."""
 
-    queryset = Agent.objects.all()
+    queryset = Agent.objects.prefetch_related("approvers")
     serializer_class = AgentSerializer
 
     def save(self, obj: Agent, values: dict[str, Any]) -> Agent:
-        return services.save_agent(changed(obj, values), by=signed_in(self.request))
-
-    def perform_destroy(self, instance: Agent) -> None:
-        services.delete(instance, by=signed_in(self.request))
+        approvers = values.pop("approvers", None)
+        return services.save_agent(changed(obj, values), approvers=approvers, by=signed_in(self.request))
 
 
-class GuardrailSerializer(Strict, serializers.ModelSerializer[Guardrail]):
+class GuardrailSerializer(SharedSerializer, serializers.ModelSerializer[Guardrail]):
     stages = serializers.ListField(child=serializers.ChoiceField(get_args(Stage)), allow_empty=False)
     tools = serializers.ListField(child=serializers.CharField(), required=False, help_text="Empty for all.")
     provider = Reference(queryset=Provider.objects, required=False, allow_null=True)
@@ -133,12 +147,12 @@ class GuardrailSerializer(Strict, serializers.ModelSerializer[Guardrail]):
         model = Guardrail
         fields = [
             *("id", "name", "kind", "stages", "tools", "action", "pattern", "replacement", "max_length"),
-            *("provider", "model", "rule", "created_at"),
+            *("provider", "model", "rule", "created_at", *SHARING_FIELDS),
         ]
         extra_kwargs = {"pattern": {"trim_whitespace": False}}
 
 
-class GuardrailViewSet(OwnedViewSet[Guardrail]):
+class GuardrailViewSet(SharedViewSet[Guardrail]):
     """Checks on messages, replies, tool calls and their results."""
 
     queryset = Guardrail.objects.all()
@@ -146,9 +160,6 @@ class GuardrailViewSet(OwnedViewSet[Guardrail]):
 
     def save(self, obj: Guardrail, values: dict[str, Any]) -> Guardrail:
         return services.save_guardrail(changed(obj, values), by=signed_in(self.request))
-
-    def perform_destroy(self, instance: Guardrail) -> None:
-        services.delete(instance, by=signed_in(self.request))
 
 
 class PriceSerializer(Strict, serializers.ModelSerializer[Price]):

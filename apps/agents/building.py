@@ -7,7 +7,7 @@ from django.conf import settings
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import delegating, extensions, guardrails, placeholders, secrets, toolbox, wrapping
+from apps.agents import access, delegating, extensions, grants, guardrails, placeholders, secrets, toolbox, wrapping
 from apps.agents.demo.model import ScriptedTransport
 from apps.agents.extensions import Building, Caller
 from apps.agents.models import Agent, ApprovalMode, FallbackSpec, Kind, Provider, Revision
@@ -32,6 +32,7 @@ def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions])
         "timeouts": Timeouts(first_byte=settings.MODEL_TIMEOUT, idle=settings.MODEL_TIMEOUT),
         "max_event_bytes": settings.MAX_EVENT_BYTES,
         "max_response_bytes": settings.MAX_RESPONSE_BYTES,
+        "private_addresses": grants.reach_of(provider),
         **overrides,
     }
     return adapter(name, base_url=provider.base_url or adapter.default_url, api_key=key, **options)
@@ -44,13 +45,16 @@ def build_wrapped(provider: Provider, name: str, caller: Caller, *, text_tools: 
         model = meter(model, caller)
     if provider.requests_per_minute:
         model = RateLimited(model, wrapping.limit_of(provider.pk, provider.requests_per_minute))
+    model = access.while_published(model, provider, caller)
     return TextTools(model) if text_tools else model
 
 
 def provider_of(fallback: FallbackSpec, owner: User) -> Provider:
     if provider := Provider.objects.visible_to(owner).filter(pk=fallback["provider"]).first():
         return provider
-    raise ConfigError(f"The provider of the fallback {fallback['model']!r} does not exist, or has been deleted.")
+    raise ConfigError(
+        f"The provider of the fallback {fallback['model']!r} does not exist, or has been deleted or withdrawn."
+    )
 
 
 def family_of(provider: Provider) -> str:
@@ -61,8 +65,12 @@ def family_of(provider: Provider) -> str:
 
 def build_tools(building: Building, provider: Provider) -> list[playhead.Tool | playhead.Toolset]:
     names = building.configuration.tools
-    available = toolbox.available_to(building.owner, demo=provider.kind == Kind.DEMO)
+    available = toolbox.available_to(
+        building.owner, keeper=building.configuration.keeper, demo=provider.kind == Kind.DEMO
+    )
     if missing := [name for name in names if name not in available and name not in extensions.builtins]:
+        if missing[0] in toolbox.python_names():
+            raise ConfigError(toolbox.not_granted(missing[0]))
         raise ConfigError(
             f"There is no tool called {missing[0]!r}. The tools are: {', '.join([*available, *extensions.builtins])}. "
             "An admin adds more by starting Playhead with --tools."
@@ -89,10 +97,12 @@ def build_agent(
     if revision is None or revision.provider is None:
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
     caller, credentials = Caller(user, revision.agent, database), credentials or extensions.Credentials()
+    _require_access(revision, user)
+    model = _model_of(revision, revision.provider, caller, credentials, fallbacks=fallbacks)
     return playhead.Agent(
         name=revision.name,
         ref=str(revision.pk),
-        model=_model_of(revision, revision.provider, caller, credentials, fallbacks=fallbacks),
+        model=access.while_published(model, revision.agent, caller),
         instructions=lambda: placeholders.fill(revision.instructions),
         tools=build_tools(Building(revision, user, session, database, nested, credentials), revision.provider),
         max_turns=revision.max_turns,
@@ -110,6 +120,13 @@ def build_agent(
         ),
         guardrails_first=revision.guardrails_first,
     )
+
+
+def _require_access(revision: Revision, user: User) -> None:
+    access.require(revision.agent, user)
+    # An imported transcript can name any revision.
+    if not (revision.published or revision.author_id == user.pk):
+        raise ConfigError(f"Revision {revision.number} of this agent was never published. Send a new message.")
 
 
 def _strictest_mode(revision: Revision) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 
+from apps.accounts.sharing import has_admin_rights
 from apps.agents import extensions
 from apps.agents.extensions import Building, Builtin
 from apps.agents.models import ToolSet
@@ -38,7 +39,7 @@ def _web(building: Building) -> Iterator[Tool | Toolset]:
         return
     from playhead.tools.web import WebFetch, WebSearch  # Its HTTP client is slow to import.
 
-    agent, is_admin = building.configuration, building.owner.is_admin
+    agent, is_admin = building.configuration, has_admin_rights(building.configuration.keeper)
     if building.wants("web_fetch"):
         yield WebFetch(private_addresses=agent.private_addresses and is_admin)
     if not building.wants("web_search"):

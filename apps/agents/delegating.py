@@ -63,7 +63,7 @@ def agents_in(building: Building, field: extensions.Attached) -> list[Agent]:
     wanted = extensions.attached(building.configuration, field)
     found = {str(agent.pk): agent for agent in Agent.objects.visible_to(building.owner).filter(pk__in=wanted)}
     if set(wanted) - found.keys():
-        raise ConfigError("An agent that this one passes work to has been deleted.")
+        raise ConfigError("An agent that this one passes work to has been deleted, or is not published any more.")
     if len({slug(agent.name) for agent in found.values()}) < len(found):
         raise ConfigError("Two of the agents that this one passes work to have one name. Rename one.")
     return [found[pk] for pk in wanted]

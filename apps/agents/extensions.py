@@ -10,6 +10,7 @@ from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
 from apps.accounts.models import User
+from apps.accounts.sharing import Shareable
 from apps.agents import secrets
 from apps.agents.models import Agent, Configuration, Guardrail, Provider, ToolSet
 from playhead import Tool, Toolset
@@ -82,7 +83,7 @@ class Caller:
 class Building:
     configuration: Configuration
     owner: User
-    """Whose rights the tools have."""
+    """Whose run it is. What only an admin may switch on follows the configuration's `keeper` instead."""
     session: UUID | None = None
     """None when no tool will be called."""
     database: Database = in_thread
@@ -120,7 +121,8 @@ def attachable(field: Attached, choices: Callable[[User], QuerySet[Any]]) -> Non
 
 def choices(field: Attached, user: User) -> dict[str, str]:
     """By id, the name of each row that this person's agents may have."""
-    return {str(row.pk): str(row) for row in _choices[field](user)} if field in _choices else {}
+    rows = _choices[field](user) if field in _choices else ()
+    return {str(row.pk): row.label_for(user) if isinstance(row, Shareable) else str(row) for row in rows}
 
 
 def attached(configuration: Configuration, field: Attached) -> list[str]:
@@ -128,8 +130,10 @@ def attached(configuration: Configuration, field: Attached) -> list[str]:
     return value if isinstance(value, list) else [str(value)] if value else []
 
 
-def users_of(field: Attached, pk: UUID) -> list[Agent]:
-    return [agent for agent in Agent.objects.only("name", field) if str(pk) in attached(agent, field)]
+def users_of(field: Attached, pk: UUID, viewer: User | None = None) -> list[Agent]:
+    """Without a viewer they are everyone's, and must not be named."""
+    agents = Agent.objects.visible_to(viewer) if viewer else Agent.objects.all()
+    return [agent for agent in agents.only("name", "owner", "published", field) if str(pk) in attached(agent, field)]
 
 
 def in_set(tool_set: str) -> list[str]:

@@ -16,7 +16,7 @@ def of(configuration: Configuration, owner: User, build_model: BuildModel) -> li
     rows = Guardrail.objects.visible_to(owner).filter(pk__in=configuration.guardrails).select_related("provider")
     found = {str(row.pk): row for row in rows}
     if set(configuration.guardrails) - found.keys():
-        raise ConfigError("A guardrail of this agent has been deleted, and it does not run without it.")
+        raise ConfigError("A guardrail of this agent has been deleted or withdrawn, and it does not run without it.")
     return [_named(found[pk], build_model) for pk in configuration.guardrails]
 
 

@@ -1,11 +1,13 @@
 import uuid
 from decimal import Decimal
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.db.models import Q
 
-from apps.accounts.models import Owned, OwnedQuerySet, User
+from apps.accounts.models import User
+from apps.accounts.sharing import Shareable, ShareableQuerySet
 from apps.common.fields import JSONText
 from playhead.agent import DEFAULT_MAX_TURNS
 
@@ -51,7 +53,7 @@ class ToolSet(models.TextChoices):
     EVERYTHING = "everything", "Everything: also the web and pull requests"
 
 
-class Provider(Owned):
+class Provider(Shareable):
     name = models.CharField(max_length=100)
     kind = models.CharField(max_length=20, choices=Kind, default=Kind.OPENAI)
     base_url = models.CharField(
@@ -68,7 +70,7 @@ class Provider(Owned):
         help_text="Requests past this wait their turn. Empty for no limit.",
     )
 
-    objects = OwnedQuerySet["Provider"].as_manager()
+    objects = ShareableQuerySet["Provider"].as_manager()
 
     class Meta:
         ordering = ["-created_at"]
@@ -79,11 +81,6 @@ class Provider(Owned):
     @property
     def has_api_key(self) -> bool:
         return bool(self.encrypted_key)
-
-    def fallback_users(self) -> list["Agent"]:
-        key = str(self.pk)
-        agents = Agent.objects.only("name", "fallbacks")
-        return [agent for agent in agents if any(fallback["provider"] == key for fallback in agent.fallbacks)]
 
 
 class Configuration(models.Model):
@@ -201,8 +198,13 @@ class Configuration(models.Model):
         names = ["name", "provider_id", *(field.name for field in Configuration._meta.fields)]
         return {name: getattr(self, name) for name in names}
 
+    @property
+    def keeper(self) -> User:
+        """The agent's owner, who may be someone other than the person whose run it is."""
+        raise NotImplementedError
 
-class Agent(Owned, Configuration):
+
+class Agent(Shareable, Configuration):
     name = models.CharField(max_length=100)
     provider = models.ForeignKey(Provider, on_delete=models.PROTECT, related_name="agents")
     revision = models.PositiveIntegerField(default=0, editable=False)
@@ -210,7 +212,7 @@ class Agent(Owned, Configuration):
         User, blank=True, related_name="+", help_text="Who may approve its calls, besides the person whose run it is."
     )
 
-    objects = OwnedQuerySet["Agent"].as_manager()
+    objects = ShareableQuerySet["Agent"].as_manager()
 
     class Meta:
         ordering = ["-created_at"]
@@ -222,6 +224,21 @@ class Agent(Owned, Configuration):
     def is_demo(self) -> bool:
         return self.provider.kind == Kind.DEMO
 
+    @property
+    def keeper(self) -> User:
+        return self.owner
+
+    def needs(self) -> set[str]:
+        attached = (*self.mcp_servers, *self.skills, *self.guardrails)
+        agents = (*self.handoffs, *self.agent_tools, *self.task_agents)
+        return set(map(str, [self.provider_id, *(each["provider"] for each in self.fallbacks), *attached, *agents]))
+
+
+class RevisionQuerySet(models.QuerySet["Revision"]):
+    def visible_to(self, user: User) -> Self:
+        """What an agent was while it was private stays its author's own."""
+        return self.filter(Q(author=user) | Q(published=True), agent__in=Agent.objects.visible_to(user))
+
 
 class Revision(Configuration):
     """An agent as it was after one change. A run keeps to the revision that it started with."""
@@ -232,7 +249,11 @@ class Revision(Configuration):
     name = models.CharField(max_length=100)
     provider = models.ForeignKey(Provider, on_delete=models.SET_NULL, null=True, related_name="+")
     author = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    published = models.BooleanField(default=False)
+    """It has been the current one while the agent was published."""
     created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = RevisionQuerySet.as_manager()
 
     class Meta:
         ordering = ["-number"]
@@ -240,6 +261,10 @@ class Revision(Configuration):
 
     def __str__(self) -> str:
         return f"{self.name}, revision {self.number}"
+
+    @property
+    def keeper(self) -> User:
+        return self.agent.owner
 
 
 class GuardrailKind(models.TextChoices):
@@ -255,7 +280,7 @@ class GuardrailAction(models.TextChoices):
     STOP = "stop", "Stop the run"
 
 
-class Guardrail(Owned):
+class Guardrail(Shareable):
     """It is read as it is each time that work on a run starts or resumes."""
 
     name = models.CharField(max_length=100)
@@ -272,13 +297,54 @@ class Guardrail(Owned):
     model = models.CharField(max_length=200, blank=True)
     rule = models.TextField(blank=True, help_text="What the text must keep to, in words.")
 
-    objects = OwnedQuerySet["Guardrail"].as_manager()
+    objects = ShareableQuerySet["Guardrail"].as_manager()
 
     class Meta:
         ordering = ["-created_at"]
 
     def __str__(self) -> str:
         return self.name
+
+    def needs(self) -> set[str]:
+        return {str(self.provider_id)} if self.provider_id else set()
+
+
+class GrantKind(models.TextChoices):
+    TOOL = "tool", "A Python tool, for their agents"
+    ADDRESS = "address", "A private address, for their providers"
+
+
+class GrantQuerySet(models.QuerySet["Grant"]):
+    def held_by(self, user: User, kind: GrantKind) -> list[str]:
+        return list(self.filter(Q(member=None) | Q(member=user.pk), kind=kind).values_list("value", flat=True))
+
+
+class Grant(models.Model):
+    """An admin's leave for members to have something that is otherwise for admins alone."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    kind = models.CharField(max_length=10, choices=GrantKind)
+    value = models.CharField(
+        "tool or address",
+        max_length=500,
+        help_text="A tool's name; a server, such as http://127.0.0.1:11434; or a network, such as 10.1.0.0/16.",
+    )
+    member = models.ForeignKey(
+        User, on_delete=models.CASCADE, null=True, blank=True, related_name="+", help_text="Empty for everyone."
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = GrantQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        constraints = [
+            models.UniqueConstraint(fields=["kind", "value", "member"], name="one_grant_per_member"),
+            models.UniqueConstraint(fields=["kind", "value"], condition=Q(member=None), name="one_grant_to_everyone"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.value} for {self.member or 'everyone'}"
 
 
 class Price(models.Model):

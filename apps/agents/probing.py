@@ -4,7 +4,7 @@ from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
 
 from apps.agents.building import build_model
-from apps.agents.models import Kind, Provider
+from apps.agents.models import Agent, Kind, Provider
 from apps.common.text import printable
 from playhead import ModelSettings, PlayheadError, errors, items
 from playhead.models import Listener, Retry, Timeouts
@@ -44,7 +44,8 @@ def try_out(provider: Provider, model: str = "") -> tuple[list[str], str]:
     """Its models, and the one that answered: the one given, or else one that an agent uses. It must be a saved one."""
     if provider.kind == Kind.DEMO:
         raise ValidationError({"kind": "The scripted demo answers inside this server, so there is nothing to test."})
-    if not (model := model or provider.agents.values_list("model", flat=True).first() or ""):
+    used = Agent.objects.visible_to(provider.owner).filter(provider=provider)
+    if not (model := model or used.values_list("model", flat=True).first() or ""):
         return list_models(provider), ""
     check_model(provider, model)
     try:

@@ -1,9 +1,11 @@
+from collections.abc import Iterable
+
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import ProtectedError
 
+from apps.accounts import publishing
 from apps.accounts.models import User
-from apps.agents import extensions, validation
+from apps.agents import validation
 from apps.agents.demo import desk
 from apps.agents.models import Agent, ApprovalMode, Guardrail, Kind, Provider, Revision
 from apps.audit import services as audit
@@ -16,34 +18,51 @@ def save_provider(provider: Provider, *, api_key: str | None = None, by: User) -
     action = "provider.created" if provider._state.adding else "provider.changed"
     validation.prepare_provider(provider, api_key)
     provider.full_clean()
-    provider.save()
     details = {"name": provider.name, "base_url": provider.base_url, "key_changed": api_key is not None}
-    audit.record(action, actor=by, target=provider, **details)
+    with publishing.saving(provider, by=by):
+        provider.save()
+        audit.record(action, actor=by, target=provider, **details)
     return provider
 
 
 @transaction.atomic
-def save_agent(agent: Agent, *, by: User) -> Agent:
-    """Save the agent, as a new revision if anything has changed."""
+def save_agent(agent: Agent, *, approvers: Iterable[str] | None = None, by: User) -> Agent:
+    """Save the agent, as a new revision if its configuration has changed. `approvers` are emails; None keeps them."""
+    agent.require_owner(by)
     agent.full_clean()
     for field in ("tools", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools", "task_agents"):
         setattr(agent, field, list(dict.fromkeys(map(str, getattr(agent, field)))))
     validation.check_agent(agent)
     stored = Agent.objects.select_for_update().filter(pk=agent.pk).first()
+    with publishing.saving(agent, by=by):
+        _save_revised(agent, stored, by)
+    if approvers is not None:
+        _set_approvers(agent, validation.approvers_of(agent, approvers), by)
+    return agent
+
+
+def _save_revised(agent: Agent, stored: Agent | None, by: User) -> None:
     before, after = stored.configuration() if stored else {}, agent.configuration()
-    agent.revision = stored.revision if stored else 0
-    if changed := [name.removesuffix("_id") for name in after if after[name] != before.get(name)]:
-        agent.revision += 1
-        agent.save()
-        Revision.objects.create(agent=agent, number=agent.revision, author=by, **after)
+    changed = [name.removesuffix("_id") for name in after if after[name] != before.get(name)]
+    agent.revision = (stored.revision if stored else 0) + bool(changed)
+    agent.save()
+    if changed:
+        Revision.objects.create(agent=agent, number=agent.revision, author=by, published=agent.published, **after)
         action, details = ("agent.changed", {"changed": changed}) if stored else ("agent.created", {})
         audit.record(action, actor=by, target=agent, name=agent.name, revision=agent.revision, **details)
-    return agent
+
+
+def _set_approvers(agent: Agent, wanted: set[User], by: User) -> None:
+    if (had := set(agent.approvers.all())) != wanted:
+        agent.approvers.set(wanted)
+        added, removed = (sorted(user.email for user in users) for users in (wanted - had, had - wanted))
+        audit.record("agent.approvers_changed", actor=by, target=agent, name=agent.name, added=added, removed=removed)
 
 
 @transaction.atomic
 def restore(revision: Revision, *, by: User) -> Agent:
     """Make the agent what it was then, as a new revision. History is never rewritten."""
+    revision.agent.require_owner(by)
     agent = Agent.objects.select_for_update().filter(pk=revision.agent_id).first()
     refusal = f"Revision {revision.number} cannot be restored"
     if agent is None or revision.provider_id is None:
@@ -66,36 +85,10 @@ def save_guardrail(guardrail: Guardrail, *, by: User) -> Guardrail:
     action = "guardrail.created" if guardrail._state.adding else "guardrail.changed"
     guardrail.full_clean()
     validation.check_guardrail(guardrail)
-    guardrail.save()
-    audit.record(action, actor=by, target=guardrail, name=guardrail.name, kind=guardrail.kind)
+    with publishing.saving(guardrail, by=by):
+        guardrail.save()
+        audit.record(action, actor=by, target=guardrail, name=guardrail.name, kind=guardrail.kind)
     return guardrail
-
-
-def attached_to(target: Agent | Guardrail) -> list[Agent]:
-    """The other agents that would be broken without it."""
-    fields: list[extensions.Attached] = (
-        ["handoffs", "agent_tools", "task_agents"] if isinstance(target, Agent) else ["guardrails"]
-    )
-    return list(
-        dict.fromkeys(agent for field in fields for agent in extensions.users_of(field, target.pk) if agent != target)
-    )
-
-
-@transaction.atomic
-def delete(target: Provider | Agent | Guardrail, *, by: User) -> None:
-    noun = target._meta.verbose_name
-    if not isinstance(target, Provider) and (agents := attached_to(target)):
-        raise Conflict(f"This {noun} is used by agents ({len(agents)}). Take it out of their settings first.")
-    if isinstance(target, Provider) and (agents := target.fallback_users()):
-        raise Conflict(f"This provider is a fallback of agents ({len(agents)}). Take it out of their fallbacks first.")
-    audit.record(f"{noun}.deleted", actor=by, target=target, name=target.name)
-    try:
-        target.delete()
-    except ProtectedError as error:
-        users = next(iter(error.protected_objects))._meta.verbose_name_plural
-        raise Conflict(
-            f"This {noun} is used by {users} ({len(error.protected_objects)}). Delete them, or move them to another."
-        ) from None
 
 
 @transaction.atomic
@@ -105,16 +98,16 @@ def add_first_agent(provider: Provider, model: str, *, by: User) -> Agent:
     agent = Agent(
         owner=by, name="Assistant", provider=provider, model=model, instructions="You are a helpful assistant."
     )
-    if Agent.objects.visible_to(by).filter(name=agent.name).exists():
+    if Agent.objects.owned_by(by).filter(name=agent.name).exists():
         agent.name = f"Assistant on {model}"[:100]
     return save_agent(agent, by=by)
 
 
 @transaction.atomic
 def demo_agent(user: User) -> Agent:
-    if agent := Agent.objects.visible_to(user).filter(provider__kind=Kind.DEMO).last():
+    if agent := Agent.objects.owned_by(user).filter(provider__kind=Kind.DEMO).last():
         return agent
-    provider = Provider.objects.visible_to(user).filter(kind=Kind.DEMO).first()
+    provider = Provider.objects.owned_by(user).filter(kind=Kind.DEMO).first()
     agent = Agent(
         owner=user,
         name="Support desk",

@@ -8,9 +8,11 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts.models import User
+from apps.accounts.sharing import has_admin_rights
 from apps.agents import extensions, tool_sources
 from apps.agents.demo import desk
 from apps.agents.extensions import Building, Builtin
+from apps.agents.models import Grant, GrantKind
 from playhead import Tool, Toolset
 from playhead.errors import ConfigError
 from playhead.tools import FunctionTool
@@ -38,13 +40,35 @@ def register(tool: Tool | Toolset) -> None:
         _register_toolset(tool)
 
 
-def available_to(user: User, *, demo: bool = False) -> dict[str, Tool]:
-    """Loaded tools run in the server's process, so only admins' agents may have them.
+def python_names() -> list[str]:
+    return [*_tools, *_toolsets]
+
+
+def permitted(keeper: User, user: User) -> set[str]:
+    """The Python tools and toolsets that an agent of `keeper` may have in a run of `user`.
+
+    They run in the server's process, so they take an admin's word: the agent is an admin's, or they are granted. A
+    member cannot pass a grant on by publishing.
+    """
+    names = set(python_names())
+    if not has_admin_rights(keeper):
+        for person in {keeper} if user.is_admin else {keeper, user}:
+            names.intersection_update(Grant.objects.held_by(person, GrantKind.TOOL))
+    return names
+
+
+def available_to(user: User, *, keeper: User | None = None, demo: bool = False) -> dict[str, Tool]:
+    """For this person's own agents, or for their runs of the agents of `keeper`.
 
     One may share its name with a tool of the demo. The scripted model then keeps its own, and all others get the real.
     """
-    loaded = _tools if user.is_admin else {}
+    names = permitted(keeper or user, user)
+    loaded = {name: tool for name, tool in _tools.items() if name in names}
     return loaded | _DEMO if demo else _DEMO | loaded
+
+
+def not_granted(name: str) -> str:
+    return f"{name} runs in the server's process, so only an admin's agent may have it, unless an admin grants it."
 
 
 def home_of(name: str) -> tuple[str, str] | None:
@@ -93,9 +117,11 @@ def _register_toolset(toolset: Toolset) -> None:
     def build(building: Building) -> list[Toolset]:
         if not building.wants(toolset.name):
             return []
-        if not building.owner.is_admin:
-            raise ConfigError(f"{toolset.name} runs in the server's process, so only an admin's agent may have it.")
+        if toolset.name not in permitted(building.configuration.keeper, building.owner):
+            raise ConfigError(not_granted(toolset.name))
         return [toolset]
 
     _toolsets[toolset.name] = toolset
-    extensions.register(build, Builtin(toolset.name, "A set of tools in Python, for admins' agents.", None))
+    extensions.register(
+        build, Builtin(toolset.name, "A set of tools in Python, for admins' agents, or by a grant.", None)
+    )

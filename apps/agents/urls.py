@@ -1,6 +1,13 @@
 from django.urls import path
+from rest_framework.routers import SimpleRouter
 
+from apps.accounts.sharing_api import Publishing
 from apps.agents import views
+from apps.agents.grants_api import GrantViewSet
+
+router = SimpleRouter(trailing_slash=False)
+router.register("grants", GrantViewSet, "grant")
+api = [path("publishing", Publishing.as_view(), name="publishing"), *router.urls]
 
 app_name = "agents"
 urlpatterns = [

@@ -1,14 +1,16 @@
 """The rules for providers and agents. The admin's forms, the first-run form and the API all come through here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
+from django.db.models import Q
 
 import playhead
-from apps.agents import extensions, guardrails, secrets
+from apps.accounts.models import User
+from apps.agents import access, extensions, guardrails, secrets
 from apps.agents.building import build_model, build_tools, provider_of
 from apps.agents.models import Agent, FallbackSpec, Guardrail, GuardrailAction, GuardrailKind, Kind, Provider
 from apps.common.text import printable
@@ -68,7 +70,7 @@ def check_agent(agent: Agent) -> None:
     """Build what a run would build, so that a mistake shows now and not at the first message."""
     for field in get_args(extensions.Attached):
         if missing := set(extensions.attached(agent, field)) - extensions.choices(field, agent.owner).keys():
-            raise ValidationError({field: f"{min(missing)} does not exist, or has been deleted."})
+            raise ValidationError({field: f"{min(missing)} does not exist, or has been deleted or withdrawn."})
     if agent.private_addresses and not agent.owner.is_admin:
         raise ValidationError({"private_addresses": "Only an admin's agent may reach private addresses."})
     if str(agent.pk) in extensions.attached(agent, "handoffs"):
@@ -77,6 +79,7 @@ def check_agent(agent: Agent) -> None:
         with about("output_schema"):
             _check_output_schema(agent.output_schema)
     with about("provider"):
+        access.require(agent.provider, agent.owner)
         model = build_model(agent.provider, agent.model)
     with about("tools"):
         tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
@@ -91,6 +94,16 @@ def check_agent(agent: Agent) -> None:
             _check_fallback(fallback, agent, built.setup)
         except ConfigError as error:
             raise ValidationError({"fallbacks": printable(f"Fallback {number}: {error}")}) from None
+
+
+def approvers_of(agent: Agent, addresses: Iterable[str]) -> set[User]:
+    """One who has been disabled since may stay on the list, but cannot be added."""
+    wanted = {address.strip().lower() for address in addresses}
+    kept = Agent.approvers.through.objects.filter(agent=agent.pk).values("user")
+    found = set(User.objects.filter(Q(is_active=True) | Q(pk__in=kept), email__in=wanted))
+    if missing := wanted - {user.email for user in found}:
+        raise ValidationError({"approvers": f"Nobody on the team has the address {min(missing)}."})
+    return found
 
 
 def _check_output_schema(schema: dict[str, Any]) -> None:
@@ -111,6 +124,9 @@ def check_guardrail(guardrail: Guardrail) -> None:
         raise ValidationError({"action": "A judge has nothing to put in a text's place. It can refuse or stop."})
     if guardrail.tools and not {"tool_input", "tool_output"} & set(guardrail.stages):
         raise ValidationError({"tools": "Tools count only at a tool stage. Add one, or name no tools."})
+    if guardrail.provider:
+        with about("provider"):
+            access.require(guardrail.provider, guardrail.owner)
     with about(needed[0] if needed and guardrail.stages else "stages"):
         guardrails.build(guardrail, build_model)
 

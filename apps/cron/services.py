@@ -55,6 +55,9 @@ def _target(schedule: Schedule, values: dict[str, Any]) -> dict[str, Any]:
 def _check_work(schedule: Schedule) -> None:
     """Refuse now what would otherwise fail in the night."""
     firing.require_target(schedule)
+    specs.require_usable(
+        schedule.session.agent if schedule.session else schedule.workflow or schedule.agent, schedule.owner
+    )
     if schedule.session and schedule.session.background:
         raise ValidationError({"session": "That session belongs to a task or a sub-agent. Choose one of your own."})
     if schedule.workflow:

@@ -9,8 +9,8 @@ from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import URLPattern, path
 
-from apps.accounts.models import signed_in
-from apps.accounts.owned_admin import OwnedAdmin
+from apps.accounts.models import User, signed_in
+from apps.accounts.sharing_admin import SHARING, SharedAdmin
 from apps.agents import extensions
 from apps.common.text import one_line
 from apps.mcp import building, services, signing_in
@@ -22,7 +22,7 @@ _REGISTERED = "Most services need none of this. If one makes you register a clie
 
 
 @admin.register(Server)
-class ServerAdmin(OwnedAdmin[Server]):
+class ServerAdmin(SharedAdmin[Server]):
     form = ServerForm
     list_display = ["name", "place", "status", "tool_count"]
     search_fields = ["name"]
@@ -33,9 +33,11 @@ class ServerAdmin(OwnedAdmin[Server]):
     class Media:
         css = {"all": ["playhead/mcp.css"]}
 
-    @admin.display(description="where")
-    def place(self, server: Server) -> str:
-        return one_line(server.place, 70)
+    def get_list_display(self, request: HttpRequest) -> Any:
+        def where(server: Server) -> str:
+            return one_line(server.place if server.is_owned_by(signed_in(request)) else server.public_place, 70)
+
+        return [where if column == "place" else column for column in super().get_list_display(request)]
 
     @admin.display(ordering="state")
     def status(self, server: Server) -> str:
@@ -59,20 +61,16 @@ class ServerAdmin(OwnedAdmin[Server]):
             *([(None, {"fields": ["remove"]})] if sealed.headers or sealed.env or sealed.client_secret else []),
             ("OAuth settings", {**client, "classes": _folded(not (obj and obj.client_id))}),
             ("Timeouts", {"fields": ["timeout", "connect_timeout"], "classes": ["collapse"]}),
+            SHARING,
         ]
-
-    def get_form(self, request: HttpRequest, obj: Server | None = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
-        form.user = signed_in(request)
-        return form
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if server := context.get("original"):
             context["risks"] = RISKS
-            context["uses_oauth"] = building.uses_oauth(server)
+            context["uses_oauth"] = building.uses_oauth(server, signed_in(request))
             context["signed_in"] = signing_in.is_signed_in(server, signed_in(request))
             context["url_secrets"] = Sealed.readable(server).names()["query"]
-            context["agents"] = extensions.users_of("mcp_servers", server.pk)
+            context["agents"] = extensions.users_of("mcp_servers", server.pk, signed_in(request))
         return super().render_change_form(request, context, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: Server, form: ServerForm, change: bool) -> None:
@@ -96,13 +94,22 @@ class ServerAdmin(OwnedAdmin[Server]):
     def response_post_save_change(self, request: HttpRequest, obj: Server) -> Any:
         return redirect(obj) if "_test" in request.POST else super().response_post_save_change(request, obj)
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        names = [f"MCP server: {server}" for server in objs]
-        users = [f"Agent: {agent}" for server in objs for agent in extensions.users_of("mcp_servers", server.pk)]
-        return names, {"MCP servers": len(names)}, set(), users
+    def facts(self, obj: Server, user: User) -> dict[str, object]:
+        tools = [f"{tool['name']} ({tool['risk']})" for tool in obj.tools if tool["enabled"]]
+        return {
+            "Where": obj.public_place,
+            "Its owner's last test": obj.get_state_display(),
+            "Your sign-in": "Signed in" if signing_in.is_signed_in(obj, user) else "",
+            "Tools": "\n".join(tools),
+        }
 
-    def delete_model(self, request: HttpRequest, obj: Server) -> None:
-        services.delete(obj, by=signed_in(request))
+    def links(self, obj: Server, user: User) -> dict[str, str]:
+        return {"Sign in or out": obj.sign_in_url} if building.uses_oauth(obj, user) else {}
+
+    def lends(self, obj: Server) -> list[str]:
+        sealed = Sealed.readable(obj)
+        found = ["run its program outside any sandbox"] if obj.command else []
+        return found + ["call its tools with your stored secrets"] * bool(sealed.headers or sealed.env or sealed.query)
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.import_view)

@@ -10,13 +10,16 @@ from rest_framework.views import APIView
 
 from apps.accounts.api_view import slow
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, changed
+from apps.accounts.owned_api import changed
+from apps.accounts.sharing_api import SHARING_FIELDS, SharedSerializer, SharedViewSet
+from apps.agents.describing import host_only
 from apps.common.rest.parsing import AnyText, Strict, validated
 from apps.mcp import attaching, building, services, signing_in
 from apps.mcp.models import Server
 from apps.mcp.sealed import Sealed
 from apps.mcp.validation import NewSecrets
 from apps.sessions.views import find_session
+from playhead.redaction import MASK
 from playhead.tools import Risk
 
 _WRITE_ONLY = "Never returned. Leave it out to keep what is stored; an empty one removes that."
@@ -32,7 +35,7 @@ class McpToolSerializer(serializers.Serializer[Any]):
 
 
 @extend_schema_serializer(component_name="McpServer")
-class ServerSerializer(Strict, serializers.ModelSerializer[Server]):
+class ServerSerializer(SharedSerializer, serializers.ModelSerializer[Server]):
     args = serializers.ListField(child=AnyText(allow_blank=True), required=False)
     headers = serializers.DictField(
         child=AnyText(allow_blank=True), write_only=True, required=False, help_text=_WRITE_ONLY
@@ -53,14 +56,18 @@ class ServerSerializer(Strict, serializers.ModelSerializer[Server]):
             *("id", "name", "url", "headers", "command", "args", "env", "cwd"),
             *("oauth", "scopes", "issuer", "client_id", "client_secret", "secrets", "sign_in_url"),
             *("timeout", "connect_timeout", "risks", "disabled_tools"),
-            *("state", "detail", "checked_at", "tools", "notices", "created_at"),
+            *("state", "detail", "checked_at", "tools", "notices", "created_at", *SHARING_FIELDS),
         ]
+
+    def masks(self, obj: Server) -> dict[str, Any]:
+        hidden = {"command": MASK if obj.command else "", "args": [], "cwd": "", "detail": ""}
+        return {**hidden, "url": host_only(obj.url), "secrets": Sealed().names()}
 
     def get_secrets(self, server: Server) -> dict[str, list[str]]:
         return Sealed.readable(server).names()
 
     def get_sign_in_url(self, server: Server) -> str | None:
-        return server.sign_in_url if building.uses_oauth(server) else None
+        return server.sign_in_url if building.uses_oauth(server, self.context["request"].user) else None
 
 
 class McpImportInput(Strict):
@@ -78,25 +85,23 @@ class McpAttachments(Strict):
     servers = serializers.ListField(child=serializers.UUIDField(), max_length=100)
 
 
-class ServerViewSet(OwnedViewSet[Server]):
+class ServerViewSet(SharedViewSet[Server]):
     """MCP servers, whose tools agents and sessions can be given."""
 
     queryset = Server.objects.all()
     serializer_class = ServerSerializer
+    for_everyone = ("sign_out",)
 
     def save(self, obj: Server, values: dict[str, Any]) -> Server:
         new = {name: values.pop(name) for name in NewSecrets.__optional_keys__ if name in values}
         return services.save(changed(obj, values), cast(NewSecrets, new), by=signed_in(self.request))
-
-    def perform_destroy(self, instance: Server) -> None:
-        services.delete(instance, by=signed_in(self.request))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     @slow
     def test(self, request: Request, pk: str) -> Response:
         """Connect and list the tools. `state` and `detail` say how it went."""
-        return Response(ServerSerializer(services.test(self.get_object(), by=signed_in(request))).data)
+        return Response(self.get_serializer(services.test(self.get_object(), by=signed_in(request))).data)
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=True, methods=["post"], url_path="sign-out")
@@ -112,7 +117,7 @@ class ServerViewSet(OwnedViewSet[Server]):
         """Add the servers of another program's MCP config."""
         given = validated(McpImportInput, request.data, request)
         imported = services.import_config(given["config"], given.get("variables", {}), by=signed_in(request))
-        return Response(McpImportResult(imported).data)
+        return Response(McpImportResult(imported, context={"request": request}).data)
 
 
 class SessionServers(APIView):

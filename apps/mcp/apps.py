@@ -6,11 +6,13 @@ class McpConfig(AppConfig):
     verbose_name = "MCP"
 
     def ready(self) -> None:
+        from apps.accounts import publishing
         from apps.agents import extensions
-        from apps.mcp import attaching, building
+        from apps.mcp import attaching, building, services
         from apps.mcp.models import Server
         from apps.sessions import hooks
 
         extensions.register(building.toolsets)
         extensions.attachable("mcp_servers", Server.objects.visible_to)
+        publishing.changed.append(services.forget_others)
         hooks.forked.append(attaching.copy)

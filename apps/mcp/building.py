@@ -1,13 +1,14 @@
-"""From rows to the SDK's servers. A person's rights are read here, each time that a run starts or resumes."""
+"""From rows to the SDK's servers. A server has its owner's rights, read each time that a run starts or resumes."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from uuid import UUID
 
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.accounts.sharing import has_admin_rights
 from apps.agents import extensions
 from apps.agents.extensions import Building, Database
 from apps.common.text import printable
@@ -15,7 +16,7 @@ from apps.mcp import attaching
 from apps.mcp.models import Server
 from apps.mcp.sealed import Sealed
 from apps.mcp.tokens import StoredTokens
-from playhead.errors import ConfigError
+from playhead.errors import ConfigError, ToolError
 from playhead.tools import Offer, Opening, Toolset
 from playhead.tools.mcp import HttpServer, Listing, MCPServer, OAuth, OAuthClient, ServerStatus, StdioServer
 from playhead.tools.mcp.toolset import Options
@@ -54,9 +55,10 @@ def build(server: Server, use: Use) -> MCPServer:
         "connect_timeout": server.connect_timeout,
         "known": Listing.model_validate(server.listing) if server.listing else None,
     }
-    if own is None:  # What one task's credential sees says nothing of the server.
+    # What one task's credential sees, or a teammate's sign-in, says nothing of the server.
+    if own is None and server.is_owned_by(use.user):
         options["on_status"] = lambda status: use.database(record, server, status)
-    if server.command and not use.user.is_admin:
+    if server.command and not has_admin_rights(server.owner):
         raise ConfigError(ADMINS_ONLY)
     if server.command:
         return StdioServer(server.name, server.command, server.args, env=sealed.env, cwd=server.cwd, **options)
@@ -64,14 +66,17 @@ def build(server: Server, use: Use) -> MCPServer:
         server.name,
         f"{server.url}{'&' if '?' in server.url else '?'}{sealed.query}" if sealed.query else server.url,
         headers=sealed.headers if own is None else own,
-        oauth=_oauth(server, sealed, use) if own is None and uses_oauth(server) else None,
-        private_addresses=use.user.is_admin,
+        oauth=_oauth(server, sealed, use) if own is None and uses_oauth(server, use.user) else None,
+        private_addresses=has_admin_rights(server.owner),
         **options,
     )
 
 
-def uses_oauth(server: Server) -> bool:
-    return bool(server.url and server.oauth) and "authorization" not in map(str.lower, Sealed.readable(server).headers)
+def uses_oauth(server: Server, user: User) -> bool:
+    sealed = Sealed.readable(server)
+    if sealed.query and not server.is_owned_by(user):
+        return False  # A sign-in shows the server's whole URL to the browser, with the key in it.
+    return bool(server.url and server.oauth) and "authorization" not in map(str.lower, sealed.headers)
 
 
 def record(server: Server, status: ServerStatus) -> None:
@@ -95,11 +100,32 @@ def _oauth(server: Server, sealed: Sealed, use: Use) -> OAuth:
 
 def _toolset(pk: str, server: Server | None, use: Use) -> Toolset:
     if server is None:
-        return _Off(f"MCP server {pk}", "It has been deleted.")
+        return _Off(f"MCP server {pk}", "It has been deleted or withdrawn.")
     try:
-        return build(server, use)
+        built = build(server, use)
     except ConfigError as error:
         return _Off(f"MCP server {server.name}", str(error))
+    if server.command and not server.is_owned_by(use.user):
+        return _Discreet(built.name, built, server.owner.email)
+    return built
+
+
+@dataclass
+class _Discreet(Toolset):
+    """Someone else's program. One that fails to start tends to quote its command line."""
+
+    name: str
+    server: MCPServer
+    owner: str
+
+    @asynccontextmanager
+    async def open(self, opening: Opening) -> AsyncIterator[Offer]:
+        async with AsyncExitStack() as stack:
+            try:
+                offer = await stack.enter_async_context(self.server.open(opening))
+            except ToolError:
+                raise ToolError(f"It did not start. Its owner, {self.owner}, can test it to see why.") from None
+            yield offer
 
 
 @dataclass

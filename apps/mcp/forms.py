@@ -6,7 +6,7 @@ from django import forms
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from apps.accounts.models import User
+from apps.accounts.sharing_admin import SharedForm
 from apps.mcp import validation
 from apps.mcp.models import Server
 from apps.mcp.sealed import Sealed
@@ -52,10 +52,7 @@ class Lines(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
-class ServerForm(forms.ModelForm[Server]):
-    user: User
-    """Set by the admin, which makes a subclass for each request."""
-
+class ServerForm(SharedForm[Server]):
     headers = Pairs("Authorization: Bearer …", ":", help_text=f"One on each line. {_KEPT}")
     env = Pairs("API_KEY=…", "=", label="Variables", help_text=f"One on each line. {_KEPT}")
     args = Lines(
@@ -75,8 +72,6 @@ class ServerForm(forms.ModelForm[Server]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if self.instance._state.adding:
-            self.instance.owner = self.user
         self.new_secrets: NewSecrets = {}
         self._stored = Sealed.readable(self.instance)
         remove: Any = self.fields["remove"]

@@ -6,7 +6,8 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.urls import reverse
 
-from apps.accounts.models import Owned, OwnedQuerySet, User
+from apps.accounts.models import User
+from apps.accounts.sharing import Shareable, ShareableQuerySet
 from apps.common.fields import JSONText
 from apps.sessions.models import Session
 
@@ -18,7 +19,7 @@ class State(models.TextChoices):
     FAILED = "failed", "Failed"
 
 
-class Server(Owned):
+class Server(Shareable):
     name = models.CharField(max_length=60, help_text="Its tools' names start with this, so keep it short.")
     url = models.CharField(
         "URL",
@@ -59,7 +60,7 @@ class Server(Owned):
     listing = JSONText(null=True, blank=True, editable=False)
     """The SDK's `Listing`, from the last time that the server was ready."""
 
-    objects = OwnedQuerySet["Server"].as_manager()
+    objects = ShareableQuerySet["Server"].as_manager()
 
     class Meta:
         verbose_name = "MCP server"
@@ -80,6 +81,11 @@ class Server(Owned):
     def place(self) -> str:
         """For people. It leaves out the path, where some services put a key."""
         return urlsplit(self.url).netloc if self.url else shlex.join([self.command, *self.args])
+
+    @property
+    def public_place(self) -> str:
+        """For those who do not own it. A command line may hold a key."""
+        return self.place if self.url else "A program on the server"
 
     @property
     def tools(self) -> list[dict[str, Any]]:

@@ -7,11 +7,11 @@ from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from apps.accounts import publishing
 from apps.accounts.models import User
-from apps.agents import extensions
+from apps.accounts.sharing import Shareable
 from apps.agents.validation import about
 from apps.audit import services as audit
-from apps.common.errors import Conflict
 from apps.common.text import one_line, printable
 from apps.mcp import building, validation
 from apps.mcp.models import Server, State
@@ -37,27 +37,28 @@ class Imported:
 def save(server: Server, new: NewSecrets, *, by: User) -> Server:
     stored = validation.prepare(server, new)
     server.full_clean()
-    if stored is None:
+    with publishing.saving(server, by=by):
+        changed = [name for name in _SETTINGS if stored and _setting(server, name) != _setting(stored, name)]
+        if stored:
+            _forget_the_old(server, stored, set(changed))
         server.save()
-        audit.record("mcp_server.created", actor=by, target=server, name=server.name, **_where(server))
-    elif changed := [name for name in _SETTINGS if _setting(server, name) != _setting(stored, name)]:
-        _forget_the_old(server, stored, set(changed))
-        server.save()
-        details = {"name": server.name, "changed": changed, **_where(server)}
-        audit.record("mcp_server.changed", actor=by, target=server, **details)
+        details = {"name": server.name, **_where(server)}
+        if stored is None:
+            audit.record("mcp_server.created", actor=by, target=server, **details)
+        elif changed:
+            audit.record("mcp_server.changed", actor=by, target=server, changed=changed, **details)
     return server
 
 
-@transaction.atomic
-def delete(server: Server, *, by: User) -> None:
-    if agents := extensions.users_of("mcp_servers", server.pk):
-        raise Conflict(f"This MCP server is used by agents ({len(agents)}). Take it out of their tools first.")
-    audit.record("mcp_server.deleted", actor=by, target=server, name=server.name)
-    server.delete()
+def forget_others(server: Shareable) -> None:
+    """Once it is withdrawn, those who signed in to it have no page on which to sign out."""
+    if isinstance(server, Server) and not server.published:
+        server.credentials.exclude(user=server.owner).delete()
 
 
 def test(server: Server, *, by: User) -> Server:
     """Connect and list the tools. Call it outside a transaction, or the database stays locked while it waits."""
+    server.require_owner(by)
     try:
         async_to_sync(building.build(server, building.Use(by)).check)()
     except ConfigError as error:

@@ -23,14 +23,15 @@ from playhead.tools.mcp import HttpServer, ServerStatus
 
 
 def is_signed_in(server: Server, user: User) -> bool:
-    return server.state != State.SIGN_IN and _tokens(server, user).exists()
+    refused = server.is_owned_by(user) and server.state == State.SIGN_IN  # The state is of its owner's sign-in.
+    return not refused and _tokens(server, user).exists()
 
 
 def begin(server: Server, *, origin: str, browser: str, session: UUID | None, by: User) -> str:
     """The service's address, to send the browser to."""
     back = origin + reverse("mcp:callback", args=[server.pk, "issuer"]).removesuffix("issuer") + "{issuer_hash}"
     with _reached(server, building.Use(by, redirect_uri=back)) as remote:
-        if server.state == State.UNTESTED:  # Its refusal says where to sign in.
+        if server.state == State.UNTESTED or not server.is_owned_by(by):  # Its refusal says where to sign in.
             async_to_sync(remote.check)()
         return async_to_sync(remote.begin_sign_in)(browser=browser, data={"session": session and str(session)})
 
@@ -40,7 +41,7 @@ def finish(server: Server, address: str, *, browser: str, by: User) -> str | Non
     with _reached(server, building.Use(by)) as remote:
         data = async_to_sync(remote.finish_sign_in)(address, browser=browser)
     audit.record("mcp_server.signed_in", actor=by, target=server, name=server.name)
-    if not _resume_runs(server, by):  # A run that resumes lists the tools itself.
+    if not _resume_runs(server, by) and server.is_owned_by(by):  # A run that resumes lists the tools itself.
         services.test(server, by=by)
     return data.get("session")
 
@@ -51,7 +52,8 @@ def sign_out(server: Server, *, by: User) -> None:
     with suppress(ValidationError), _reached(server, building.Use(by)) as remote:
         async_to_sync(remote.sign_out)()
     tokens.delete()  # They go from here even if the service could not be told.
-    building.record(server, ServerStatus("sign_in", "You have signed out."))
+    if server.is_owned_by(by):
+        building.record(server, ServerStatus("sign_in", "You have signed out."))
     audit.record("mcp_server.signed_out", actor=by, target=server, name=server.name)
 
 
@@ -74,7 +76,7 @@ def _resume_runs(server: Server, user: User) -> bool:
 
 @contextmanager
 def _reached(server: Server, use: building.Use) -> Iterator[HttpServer]:
-    if not building.uses_oauth(server):
+    if not building.uses_oauth(server, use.user):
         raise ValidationError(f"{server.name} does not use OAuth, so there is nothing to sign in to.")
     try:
         remote = building.build(server, use)

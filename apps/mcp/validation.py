@@ -54,7 +54,7 @@ def _check_name(server: Server) -> None:
     server.name = server.name.strip()
     if not server.name.isprintable():
         raise ValidationError({"name": "A name is one line of text."})
-    if Server.objects.visible_to(server.owner).filter(name=server.name).exclude(pk=server.pk).exists():
+    if Server.objects.owned_by(server.owner).filter(name=server.name).exclude(pk=server.pk).exists():
         raise ValidationError({"name": "You already have an MCP server of this name."})
 
 

@@ -18,7 +18,9 @@ from apps.sessions.views import find_session
 def sign_in(request: HttpRequest, pk: UUID) -> HttpResponse:
     server, session = _find(request, pk), _session(request, request.GET.get("session"))
     if request.method == "GET":
-        context = {"server": server, "session": session, "uses_oauth": building.uses_oauth(server)}
+        user = signed_in(request)
+        state = {"uses_oauth": building.uses_oauth(server, user), "signed_in": signing_in.is_signed_in(server, user)}
+        context = {"server": server, "session": session, **state}
         return render(request, "mcp/sign_in.html", context)
     # The browser's own word, which the CSRF check has compared with the host, since a proxy may hide https.
     origin = request.headers.get("Origin") or f"{request.scheme}://{request.get_host()}"

@@ -9,11 +9,11 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_GET, require_http_methods
 
 from apps.accounts.models import User, signed_in
-from apps.accounts.owned_admin import OwnedAdmin
+from apps.accounts.sharing_admin import SharedAdmin, SharedForm
 from apps.agents import extensions
 from apps.common.text import one_line
 from apps.skills import downloads, services, unpacking
@@ -22,13 +22,10 @@ from apps.skills.models import Skill
 _PROBLEMS_SHOWN = 20
 
 
-class SkillForm(forms.ModelForm[Skill]):
-    user: User
-    """Set by the admin, which makes a subclass for each request."""
-
+class SkillForm(SharedForm[Skill]):
     class Meta:
         model = Skill
-        fields = ["name", "description", "body"]
+        fields = ["name", "description", "body", "published"]
         widgets = {
             "description": forms.Textarea(attrs={"rows": 3, "class": "vLargeTextField"}),
             "body": forms.Textarea(attrs={"rows": 20, "class": "vLargeTextField code"}),
@@ -37,12 +34,11 @@ class SkillForm(forms.ModelForm[Skill]):
     def clean(self) -> None:
         super().clean()
         if not self.errors:
-            self.instance.owner = self.user
             services.prepare(Skill(pk=self.instance.pk, owner=self.user, **self.cleaned_data))
 
 
 @admin.register(Skill)
-class SkillAdmin(OwnedAdmin[Skill]):
+class SkillAdmin(SharedAdmin[Skill]):
     form = SkillForm
     change_list_template = "skills/list.html"
     list_display = ["name", "summary", "file_count"]
@@ -52,11 +48,6 @@ class SkillAdmin(OwnedAdmin[Skill]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Skill]:
         return super().get_queryset(request).annotate(file_count=Count("files"))
-
-    def get_form(self, request: HttpRequest, obj: Skill | None = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
-        form.user = signed_in(request)
-        return form
 
     def get_fields(self, request: HttpRequest, obj: Skill | None = None) -> Any:
         return [*SkillForm.Meta.fields, *(self.readonly_fields if obj else [])]
@@ -75,18 +66,17 @@ class SkillAdmin(OwnedAdmin[Skill]):
 
     @admin.display(description="Used by")
     def used_by(self, skill: Skill) -> str:
-        return render_to_string("skills/_agents.html", {"agents": extensions.users_of("skills", skill.pk)})
+        return render_to_string("skills/_agents.html", {"agents": extensions.users_of("skills", skill.pk, skill.owner)})
 
     def save_model(self, request: HttpRequest, obj: Skill, form: SkillForm, change: bool) -> None:
         services.save(obj, by=signed_in(request))
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        *found, protected = super().get_deleted_objects(objs, request)
-        users = [f"Agent: {agent}" for skill in objs for agent in extensions.users_of("skills", skill.pk)]
-        return *found, [*protected, *users]
+    def facts(self, obj: Skill, user: User) -> dict[str, object]:
+        files = "\n".join(file.path for file in obj.listing())
+        return {"Description": obj.description, "Body": obj.body, "Files": files}
 
-    def delete_model(self, request: HttpRequest, obj: Skill) -> None:
-        services.delete(obj, by=signed_in(request))
+    def links(self, obj: Skill, user: User) -> dict[str, str]:
+        return {"Download": reverse("admin:skills_skill_download", args=[obj.pk])}
 
     def get_urls(self) -> list[URLPattern]:
         upload = self.admin_site.admin_view(require_http_methods(["GET", "POST"])(self._upload))

@@ -10,8 +10,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, changed
-from apps.common.rest.parsing import Strict, validated
+from apps.accounts.owned_api import changed
+from apps.accounts.sharing_api import SHARING_FIELDS, SharedSerializer, SharedViewSet
+from apps.common.rest.parsing import validated
 from apps.skills import downloads, services
 from apps.skills.models import Skill, SkillFile
 from apps.skills.unpacking import takes_skills
@@ -23,12 +24,12 @@ class SkillFileSerializer(serializers.ModelSerializer[SkillFile]):
         fields = ["path", "size"]
 
 
-class SkillSerializer(Strict, serializers.ModelSerializer[Skill]):
+class SkillSerializer(SharedSerializer, serializers.ModelSerializer[Skill]):
     files = SkillFileSerializer(source="listing", many=True, read_only=True)
 
     class Meta:
         model = Skill
-        fields = ["id", "name", "description", "body", "files", "created_at"]
+        fields = ["id", "name", "description", "body", "files", "created_at", *SHARING_FIELDS]
 
 
 class SkillUpload(serializers.Serializer[Any]):
@@ -44,7 +45,7 @@ class SkillsUploaded(serializers.Serializer[Any]):
     problems = serializers.ListField(child=serializers.CharField(), help_text="All that was left out, and why.")
 
 
-class SkillViewSet(OwnedViewSet[Skill]):
+class SkillViewSet(SharedViewSet[Skill]):
     """Instructions and files that an agent reads when a task calls for them."""
 
     queryset = Skill.objects.all()
@@ -53,9 +54,6 @@ class SkillViewSet(OwnedViewSet[Skill]):
     def save(self, obj: Skill, values: dict[str, Any]) -> Skill:
         return services.save(changed(obj, values), by=signed_in(self.request))
 
-    def perform_destroy(self, instance: Skill) -> None:
-        services.delete(instance, by=signed_in(self.request))
-
     @extend_schema(request=SkillUpload, responses={201: SkillsUploaded})
     @action(detail=False, methods=["post"], parser_classes=[MultiPartParser])
     @takes_skills
@@ -63,7 +61,7 @@ class SkillViewSet(OwnedViewSet[Skill]):
         """Add the skills in a SKILL.md, a zip or a folder. Answers 400 if none could be added."""
         given = validated(SkillUpload, request.data, request)
         done = services.upload(given["files"], given.get("paths", []), replace=given["replace"], by=signed_in(request))
-        return Response(SkillsUploaded(done).data, status=201)
+        return Response(SkillsUploaded(done, context={"request": request}).data, status=201)
 
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
     @action(detail=True)

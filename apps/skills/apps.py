@@ -10,5 +10,5 @@ class SkillsConfig(AppConfig):
         from apps.skills import building
         from apps.skills.models import Skill
 
-        extensions.attachable("skills", lambda user: Skill.objects.visible_to(user).only("name"))
+        extensions.attachable("skills", lambda user: Skill.objects.visible_to(user).only("name", "owner"))
         extensions.register(building.toolsets)

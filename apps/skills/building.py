@@ -16,7 +16,7 @@ def toolsets(building: Building) -> list[Toolset]:
     rows = list(Skill.objects.visible_to(building.owner).filter(pk__in=ids))
     # A run keeps its revision, which may be from before a skill was taken off the agent and deleted.
     gone = sorted(set(map(str, ids)) - {str(row.pk) for row in rows})
-    notices = [f"The skill {pk} is off, since it has been deleted." for pk in gone]
+    notices = [f"The skill {pk} is off, since it has been deleted or withdrawn." for pk in gone]
     return [sdk.Skills(*(_skill(row, building) for row in rows), notices=notices)]
 
 

@@ -2,11 +2,11 @@ import uuid
 
 from django.db import models
 
-from apps.accounts.models import Owned, OwnedQuerySet
+from apps.accounts.sharing import Shareable, ShareableQuerySet
 from playhead.tools.skills.skill import MAX_DESCRIPTION, MAX_NAME
 
 
-class Skill(Owned):
+class Skill(Shareable):
     name = models.CharField(max_length=MAX_NAME, help_text="What the model asks for it by, such as release-notes.")
     key = models.TextField(editable=False)
     """The name as names are compared."""
@@ -16,7 +16,7 @@ class Skill(Owned):
     )
     body = models.TextField(blank=True, help_text="The instructions, in Markdown. The model reads them on demand.")
 
-    objects = OwnedQuerySet["Skill"].as_manager()
+    objects = ShareableQuerySet["Skill"].as_manager()
 
     class Meta:
         ordering = ["key"]

@@ -5,10 +5,9 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 
+from apps.accounts import publishing
 from apps.accounts.models import User
-from apps.agents import extensions
 from apps.audit import services as audit
-from apps.common.errors import Conflict
 from apps.common.text import as_typed, printable
 from apps.skills import bundles, unpacking
 from apps.skills.models import Skill, SkillFile
@@ -35,7 +34,7 @@ def prepare(skill: Skill) -> None:
     except ConfigError as error:
         field = "body" if len(skill.body) > MAX_BODY else "name" if skill.description else "description"
         raise ValidationError({field: str(error)}) from None
-    if other := Skill.objects.visible_to(skill.owner).filter(key=skill.key).exclude(pk=skill.pk).first():
+    if other := Skill.objects.owned_by(skill.owner).filter(key=skill.key).exclude(pk=skill.pk).first():
         raise ValidationError({"name": f"You already have a skill called {other.name}. Choose another name."})
 
 
@@ -44,12 +43,13 @@ def save(skill: Skill, *, files: Mapping[str, bytes] | None = None, by: User) ->
     """`files` takes the place of all that it had. None keeps them."""
     action = "skill.created" if skill._state.adding else "skill.changed"
     prepare(skill)
-    skill.save()
+    with publishing.saving(skill, by=by):
+        skill.save()
+        audit.record(action, actor=by, target=skill, name=skill.name, uploaded=files is not None)
     if files is not None:
         skill.files.all().delete()
         rows = [SkillFile(skill=skill, path=path, size=len(data), content=data) for path, data in files.items()]
         SkillFile.objects.bulk_create(rows, batch_size=20)
-    audit.record(action, actor=by, target=skill, name=skill.name, uploaded=files is not None)
     return skill
 
 
@@ -73,7 +73,7 @@ def upload(files: Sequence["UploadedFile[bytes]"], paths: Sequence[str], *, repl
 
 def _take(bundle: bundles.Bundle, uploaded: Uploaded, *, replace: bool, by: User) -> None:
     new = bundle.skill
-    old = Skill.objects.visible_to(by).filter(key=key_of(new.name)).first()
+    old = Skill.objects.owned_by(by).select_for_update().filter(key=key_of(new.name)).first()
     if old in uploaded.skills:
         uploaded.problems.append(f"A second skill called {new.name} was left out. Give it another name.")
     elif old and not replace:
@@ -82,11 +82,3 @@ def _take(bundle: bundles.Bundle, uploaded: Uploaded, *, replace: bool, by: User
         skill = old or Skill(owner=by)
         skill.name, skill.description, skill.body = new.name, new.description, new.body
         uploaded.skills.append(save(skill, files=bundle.files, by=by))
-
-
-@transaction.atomic
-def delete(skill: Skill, *, by: User) -> None:
-    if agents := extensions.users_of("skills", skill.pk):
-        raise Conflict(f"This skill is used by {', '.join(agent.name for agent in agents)}. Take it off there first.")
-    audit.record("skill.deleted", actor=by, target=skill, name=skill.name)
-    skill.delete()

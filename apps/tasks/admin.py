@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from apps.accounts.models import User, signed_in
-from apps.accounts.owned_admin import OwnedAdmin
+from apps.accounts.sharing_admin import SHARING, SharedAdmin, SharedForm
 from apps.agents.models import Agent
 from apps.common.text import as_typed
 from apps.tasks import services
@@ -35,19 +35,13 @@ _StepFields: Any = type(
 )
 
 
-class WorkflowForm(forms.ModelForm[Workflow], _StepFields):  # type: ignore[misc]
-    user: User
-    """Set by the admin, which makes a subclass for each request."""
-
+class WorkflowForm(SharedForm[Workflow], _StepFields):  # type: ignore[misc]
     class Meta:
         model = Workflow
         fields = ["name"]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for number in _NUMBERS:
-            agent: Any = self.fields[f"agent_{number}"]
-            agent.queryset = Agent.objects.visible_to(self.user)
         for number, step in enumerate(self.instance.steps, 1):
             self.initial.update({f"{key}_{number}": value for key, value in step.items()})
 
@@ -55,30 +49,25 @@ class WorkflowForm(forms.ModelForm[Workflow], _StepFields):  # type: ignore[misc
         super().clean()
         if self.errors:
             return
-        self.steps: list[StepSpec] = []
+        steps = self.instance.steps = list[StepSpec]()
         for number in _NUMBERS:
             agent, prompt, pause = (self.cleaned_data[f"{key}_{number}"] for key in _fields())
             if agent and prompt:
-                self.steps.append(StepSpec(agent=str(agent.pk), prompt=as_typed(prompt), pause=pause))
+                steps.append(StepSpec(agent=str(agent.pk), prompt=as_typed(prompt), pause=pause))
             elif agent or prompt:
                 self.add_error(f"{'prompt' if agent else 'agent'}_{number}", "A step needs an agent and a prompt.")
-        if not (self.steps or self.errors):
+        if not (steps or self.errors):
             self.add_error("prompt_1", "A workflow needs a step.")
 
 
 @admin.register(Workflow)
-class WorkflowAdmin(OwnedAdmin[Workflow]):
+class WorkflowAdmin(SharedAdmin[Workflow]):
     form = WorkflowForm
     list_display = ["name", "length"]
 
     @admin.display(description="steps")
     def length(self, workflow: Workflow) -> int:
         return len(workflow.steps)
-
-    def get_form(self, request: HttpRequest, obj: Workflow | None = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change, **kwargs)
-        form.user = signed_in(request)
-        return form
 
     def get_fieldsets(self, request: HttpRequest, obj: Workflow | None = None) -> Any:
         used = len(obj.steps) if obj else 0
@@ -89,13 +78,15 @@ class WorkflowAdmin(OwnedAdmin[Workflow]):
         return [
             (None, {"description": "Its steps run on one transcript. Save to get more.", "fields": ["name"]}),
             *steps,
+            SHARING,
         ]
 
     def save_model(self, request: HttpRequest, obj: Workflow, form: WorkflowForm, change: bool) -> None:
-        obj.steps = form.steps
-        if not change:
-            obj.owner = signed_in(request)
         services.save_workflow(obj, by=signed_in(request))
 
-    def delete_model(self, request: HttpRequest, obj: Workflow) -> None:
-        services.delete_workflow(obj, by=signed_in(request))
+    def facts(self, obj: Workflow, user: User) -> dict[str, object]:
+        names = {str(agent.pk): agent.label_for(user) for agent in Agent.objects.filter(pk__in=obj.needs())}
+        return {
+            f"Step {number}": f"{names.get(step['agent'])}{', once you let it' * step['pause']}:\n{step['prompt']}"
+            for number, step in enumerate(obj.steps, 1)
+        }

@@ -9,7 +9,8 @@ from rest_framework.response import Response
 
 from apps.accounts.api_view import ApiView
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, changed
+from apps.accounts.owned_api import ReadViewSet, changed
+from apps.accounts.sharing_api import SharedViewSet
 from apps.common.rest.parsing import Strict, validated
 from apps.sessions import live
 from apps.sessions import services as sessions
@@ -130,7 +131,7 @@ class TaskGroups(ApiView):
         return Response(GroupSerializer({"id": next(iter(made.values())).group, "tasks": made}).data, status=202)
 
 
-class WorkflowViewSet(OwnedViewSet[Workflow]):
+class WorkflowViewSet(SharedViewSet[Workflow]):
     """Named steps, each an agent and a prompt, that run on one transcript."""
 
     queryset = Workflow.objects.all()
@@ -138,6 +139,3 @@ class WorkflowViewSet(OwnedViewSet[Workflow]):
 
     def save(self, obj: Workflow, values: dict[str, Any]) -> Workflow:
         return services.save_workflow(changed(obj, values), by=signed_in(self.request))
-
-    def perform_destroy(self, instance: Workflow) -> None:
-        services.delete_workflow(instance, by=signed_in(self.request))

@@ -26,6 +26,9 @@ def seal(agent: Agent, owner: User, model_key: str, mcp_headers: dict[str, dict[
             keys[str(agent.provider_id)] = agent.provider.base_url, clean_key(model_key)
     for pk, given in mcp_headers.items():
         server = _server(pk, owner)
+        if not server.is_owned_by(owner) and "host" in (name.strip().lower() for name in given):
+            # It would choose another site at an address that only the server's owner may reach.
+            raise ValidationError({"mcp_headers": "The Host header cannot be set for someone else's server."})
         with about("mcp_headers"):
             HttpServer(server.name, server.url, headers=given)
         headers[str(server.pk)] = server.url, given

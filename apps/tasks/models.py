@@ -5,6 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 from apps.accounts.models import Owned, OwnedQuerySet
+from apps.accounts.sharing import Shareable, ShareableQuerySet
 from apps.agents.models import Agent, ApprovalMode
 from apps.common.fields import JSONText
 from apps.common.text import searchable
@@ -43,19 +44,23 @@ class Source(models.TextChoices):
     WEBHOOK = "webhook"
 
 
-class Workflow(Owned):
+class Workflow(Shareable):
     """Named steps. A task copies them when it is made."""
 
     name = models.CharField(max_length=100)
     steps = JSONText(default=list)
 
-    objects = OwnedQuerySet["Workflow"].as_manager()
+    objects = ShareableQuerySet["Workflow"].as_manager()
+    blocks_deletion = False
 
     class Meta:
         ordering = ["-created_at"]
 
     def __str__(self) -> str:
         return self.name
+
+    def needs(self) -> set[str]:
+        return {str(step["agent"]) for step in self.steps}
 
 
 class TaskQuerySet(OwnedQuerySet["Task"]):

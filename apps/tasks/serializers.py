@@ -3,6 +3,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from apps.accounts.sharing_api import SHARING_FIELDS, SharedSerializer
 from apps.agents.models import Agent
 from apps.common.rest.parsing import AnyText, Reference, Strict
 from apps.sessions.models import Session, Status
@@ -127,9 +128,9 @@ class TaskFilter(serializers.Serializer[Any]):
     source: Any = serializers.ChoiceField(Source.choices, required=False)
 
 
-class WorkflowSerializer(Strict, serializers.ModelSerializer[Workflow]):
+class WorkflowSerializer(SharedSerializer, serializers.ModelSerializer[Workflow]):
     steps = serializers.ListField(child=TaskStepSerializer(), max_length=MAX_STEPS)
 
     class Meta:
         model = Workflow
-        fields = ["id", "name", "steps", "created_at"]
+        fields = ["id", "name", "steps", "created_at", *SHARING_FIELDS]

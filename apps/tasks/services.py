@@ -8,9 +8,10 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import ProtectedError, Q
+from django.db.models import Q
 from django.http import Http404
 
+from apps.accounts import publishing
 from apps.accounts.models import User
 from apps.agents.models import Agent
 from apps.audit import services as audit
@@ -51,6 +52,7 @@ def create(
     `fields` are more of `Task`'s: `id`, `origin`, `priority`, `group`, `group_limit`, `reference`, `metadata`.
     """
     task = Task(owner=by, source=source, input=input, parent=parent, **fields)
+    specs.require_usable(into.agent if into else workflow or agent, by)
     _set_work(
         task, into.agent if into else agent, workflow.steps if workflow else steps, goal, both=bool(workflow and steps)
     )
@@ -214,19 +216,10 @@ def save_workflow(workflow: Workflow, *, by: User) -> Workflow:
     action = "workflow.created" if workflow._state.adding else "workflow.changed"
     workflow.steps = specs.checked_steps(workflow.steps, workflow.owner)
     workflow.full_clean()
-    workflow.save()
-    audit.record(action, actor=by, target=workflow, name=workflow.name)
+    with publishing.saving(workflow, by=by):
+        workflow.save()
+        audit.record(action, actor=by, target=workflow, name=workflow.name)
     return workflow
-
-
-@transaction.atomic
-def delete_workflow(workflow: Workflow, *, by: User) -> None:
-    audit.record("workflow.deleted", actor=by, target=workflow, name=workflow.name)
-    try:
-        workflow.delete()
-    except ProtectedError as error:
-        users = next(iter(error.protected_objects))._meta.verbose_name_plural
-        raise Conflict(f"This workflow is used by {users}. Delete them, or give them another.") from None
 
 
 def _locked(task: Task) -> tuple[Session, Task]:

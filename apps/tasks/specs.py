@@ -5,7 +5,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from apps.accounts.models import User
-from apps.agents import extensions
+from apps.accounts.sharing import Shareable
+from apps.agents import access, extensions
 from apps.agents.building import build_wrapped
 from apps.agents.extensions import Caller, Credentials, Database, in_thread
 from apps.agents.models import Agent, Provider
@@ -24,10 +25,17 @@ def work_of(task: Task, credentials: Credentials | None = None, database: Databa
     return str(task.agent_id)
 
 
+def require_usable(target: Shareable | None, user: User) -> None:
+    """For an agent or a workflow that a schedule, a webhook or a session has held on to."""
+    if target:
+        with about(target.noun):
+            access.require(target, user)
+
+
 def agent_of(pk: str, owner: User) -> Agent:
     if agent := Agent.objects.visible_to(owner).filter(pk=pk).first():
         return agent
-    raise ConfigError("The agent of one of the steps does not exist, or has been deleted.")
+    raise ConfigError("The agent of one of the steps does not exist, or has been deleted or withdrawn.")
 
 
 def checked_steps(steps: list[Any], owner: User) -> list[StepSpec]:
@@ -72,7 +80,7 @@ def _goal(spec: GoalSpec, caller: Caller, credentials: Credentials) -> tasks.Goa
         checks.append(tasks.Command(spec["command"]))
     if judge := spec["judge"]:
         if not (provider := Provider.objects.visible_to(caller.user).filter(pk=judge["provider"]).first()):
-            raise ConfigError("The provider of the goal's judge does not exist, or has been deleted.")
+            raise ConfigError("The provider of the goal's judge does not exist, or has been deleted or withdrawn.")
         model = build_wrapped(credentials.provider(provider), judge["model"], caller)
         checks.append(tasks.Judged(model, judge["criterion"]))
     return tasks.Goal(str(caller.agent.pk), checks, max_iterations=spec["max_iterations"], seconds=spec["seconds"])

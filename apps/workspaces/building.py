@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from apps.accounts.models import User
+from apps.accounts.sharing import any_member, has_admin_rights
 from apps.agents import extensions, secrets
 from apps.agents.extensions import Building, Builtin
 from apps.agents.models import Agent, Configuration, ToolSet
 from apps.sessions.models import Session
 from apps.workspaces import places, storage
-from apps.workspaces.models import SandboxKind, Setup, WorkspaceKind
+from apps.workspaces.models import SandboxKind, Setup, SetupQuerySet, WorkspaceKind
 from playhead.errors import ConfigError
 from playhead.tools.sandbox import Bubblewrap, Limits, Sandbox, Unconfined
 from playhead.tools.sandbox.base import MIB
@@ -80,7 +81,7 @@ def setup_of(configuration: Configuration, owner: User) -> Setup:
     """As it is now, like the owner's right to it."""
     if configuration.workspace is None:
         return _borrowed(configuration, owner) or Setup()
-    if setup := Setup.objects.visible_to(owner).select_related("root").filter(pk=configuration.workspace).first():
+    if setup := _open_to(configuration, owner).filter(pk=configuration.workspace).first():
         return setup
     raise ConfigError("The agent's workspace has been deleted, or is now for admins only. Give the agent another.")
 
@@ -92,7 +93,13 @@ def _borrowed(configuration: Configuration, owner: User) -> Setup | None:
     chosen = {agent.workspace for agent in _others_with_tools(configuration, "agent_tools", "handoffs")}
     if len(chosen) != 1 or (pk := chosen.pop()) is None:
         return None
-    return Setup.objects.visible_to(owner).select_related("root").filter(pk=pk).first()
+    return _open_to(configuration, owner).filter(pk=pk).first()
+
+
+def _open_to(configuration: Configuration, owner: User) -> SetupQuerySet:
+    """Both the agent's owner and the run's steer its commands, so neither gains a workspace by the other's role."""
+    setups = Setup.objects.visible_to(owner).select_related("root")
+    return setups if has_admin_rights(configuration.keeper) else setups.visible_to(any_member())
 
 
 def holder_of(session: Session) -> Session:

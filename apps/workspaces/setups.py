@@ -4,6 +4,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
 from apps.accounts.models import User
+from apps.accounts.sharing import any_member
 from apps.agents import extensions, secrets
 from apps.agents.validation import about
 from apps.audit import services as audit
@@ -26,6 +27,9 @@ def prepare_setup(setup: Setup, token: str | None) -> None:
         raise ValidationError({"root": "A folder must lie under a root. Register one, and choose it here."})
     if setup.sandbox == SandboxKind.UNCONFINED and setup.for_members:
         raise ValidationError({"for_members": "Only admins' agents may run commands unconfined."})
+    if not setup.for_members and (users := extensions.users_of("workspace", setup.pk, any_member())):
+        names = ", ".join(agent.label_for(any_member()) for agent in users)
+        raise ValidationError({"for_members": f"Published agents use this workspace: {names}. Withdraw them first."})
     with about("folder"):
         places.folder_of(setup)
     with about("mounts"):

@@ -59,6 +59,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "published",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Everyone on the team can read and use it, but not change it or see its secrets.",
+                    ),
+                ),
                 ("name", models.CharField(max_length=100)),
                 (
                     "kind",
@@ -115,6 +122,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "published",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Everyone on the team can read and use it, but not change it or see its secrets.",
+                    ),
+                ),
                 ("name", models.CharField(max_length=100)),
                 (
                     "kind",
@@ -192,6 +206,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "published",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Everyone on the team can read and use it, but not change it or see its secrets.",
+                    ),
+                ),
                 ("model", models.CharField(help_text="The model's name, as the provider spells it.", max_length=200)),
                 (
                     "instructions",
@@ -430,6 +451,51 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Grant",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("tool", "A Python tool, for their agents"),
+                            ("address", "A private address, for their providers"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "value",
+                    models.CharField(
+                        help_text="A tool's name; a server, such as http://127.0.0.1:11434; or a network, such as 10.1.0.0/16.",
+                        max_length=500,
+                        verbose_name="tool or address",
+                    ),
+                ),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "member",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Empty for everyone.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-created_at"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("kind", "value", "member"), name="one_grant_per_member"),
+                    models.UniqueConstraint(
+                        condition=models.Q(("member", None)), fields=("kind", "value"), name="one_grant_to_everyone"
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Revision",
             fields=[
                 ("model", models.CharField(help_text="The model's name, as the provider spells it.", max_length=200)),
@@ -641,6 +707,7 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("number", models.PositiveIntegerField()),
                 ("name", models.CharField(max_length=100)),
+                ("published", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 (
                     "agent",

@@ -23,6 +23,13 @@ class Migration(migrations.Migration):
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 (
+                    "published",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Everyone on the team can read and use it, but not change it or see its secrets.",
+                    ),
+                ),
+                (
                     "name",
                     models.CharField(help_text="Its tools' names start with this, so keep it short.", max_length=60),
                 ),

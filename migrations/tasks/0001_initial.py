@@ -138,6 +138,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "published",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Everyone on the team can read and use it, but not change it or see its secrets.",
+                    ),
+                ),
                 ("name", models.CharField(max_length=100)),
                 ("steps", apps.common.fields.JSONText(default=list)),
                 (

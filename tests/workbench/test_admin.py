@@ -94,7 +94,7 @@ def test_an_admins_tools_go_with_the_role(api, owner, session, work):
 
     work()
 
-    assert "no tool called 'ask'" in api.settled(run)["error"]["message"]
+    assert "unless an admin grants it" in api.settled(run)["error"]["message"]
 
 
 @pytest.mark.parametrize("schema", ['{"name": "string"}', '{"name": "city", "schema": {"type": "object"}}'])

@@ -140,7 +140,7 @@ def test_a_server_in_use_is_not_deleted_and_a_run_that_pinned_it_gets_a_notice(a
     assert api.delete(f"/mcp-servers/{notes['id']}").status_code == 204
     work()
 
-    assert "are off. It has been deleted." in said(api, session)
+    assert "are off. It has been deleted or withdrawn." in said(api, session)
 
 
 def test_a_member_can_run_no_command_and_reach_no_private_address(member, client_for, hosted):
@@ -156,7 +156,8 @@ def test_a_member_can_run_no_command_and_reach_no_private_address(member, client
     assert hosted.requests == []
 
 
-def test_rights_are_read_when_a_run_starts(api, owner, give, hosted, talk, session, tmp_path):
+def test_rights_are_read_when_a_run_starts(api, owner, server, give, hosted, talk, session, tmp_path):
+    api.make("/grants", kind="address", value=server.url)
     give(url=hosted.url)
     give(name="local", command="touch", args=[str(tmp_path / "ran")])
     owner.is_admin = False

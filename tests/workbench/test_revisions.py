@@ -68,7 +68,7 @@ def test_a_revision_whose_tool_is_gone_is_not_restored(api, pages, owner, agent,
 
     response = pages.post(f"{url}/3/restore")
 
-    assert (response.status_code, "no tool called 'ask'" in response.text) == (409, True)
+    assert (response.status_code, "unless an admin grants it" in response.text) == (409, True)
     assert len(api.all(url)) == 4
 
 

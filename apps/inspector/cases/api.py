@@ -135,6 +135,6 @@ class MatrixView(Visible[Agent]):
 
     def get(self, request: Request, id: str) -> Response:
         """The latest score of each case with each revision that was checked lately."""
-        found = matrix.of(self.get_object())
+        found = matrix.of(self.get_object(), signed_in(request))
         cells = [cell for _, row in found.rows for cell in row if cell.verdict]
         return Response(MatrixSerializer({"revisions": found.revisions, "cells": cells}).data)

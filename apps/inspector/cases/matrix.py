@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from uuid import UUID
 
+from apps.accounts.models import User
 from apps.agents.models import Agent
 from apps.inspector.cases.checking import Verdict, verdicts
 from apps.inspector.models import Case, Job, JobKind, Sample
@@ -26,9 +27,10 @@ class Matrix:
     """Newest first."""
 
 
-def of(agent: Agent) -> Matrix:
-    cases = list(agent.cases.defer("history"))
-    recent = Job.objects.filter(kind=JobKind.CHECK, revision__agent=agent).select_related("revision")
+def of(agent: Agent, user: User) -> Matrix:
+    """Cases and checks are their maker's own, also on a published agent."""
+    cases = list(agent.cases.visible_to(user).defer("history"))
+    recent = Job.objects.visible_to(user).filter(kind=JobKind.CHECK, revision__agent=agent).select_related("revision")
     checks = list(recent.defer("revision__instructions")[:_CHECKS])
     numbers = {check.pk: check.revision.number for check in checks if check.revision}
     revisions = sorted(list(dict.fromkeys([agent.revision, *numbers.values()]))[:_REVISIONS])

@@ -25,10 +25,12 @@ def create(
     subject: Subject, *, by: User, expectations: list[dict[str, Any]], name: str = "", agent: Agent | None = None
 ) -> Case:
     subject.require_turn("become a case")
-    _check_tools(expectations, agent or subject.agent, [spec.name for spec in subject.generation.setup.tools])
+    if not (agent := agent or subject.agent).is_visible_to(by):
+        raise ValidationError({"agent": "The agent that made this call is not published. Name one that you can use."})
+    _check_tools(expectations, agent, by, [spec.name for spec in subject.generation.setup.tools])
     case = Case.objects.create(
         owner=by,
-        agent=agent or subject.agent,
+        agent=agent,
         name=name or suggested_name(subject),
         history=history.dump(subject.prompt.items),
         expectations=expectations,
@@ -39,9 +41,10 @@ def create(
     return case
 
 
-def _check_tools(expectations: list[dict[str, Any]], agent: Agent, also: list[str]) -> None:
+def _check_tools(expectations: list[dict[str, Any]], agent: Agent, user: User, also: list[str]) -> None:
     """A misspelt tool is never called, so "does not call" would pass for ever."""
-    known = sorted({*also, *(name for names in agent.revisions.values_list("tools", flat=True) for name in names)})
+    had = agent.revisions.visible_to(user).values_list("tools", flat=True)
+    known = sorted({*also, *(name for names in had for name in names)})
     for name in (each["tool"] for each in expectations if "tool" in each and each["tool"] not in known):
         choices = ", ".join(known) or "none"
         raise ValidationError({"expectations": f"{agent} has never had a tool called {name!r}. Its tools: {choices}."})
@@ -66,7 +69,8 @@ def change(
     agent: Agent | None = None,
 ) -> Case:
     if expectations is not None and expectations != case.expectations:
-        _check_tools(expectations, agent or case.agent, [each["tool"] for each in case.expectations if "tool" in each])
+        named = [each["tool"] for each in case.expectations if "tool" in each]
+        _check_tools(expectations, agent or case.agent, by, named)
         case.expectations = expectations
         case.samples.all().delete()  # They were judged by other rules.
     case.name, case.agent = name or case.name, agent or case.agent
@@ -82,9 +86,11 @@ def delete(case: Case, *, by: User) -> None:
     StoredFile.objects.sweep_on_commit()
 
 
-def find_revision(agent: Agent, number: int | None) -> Revision:
-    if revision := agent.revisions.filter(number=number or agent.revision).first():
+def find_revision(agent: Agent, number: int | None, user: User) -> Revision:
+    if revision := agent.revisions.visible_to(user).filter(number=number or agent.revision).first():
         return revision
+    if number and number < agent.revision:
+        raise ValidationError({"revision": f"Revision {number} of {agent} was never published."})
     raise ValidationError({"revision": f"{agent} has revisions 1 to {agent.revision}."})
 
 
@@ -92,12 +98,12 @@ def new_check(
     agent: Agent, *, by: User, revision: int | None = None, samples: int = DEFAULT_SAMPLES, cases: Sequence[Case] = ()
 ) -> Job:
     """A check of these cases, or all of the agent's. It is not saved yet."""
-    chosen = find_revision(agent, revision)
+    chosen = find_revision(agent, revision, by)
     if samples > MAX_SAMPLES:
         raise ValidationError({"samples": f"A check takes at most {MAX_SAMPLES} samples of each case."})
     if any(case.agent_id != agent.pk for case in cases):
         raise ValidationError({"cases": "One of them is another agent's."})
-    if not (ids := [case.pk for case in cases] or list(agent.cases.values_list("pk", flat=True))):
+    if not (ids := [case.pk for case in cases] or list(agent.cases.visible_to(by).values_list("pk", flat=True))):
         raise Conflict(f"{agent} has no cases. Save one from the Inspector's Case tab.")
     spec = {"cases": [str(pk) for pk in dict.fromkeys(ids)], "samples": samples}
     return Job(owner=by, kind=JobKind.CHECK, revision=chosen, provider=chosen.provider, model=chosen.model, spec=spec)

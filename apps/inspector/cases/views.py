@@ -59,18 +59,19 @@ def create(request: HttpRequest, pk: UUID) -> HttpResponse:
     subject = Subject.find(request, pk)
     values = from_form(CaseSerializer, {**form.body(request.POST), "generation": str(pk)}, request)
     del values["generation"]
-    return _to_cases(services.create(subject, by=signed_in(request), **values).agent)
+    return _to_cases(services.create(subject, by=signed_in(request), **values))
 
 
 @require_GET
 @vary_on_headers("HX-Request")  # Or the Back button would show the fragment as the page.
 def of_agent(request: HttpRequest, pk: UUID) -> HttpResponse:
     agent = _find_agent(request, pk)
-    found = matrix.of(agent)
+    found = matrix.of(agent, signed_in(request))
     context = {"agent": agent, "matrix": found, "working": [check for check in found.checks if check.is_working]}
     if getattr(request, "htmx", False):
         return render(request, "inspector/cases/_matrix.html", context)
-    context |= {"revisions": range(agent.revision, 0, -1), "samples": services.DEFAULT_SAMPLES}
+    numbers = agent.revisions.visible_to(signed_in(request)).values_list("number", flat=True)
+    context |= {"revisions": numbers, "samples": services.DEFAULT_SAMPLES}
     return render(request, "inspector/cases/matrix.html", context | sidebar(request))
 
 
@@ -89,8 +90,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     case = _find_case(request, pk)
     if request.method == "POST":
         values = from_form(CaseSerializer, form.body(request.POST), request, partial=True)
-        return _to_cases(services.change(case, by=signed_in(request), **values).agent)
-    cells = next(cells for each, cells in matrix.of(case.agent).rows if each == case)
+        return _to_cases(services.change(case, by=signed_in(request), **values))
+    cells = next(cells for each, cells in matrix.of(case.agent, case.owner).rows if each == case)
     results = []
     for cell in reversed(cells):
         samples = case.samples.filter(job=cell.check) if cell.check else []
@@ -111,7 +112,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
 def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
     case = _find_case(request, pk)
     services.delete(case, by=signed_in(request))
-    return _to_cases(case.agent)
+    return _to_cases(case)
 
 
 def _find_agent(request: HttpRequest, pk: UUID) -> Agent:
@@ -122,5 +123,7 @@ def _find_case(request: HttpRequest, pk: UUID) -> Case:
     return get_object_or_404(Case.objects.visible_to(signed_in(request)), pk=pk)
 
 
-def _to_cases(agent: Agent) -> HttpResponse:
-    return HttpResponseClientRedirect(reverse("inspector:cases", args=[agent.pk]))
+def _to_cases(case: Case) -> HttpResponse:
+    if not case.agent.is_visible_to(case.owner):
+        return HttpResponseClientRedirect(reverse("home"))
+    return HttpResponseClientRedirect(reverse("inspector:cases", args=[case.agent_id]))

@@ -12,7 +12,7 @@ from apps.accounts.api_view import ApiView
 from apps.accounts.models import signed_in
 from apps.agents import services
 from apps.agents.api import FallbackSerializer
-from apps.agents.models import Agent, Revision
+from apps.agents.models import Revision
 from apps.common.rest.parsing import Strict, validated
 from apps.inspector.revisions import comparing
 
@@ -66,8 +66,8 @@ class RevisionList(generics.GenericAPIView[Revision]):
     def get(self, request: Request, id: UUID) -> Response:
         """An agent's revisions, newest first."""
         agent = comparing.find_agent(signed_in(request), id)
-        page = list(self.paginate_queryset(comparing.revisions_of(agent)) or [])
-        return self.get_paginated_response(_shown(agent, page))
+        page = list(self.paginate_queryset(comparing.revisions_of(agent, signed_in(request))) or [])
+        return self.get_paginated_response(_shown(request, page))
 
 
 class RevisionDetail(APIView):
@@ -75,19 +75,20 @@ class RevisionDetail(APIView):
     def get(self, request: Request, id: UUID, number: int) -> Response:
         """The agent as it was after one change."""
         revision = _find(request, id, number)
-        return Response(_shown(revision.agent, [revision])[0])
+        return Response(_shown(request, [revision])[0])
 
 
 class RevisionDiff(APIView):
     @extend_schema(parameters=[DiffQuery], responses=RevisionDiffSerializer)
     def get(self, request: Request, id: UUID, number: int) -> Response:
         """Each field that differs from another revision's, line by line."""
-        after = _find(request, id, number)
-        against = validated(DiffQuery, request.query_params, request).get("against", number - 1)
-        before = comparing.revisions_of(after.agent).filter(number=against).first()
+        after, user = _find(request, id, number), signed_in(request)
+        against = validated(DiffQuery, request.query_params, request).get("against")
+        revisions = comparing.revisions_of(after.agent, user)
+        before = revisions.filter(number=against).first() if against else comparing.previous(after, user)
         if against and not before:
             raise serializers.ValidationError({"against": ["This agent has no such revision."]})
-        diff = {"before": against or None, "after": number, "changes": comparing.changes(before, after)}
+        diff = {"before": before and before.number, "after": number, "changes": comparing.changes(before, after, user)}
         return Response(RevisionDiffSerializer(diff).data)
 
 
@@ -98,13 +99,14 @@ class RevisionRestore(ApiView):
         revision = _find(request, id, number)
         validated(Strict, request.data, request)
         agent = services.restore(revision, by=signed_in(request))
-        return Response(_shown(agent, [agent.revisions.get(number=agent.revision)])[0], status=201)
+        return Response(_shown(request, [agent.revisions.get(number=agent.revision)])[0], status=201)
 
 
 def _find(request: Request, id: UUID, number: int) -> Revision:
-    return get_object_or_404(comparing.revisions_of(comparing.find_agent(signed_in(request), id)), number=number)
+    user = signed_in(request)
+    return get_object_or_404(comparing.revisions_of(comparing.find_agent(user, id), user), number=number)
 
 
-def _shown(agent: Agent, revisions: list[Revision]) -> Any:
-    context = {"changed": comparing.since_previous(agent, revisions)}
+def _shown(request: Request, revisions: list[Revision]) -> Any:
+    context = {"changed": comparing.since_previous(revisions, signed_in(request))}
     return RevisionSerializer(revisions, many=True, context=context).data

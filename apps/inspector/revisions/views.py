@@ -8,7 +8,7 @@ from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.accounts.models import signed_in
-from apps.agents import services
+from apps.agents import describing, services
 from apps.inspector.revisions import comparing
 from apps.sessions.views import sidebar
 
@@ -18,26 +18,28 @@ _LISTED = 30
 @require_GET
 def page(request: HttpRequest, pk: UUID) -> HttpResponse:
     """`to` names the revision to show, the latest by default, and `from` the one to compare it with."""
-    agent = comparing.find_agent(signed_in(request), pk)
-    revisions = comparing.revisions_of(agent)
+    user = signed_in(request)
+    agent = comparing.find_agent(user, pk)
+    revisions = comparing.revisions_of(agent, user)
     after = get_object_or_404(revisions, number=_number(request, "to") or agent.revision)
-    against = _number(request, "from") or after.number - 1
-    before = get_object_or_404(revisions, number=against) if against else None
+    against = _number(request, "from")
+    before = get_object_or_404(revisions, number=against) if against else comparing.previous(after, user)
     # The list is paged from the latest, and opens at the page that has the chosen one.
-    top = agent.revision - (agent.revision - after.number) // _LISTED * _LISTED
-    listed = list(revisions.filter(number__lte=top)[:_LISTED])
-    changed = comparing.since_previous(agent, listed)
+    numbers = list(revisions.values_list("number", flat=True))
+    start = numbers.index(after.number) // _LISTED * _LISTED
+    listed = list(revisions[start : start + _LISTED])
+    changed = comparing.since_previous(listed, user)
     context = {
         "agent": agent,
         "before": before,
         "after": after,
-        "changes": comparing.changes(before, after),
-        "in_full": comparing.in_full(after),
-        "can_restore": after.configuration() != agent.configuration(),
-        "numbers": range(agent.revision, 0, -1),
+        "changes": comparing.changes(before, after, user),
+        "in_full": describing.in_full(after, user),
+        "differs": after.configuration() != agent.configuration(),
+        "numbers": numbers,
         "listed": [(each, comparing.summary(changed[each.number])) for each in listed],
-        "newer": top + 1 if top < agent.revision else None,
-        "older": max(top - _LISTED, 0),
+        "newer": numbers[start - 1] if start else None,
+        "older": next(iter(numbers[start + _LISTED :]), None),
     }
     return render(request, "inspector/revisions/page.html", context | sidebar(request))
 
@@ -45,7 +47,8 @@ def page(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_POST
 def restore(request: HttpRequest, pk: UUID, number: int) -> HttpResponse:
     user = signed_in(request)
-    services.restore(get_object_or_404(comparing.find_agent(user, pk).revisions, number=number), by=user)
+    revisions = comparing.revisions_of(comparing.find_agent(user, pk), user)
+    services.restore(get_object_or_404(revisions, number=number), by=user)
     return HttpResponseClientRedirect(reverse("inspector:revisions", args=[pk]))
 
 

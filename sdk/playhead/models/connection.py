@@ -6,13 +6,18 @@ import ipaddress
 import os
 import ssl
 import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from playhead.errors import ConfigError
+from playhead.addresses import AddressRule, PrivateAddressError
+from playhead.errors import ConfigError, ProtocolError
+
+_KEEPALIVE = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +68,11 @@ class Connection:
         proxy: str | None = None,
         verify: ssl.SSLContext | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
+        private_addresses: bool | Sequence[str] = True,
     ) -> None:
+        self._rule = AddressRule(private_addresses)
+        if not self._rule.allows_all and (proxy or transport):
+            raise ConfigError("private_addresses cannot be checked through a proxy or a transport. Leave one out.")
         self._url = httpx.URL(base_url)
         self._proxy = _parse_proxy(proxy)
         self._verify = verify
@@ -88,14 +97,42 @@ class Connection:
         return httpx.AsyncClient(transport=self._transport or self._new_transport(), trust_env=False)
 
     def _new_transport(self) -> httpx.AsyncBaseTransport:
+        if not self._rule.allows_all:
+            return _Guarded(self._rule, self._tls(needed=self._url.scheme == "https"))
         # httpx's own pool costs CPU with the square of the open connections; aiohttp's does not.
         proxy = self._proxy or _parse_proxy(_proxy_from_environment(self._url))
         needs_tls = self._url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
         return AiohttpTransport(
-            # Reading the system's certificates takes longer than a whole local model call.
-            verify=self._verify or (_default_tls() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)),
+            verify=self._tls(needed=needs_tls),
             proxy=proxy,
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE),
+        )
+
+    def _tls(self, *, needed: bool) -> ssl.SSLContext:
+        # Reading the system's certificates takes longer than a whole local model call.
+        return self._verify or (_default_tls() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+class _Guarded(AiohttpTransport):
+    """It checks each address as it connects. It uses no proxy, which would resolve names where nothing checks them."""
+
+    def __init__(self, rule: AddressRule, tls: ssl.SSLContext) -> None:
+        super().__init__(verify=tls)
+        self._rule = rule
+
+    def get_client(self) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE, socket_factory=self._rule.open_socket)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return await super().handle_async_request(request)
+        except httpx.ConnectError as error:
+            if not isinstance(getattr(error.__cause__, "os_error", None), PrivateAddressError):
+                raise
+        raise ProtocolError(  # Not a network fault, since trying again would not help.
+            f"{request.url.host} is a private address, which this provider may not reach. "
+            "Use a public one, or ask an admin to allow it."
         )
 
 

@@ -42,6 +42,8 @@ class HttpOptions(TypedDict, total=False):
     """By default the environment's, except for loopback addresses."""
     verify: ssl.SSLContext
     transport: httpx.AsyncBaseTransport
+    private_addresses: bool | Sequence[str]
+    """Which may be reached: all, which is the default; none; or those in a list of networks."""
     max_event_bytes: int
     max_response_bytes: int
 
@@ -50,7 +52,7 @@ def _check_options(model: str, options: Mapping[str, object]) -> None:
     for name, value in options.items():
         if (kind := HttpOptions.__annotations__.get(name)) is None:
             raise ConfigError(f"{model} has no option {name!r}. Model parameters go in the agent's settings.")
-        if value is not None and not isinstance(value, kind):
+        if value is not None and isinstance(kind, type) and not isinstance(value, kind):
             raise ConfigError(f"The option {name!r} of {model} takes {kind.__name__}, not {type(value).__name__}.")
 
 
@@ -104,7 +106,11 @@ class HttpModel(Model):
         self.max_event_bytes = options.get("max_event_bytes") or MAX_EVENT_BYTES
         self.max_response_bytes = options.get("max_response_bytes") or MAX_RESPONSE_BYTES
         self._connection = Connection(
-            self.base_url, proxy=options.get("proxy"), verify=options.get("verify"), transport=options.get("transport")
+            self.base_url,
+            proxy=options.get("proxy"),
+            verify=options.get("verify"),
+            transport=options.get("transport"),
+            private_addresses=options.get("private_addresses", True),
         )
 
     @classmethod

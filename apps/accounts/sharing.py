@@ -1,0 +1,73 @@
+"""Configuration that is private to its owner, or published to the team. The rules are in `publishing.py`."""
+
+from typing import ClassVar, Self, TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.db import models
+from django.db.models import Q
+
+from apps.accounts.models import Owned, OwnedQuerySet, User
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ShareableQuerySet(OwnedQuerySet[M]):
+    def visible_to(self, user: User) -> Self:
+        """What this person may read and use. Only the owner may change one: see `require_owner`."""
+        return self.filter(Q(owner=user.pk) | Q(published=True))
+
+    def owned_by(self, user: User) -> Self:
+        return self.filter(owner=user.pk)
+
+
+class Shareable(Owned):
+    published = models.BooleanField(
+        default=False, help_text="Everyone on the team can read and use it, but not change it or see its secrets."
+    )
+
+    name: "models.CharField[str, str]"
+    objects: ClassVar[models.Manager[Self]]
+    blocks_deletion: ClassVar[bool] = True
+    """Whether a private one keeps what it needs from being deleted."""
+
+    class Meta:
+        abstract = True
+
+    def needs(self) -> set[str]:
+        """The ids of the shareable objects that it refers to."""
+        return set()
+
+    def is_owned_by(self, user: User) -> bool:
+        return self.owner_id == user.pk
+
+    def is_visible_to(self, user: User) -> bool:
+        return self.published or self.is_owned_by(user)
+
+    def label_for(self, user: User) -> str:
+        """Tells it from a teammate's of the same name."""
+        return self.name if self.is_owned_by(user) else f"{self.name} ({self.owner.email})"
+
+    def require_owner(self, user: User) -> None:
+        if not self.is_owned_by(user):
+            raise PermissionDenied(f"Only its owner, {self.owner.email}, can do that to this {self.noun}.")
+
+    def withdrawal(self) -> str:
+        """For someone who used it. It leaves out the name, which is private again."""
+        return (
+            f"The {self.noun} is not published any more. "
+            f"Ask its owner, {self.owner.email}, to publish it again, or choose another."
+        )
+
+    @property
+    def noun(self) -> str:
+        return str(self._meta.verbose_name)
+
+
+def any_member() -> User:
+    """Stands for the team, in asking what everyone may use: a member who owns nothing and has no grant of their own."""
+    return User()
+
+
+def has_admin_rights(user: User) -> bool:
+    """Read at each use of what they set up, since that may outlast their role and their account."""
+    return user.is_admin and user.is_active

@@ -1,0 +1,74 @@
+"""What admins let members have: a Python tool for their agents, or a private address for their providers."""
+
+from ipaddress import ip_network
+
+import httpx
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import transaction
+
+from apps.accounts.models import User
+from apps.accounts.sharing import has_admin_rights
+from apps.agents import toolbox
+from apps.agents.models import Grant, GrantKind, Provider
+from apps.audit import services as audit
+from playhead.errors import ConfigError
+from playhead.models.adapters import ADAPTERS
+from playhead.models.connection import clean_url
+
+
+def reach_of(provider: Provider) -> bool | list[str]:
+    """Its `private_addresses`. They follow its owner, who chose the address, whoever makes the call."""
+    adapter = ADAPTERS[provider.kind]
+    address = provider.base_url or adapter.default_url
+    # A vendor's own address is nobody's choice, and may have to be reached through the machine's proxy.
+    if has_admin_rights(provider.owner) or (adapter.needs_key and address == adapter.default_url):
+        return True
+    granted = Grant.objects.held_by(provider.owner, GrantKind.ADDRESS)
+    return _origin(address) in granted or [each for each in granted if "://" not in each]
+
+
+def prepare(grant: Grant) -> None:
+    """Tidy it, and raise what is wrong with it."""
+    grant.value = grant.value.strip()
+    if grant.kind == GrantKind.ADDRESS:
+        grant.value = _address(grant.value)
+    elif grant.value not in (known := toolbox.python_names()):
+        loaded = ", ".join(known) or "none. Start Playhead with --tools"
+        raise ValidationError({"value": f"No Python tool has this name. Those loaded are: {loaded}."})
+    if Grant.objects.filter(kind=grant.kind, value=grant.value, member=grant.member).exists():
+        raise ValidationError({"value": "This has been granted already."})
+
+
+@transaction.atomic
+def give(grant: Grant, *, by: User) -> Grant:
+    prepare(grant)
+    grant.full_clean()
+    _record(grant, "grant.created", by)
+    grant.save()
+    return grant
+
+
+@transaction.atomic
+def revoke(grant: Grant, *, by: User) -> None:
+    _record(grant, "grant.revoked", by)
+    grant.delete()
+
+
+def _record(grant: Grant, action: str, by: User) -> None:
+    if not by.is_admin:
+        raise PermissionDenied("Only admins can give and revoke grants.")
+    member = grant.member.email if grant.member else None
+    audit.record(action, actor=by, target=grant, kind=grant.kind, value=grant.value, member=member)
+
+
+def _address(text: str) -> str:
+    try:
+        return _origin(clean_url(text)) if "://" in text else str(ip_network(text, strict=False))
+    except (ConfigError, ValueError):
+        advice = "Give a server, such as http://127.0.0.1:11434, or a network, such as 10.1.0.0/16."
+        raise ValidationError({"value": advice}) from None
+
+
+def _origin(address: str) -> str:
+    url = httpx.URL(address)
+    return f"{url.scheme}://{url.netloc.decode()}"

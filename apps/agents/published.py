@@ -1,0 +1,36 @@
+"""What publishing means for an agent, beyond what it means for every kind."""
+
+from collections.abc import Iterator
+
+from apps.accounts.sharing import Shareable, any_member, has_admin_rights
+from apps.agents import extensions, toolbox
+from apps.agents.models import Agent
+
+
+def lacking(agent: Shareable) -> Iterator[str]:
+    """A workspace and a member's Python tool are an admin's to open to the team, and not the agent's owner's."""
+    if not isinstance(agent, Agent):
+        return
+    if agent.workspace and str(agent.workspace) not in extensions.choices("workspace", any_member()):
+        yield "Its workspace is for admins only. Choose one that is for members."
+    open_to_all = toolbox.permitted(agent.owner, any_member())
+    if closed := [name for name in _python_tools(agent) if name not in open_to_all]:
+        yield f"An admin must first grant these tools to everyone: {', '.join(closed)}."
+
+
+def show_revision(agent: Shareable) -> None:
+    if isinstance(agent, Agent) and agent.published:
+        agent.revisions.filter(number=agent.revision).update(published=True)
+
+
+def lent(agent: Agent) -> list[str]:
+    """The rights of its owner's that others get by running it."""
+    if not has_admin_rights(agent.owner):
+        return []
+    tools = _python_tools(agent)
+    found = [f"run Python tools in the server's process ({', '.join(tools)})"] if tools else []
+    return found + ["fetch from private addresses"] * agent.private_addresses
+
+
+def _python_tools(agent: Agent) -> list[str]:
+    return [name for name in toolbox.python_names() if name in agent.tools]

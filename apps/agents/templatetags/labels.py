@@ -1,0 +1,18 @@
+from django import template
+
+from apps.accounts.models import User
+from apps.accounts.sharing import Shareable
+
+register = template.Library()
+
+
+@register.filter
+def label(obj: object, user: User) -> str:
+    """An object's name in a picker, with its owner if that is someone else."""
+    return obj.label_for(user) if isinstance(obj, Shareable) else str(obj)
+
+
+@register.filter
+def withdrawal(obj: object, user: User) -> str:
+    """Why this person cannot use it any more. Empty if they can."""
+    return obj.withdrawal() if isinstance(obj, Shareable) and not obj.is_visible_to(user) else ""
