@@ -112,7 +112,8 @@ def obstacles(obj: Shareable) -> list[str]:
     for row in rows:
         own, kind = row.owner_id == obj.owner_id, row._meta
         if (own or (isinstance(row, Shareable) and row.published)) and len(named) < _NAMED:
-            name = row.label_for(obj.owner) if isinstance(row, Shareable) else one_line(str(row), 80)
+            shared = isinstance(row, Shareable)
+            name = row.label_for(obj.owner) + row.as_user_of(obj) if shared else one_line(str(row), 80)
             named.append(f"{capfirst(kind.verbose_name)}: {name}")
         else:
             unnamed[kind.verbose_name_plural, own] += 1
@@ -121,13 +122,14 @@ def obstacles(obj: Shareable) -> list[str]:
 
 
 def advice(obj: Shareable) -> str:
-    return "Delete those, or give them another." + " Or withdraw it, which ends others' use of it." * obj.published
+    withdraw = " To end other people's use of it, withdraw it instead." if obj.published else ""
+    return f"Delete those, or give them another.{withdraw}"
 
 
 def users_of(obj: Shareable) -> list[Shareable]:
     """Everyone's objects that refer to it."""
     kinds = [kind for kind in _kinds() if kind.needs is not Shareable.needs]
-    rows = (row for kind in kinds for row in kind.objects.select_related("owner"))
+    rows = (row for kind in kinds for row in kind._default_manager.select_related("owner"))
     return [row for row in rows if row != obj and str(obj.pk) in row.needs()]
 
 
@@ -193,7 +195,7 @@ def _record(obj: Shareable, action: str, by: User, **details: object) -> None:
 
 
 def _is_published(obj: Shareable) -> bool:
-    return type(obj).objects.filter(pk=obj.pk, published=True).exists()
+    return type(obj)._default_manager.filter(pk=obj.pk, published=True).exists()
 
 
 def _kinds() -> list[type[Shareable]]:
@@ -201,7 +203,7 @@ def _kinds() -> list[type[Shareable]]:
 
 
 def _load(ids: Collection[UUID | str]) -> list[Shareable]:
-    return [row for kind in _kinds() for row in kind.objects.filter(pk__in=ids).select_related("owner")]
+    return [row for kind in _kinds() for row in kind._default_manager.filter(pk__in=ids).select_related("owner")]
 
 
 def _named(obj: Shareable) -> str:

@@ -26,7 +26,6 @@ class Shareable(Owned):
     )
 
     name: "models.CharField[str, str]"
-    objects: ClassVar[models.Manager[Self]]
     blocks_deletion: ClassVar[bool] = True
     """Whether a private one keeps what it needs from being deleted."""
 
@@ -36,6 +35,10 @@ class Shareable(Owned):
     def needs(self) -> set[str]:
         """The ids of the shareable objects that it refers to."""
         return set()
+
+    def as_user_of(self, needed: "Shareable") -> str:
+        """Follows its name in a list of what uses `needed`."""
+        return ""
 
     def is_owned_by(self, user: User) -> bool:
         return self.owner_id == user.pk

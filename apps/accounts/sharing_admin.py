@@ -19,7 +19,7 @@ from apps.accounts.sharing import Shareable
 from apps.common.errors import Conflict
 
 S = TypeVar("S", bound=Shareable)
-SHARING = ("Sharing", {"fields": ["published"]})
+SHARING: Any = ("Sharing", {"fields": ["published"]})
 
 
 class SharedForm(forms.ModelForm[S]):
@@ -105,6 +105,7 @@ class SharedAdmin(OwnedAdmin[S]):
         names = [f"{capfirst(obj.noun)}: {obj}" for obj in own]
         refused = {f"{obj.noun} of {obj.owner.email}" for obj in objs if obj not in own}
         obstacles = [line for obj in own for line in publishing.obstacles(obj)]
+        obstacles += [publishing.advice(own[0])] if obstacles else []
         return names, {self.opts.verbose_name_plural: len(names)}, refused, obstacles
 
     def delete_model(self, request: HttpRequest, obj: S) -> None:

@@ -28,7 +28,8 @@ class SharedSerializer(Strict):
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown = dict(super().to_representation(instance))
-        return shown if instance.is_owned_by(self.context["request"].user) else shown | self.masks(instance)
+        request = self.context.get("request")
+        return shown if request and instance.is_owned_by(request.user) else shown | self.masks(instance)
 
 
 class SharedViewSet(OwnedViewSet[S]):

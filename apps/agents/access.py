@@ -16,7 +16,7 @@ def require(obj: Shareable, user: User) -> None:
     """Reads the row again, since the caller's may be from before a withdrawal."""
     if obj.is_owned_by(user):
         return
-    if (now := type(obj).objects.filter(pk=obj.pk).select_related("owner").first()) is None:
+    if (now := type(obj)._default_manager.filter(pk=obj.pk).select_related("owner").first()) is None:
         raise ConfigError(f"The {obj.noun} has been deleted.")
     if not now.is_visible_to(user):
         raise ConfigError(now.withdrawal())

@@ -8,6 +8,7 @@ from apps.agents import extensions
 from apps.agents.models import Agent, FallbackSpec, Provider, Revision
 
 _GONE = "(deleted)"
+_LABELS = {"mcp_servers": "MCP servers", "search_url": "SearXNG address"}
 
 
 def in_full(configuration: Agent | Revision, viewer: User) -> dict[str, str]:
@@ -16,7 +17,7 @@ def in_full(configuration: Agent | Revision, viewer: User) -> dict[str, str]:
 
 
 def label(field: str) -> str:
-    return field.replace("_", " ").capitalize()
+    return _LABELS.get(field) or field.replace("_", " ").capitalize()
 
 
 def as_text(configuration: Agent | Revision, field: str, viewer: User) -> str:

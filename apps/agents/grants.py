@@ -4,7 +4,7 @@ from ipaddress import ip_network
 
 import httpx
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import transaction
+from django.db import IntegrityError, transaction
 
 from apps.accounts.models import User
 from apps.accounts.sharing import has_admin_rights
@@ -14,6 +14,8 @@ from apps.audit import services as audit
 from playhead.errors import ConfigError
 from playhead.models.adapters import ADAPTERS
 from playhead.models.connection import clean_url
+
+_ALREADY = {"value": "This has been granted already."}
 
 
 def reach_of(provider: Provider) -> bool | list[str]:
@@ -36,7 +38,7 @@ def prepare(grant: Grant) -> None:
         loaded = ", ".join(known) or "none. Start Playhead with --tools"
         raise ValidationError({"value": f"No Python tool has this name. Those loaded are: {loaded}."})
     if Grant.objects.filter(kind=grant.kind, value=grant.value, member=grant.member).exists():
-        raise ValidationError({"value": "This has been granted already."})
+        raise ValidationError(_ALREADY)
 
 
 @transaction.atomic
@@ -44,7 +46,10 @@ def give(grant: Grant, *, by: User) -> Grant:
     prepare(grant)
     grant.full_clean()
     _record(grant, "grant.created", by)
-    grant.save()
+    try:
+        grant.save()
+    except IntegrityError:  # Given twice at once.
+        raise ValidationError(_ALREADY) from None
     return grant
 
 

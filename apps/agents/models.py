@@ -233,6 +233,9 @@ class Agent(Shareable, Configuration):
         agents = (*self.handoffs, *self.agent_tools, *self.task_agents)
         return set(map(str, [self.provider_id, *(each["provider"] for each in self.fallbacks), *attached, *agents]))
 
+    def as_user_of(self, needed: Shareable) -> str:
+        return ", as a fallback" if isinstance(needed, Provider) and needed.pk != self.provider_id else ""
+
 
 class RevisionQuerySet(models.QuerySet["Revision"]):
     def visible_to(self, user: User) -> Self:

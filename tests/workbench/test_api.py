@@ -38,7 +38,15 @@ def test_a_provider_is_tidied_changed_and_deleted(api, server):
     made = api.make("/providers", name="Local", kind="openai", base_url=f" {server.url}/responses/\n", api_key=KEY)
     path = f"/providers/{made['id']}"
 
-    assert made.keys() == {"id", "name", "kind", "base_url", "has_api_key", "requests_per_minute", "created_at"}
+    assert made.keys() - {"owner", "published"} == {
+        "id",
+        "name",
+        "kind",
+        "base_url",
+        "has_api_key",
+        "requests_per_minute",
+        "created_at",
+    }
     assert (made["base_url"], made["has_api_key"]) == (server.url, True)
     assert api.request("PUT", path, made | {"name": "Mine"}).json() == made | {"name": "Mine"}
     assert api.patch(path, api_key="").json()["has_api_key"] is False

@@ -62,4 +62,4 @@ def since_previous(revisions: list[Revision], viewer: User) -> dict[int, list[st
 
 
 def summary(fields: list[str]) -> str:
-    return ", ".join(map(describing.label, fields)).capitalize()
+    return ", ".join(fields).replace("_", " ").capitalize()
