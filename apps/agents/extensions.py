@@ -7,6 +7,7 @@ from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 from uuid import UUID
 
 from asgiref.sync import sync_to_async
+from django.db import connection
 from django.db.models import QuerySet
 
 from apps.accounts.models import User
@@ -32,7 +33,15 @@ class Database(Protocol):
 
 
 async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return await sync_to_async(work)(*args, **kwargs)
+    def tidily() -> T:
+        try:
+            return work(*args, **kwargs)
+        finally:
+            # For a job this is no request's thread, so nothing else would give its connection back, or drop a dead one.
+            if not connection.in_atomic_block:
+                connection.close_if_unusable_or_obsolete()
+
+    return await sync_to_async(tidily)()
 
 
 @dataclass(frozen=True)
