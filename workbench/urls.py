@@ -12,6 +12,7 @@ from rest_framework.routers import SimpleRouter
 
 from apps.accounts import urls as accounts
 from apps.accounts.authentication import BearerAuthentication
+from apps.agents import urls as agents
 from apps.agents.api import AgentViewSet, GuardrailViewSet, PriceViewSet, ProviderViewSet
 from apps.approvals import urls as approvals
 from apps.audit import urls as audit
@@ -46,6 +47,7 @@ api = [
     *accounts.api,
     *audit.api,
     *usage.api,
+    *agents.api,
     *inspector.api,
     *approvals.api,
     *workspaces.api,

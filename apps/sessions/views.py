@@ -59,7 +59,8 @@ def new(request: HttpRequest) -> HttpResponse:
         .values_list("agent", flat=True)
         .first()
     )
-    agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last_used)) or next(iter(agents.values()))
+    first = max(agents.values(), key=lambda agent: agent.is_owned_by(user))  # One's own before a teammate's.
+    agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last_used)) or first
     context = {"agents": agents.values(), "agent": agent, "suggestions": desk.SUGGESTIONS if agent.is_demo else []}
     return render(request, "sessions/new.html", context | sidebar(request))
 

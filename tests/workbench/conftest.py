@@ -12,6 +12,7 @@ from django.test import Client
 from apps.accounts import services as accounts
 from apps.accounts.models import User
 from apps.agents import toolbox
+from apps.agents.models import Grant
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
 from tests.workbench.helpers import Api, ask, ledger, pay
@@ -42,6 +43,7 @@ def owner(transactional_db):
 
 @pytest.fixture
 def member(owner):
+    Grant.objects.create(kind="address", value="127.0.0.1/32")  # Or their providers could not reach a scripted server.
     return User.objects.create_user("member@example.com")
 
 

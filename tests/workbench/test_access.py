@@ -21,11 +21,18 @@ PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
 PUBLIC |= accounts.PUBLIC | webhooks.PUBLIC
 APPS = (accounts, audit, usage, approvals, cron, mcp, skills, tasks, webhooks, workspaces)
-FOR_ADMINS = ("/api/v1/audit", "/admin/audit/", "/admin/agents/price/", *(r for app in APPS for r in app.FOR_ADMINS))
+FOR_ADMINS = (
+    "/api/v1/audit",
+    "/admin/audit/",
+    "/admin/agents/price/",
+    "/admin/agents/grant/",
+    "/api/v1/grants",
+    *(r for app in APPS for r in app.FOR_ADMINS),
+)
 FOR_ANYONE_SIGNED_IN = {
     *(route for app in APPS for route in app.FOR_ANYONE_SIGNED_IN),
     *("/", "/setup", "/setup/models", "/setup/demo", "/sessions", "/sessions/new", "/sessions/import"),
-    *("/accounts/password", "/accounts/password/set", "/api-docs"),
+    *("/accounts/password", "/accounts/password/set", "/api-docs", "/api/v1/publishing"),
     *("/admin/", "/admin/logout/", "/admin/password_change/", "/admin/password_change/done/"),
     *("/admin/autocomplete/", "/admin/jsi18n/", "/admin/{}/"),
     *(f"/admin/{m}/{add}" for m in ("agents/agent", "agents/provider", "accounts/apitoken") for add in ("", "add/")),
@@ -68,6 +75,7 @@ def urls(api, provider, agent, session, paused, server, work):
         r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
         r"/spans/": [session["id"], call],
         r"/prices?/": [api.make("/prices", model="scripted", input=1, output=2)["id"]],
+        r"/grants?/": [api.make("/grants", kind="tool", value="ask")["id"]],
         r"/blames/": [blame, 0],
         r"/cases/": [case],
         r"/checks/": [check],

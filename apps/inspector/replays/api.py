@@ -162,4 +162,5 @@ class ReplayViewSet(JobViewSet):
     @action(detail=True, methods=["post"])
     def apply(self, request: Request, pk: str) -> Response:
         """Make the replay's edits to the agent, as a new revision."""
-        return Response(AgentSerializer(services.apply_to_agent(self.get_object(), by=signed_in(request))).data)
+        agent = services.apply_to_agent(self.get_object(), by=signed_in(request))
+        return Response(AgentSerializer(agent, context={"request": request}).data)
