@@ -2,6 +2,30 @@
 
 import argparse
 
+from workbench import environment
+
+_ABOUT_ONE = {
+    "add": "add a person, and print a link at which they choose a password",
+    "reset": "print a link at which a person chooses a new password",
+    "promote": "make a person an admin",
+    "demote": "make a person a member",
+    "disable": "end a person's access, and keep their data",
+    "enable": "give a disabled person their access back",
+    "sign-out": "sign a person out of every browser",
+    "rename": "change a person's address",
+}
+
 
 def add(user: argparse.ArgumentParser) -> None:
-    pass
+    actions = user.add_subparsers(dest="action", metavar="ACTION", required=True)
+    parsers = {}
+    for name, summary in {**_ABOUT_ONE, "list": "list everyone, with their role and state"}.items():
+        parsers[name] = parser = actions.add_parser(name, help=summary, description=summary)
+        # Any default would replace a folder that was given before the action.
+        parser.add_argument(
+            "--data-dir", metavar="FOLDER", default=argparse.SUPPRESS, help="where the database and the key are kept"
+        )
+        if name in _ABOUT_ONE:
+            parser.add_argument("email", metavar="EMAIL")
+    parsers["add"].add_argument("--admin", action="store_true", default=environment.flag("ADMIN"), help="as an admin")
+    parsers["rename"].add_argument("new", metavar="NEW_EMAIL")

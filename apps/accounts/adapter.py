@@ -1,7 +1,13 @@
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.http import HttpRequest
+
+from apps.accounts import attempts
+from apps.accounts.models import ResetLink, User
+from apps.audit import services as audit
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
@@ -12,3 +18,21 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         """The page that follows a sign-in or a sign-out says enough by itself."""
         if "logged_" not in message_template:
             super().add_message(request, level, message_template, *args, **kw)
+
+    def set_password(self, user: User, password: str) -> None:
+        user.set_password(password)
+        with transaction.atomic():
+            user.save(update_fields=["password"])  # The whole row would undo a demotion that came in between.
+            ResetLink.objects.filter(person=user).delete()
+            audit.record("user.password_changed", actor=user, target=user)
+
+    def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
+        try:
+            super().pre_authenticate(request, **credentials)
+        except ValidationError:
+            attempts.refuse_password(request, credentials, "too_many_guesses")
+            raise
+
+    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
+        """allauth adds the Host header, so that each made-up port in it would give five more guesses."""
+        return str(credentials.get("email", "")).lower()

@@ -1,4 +1,5 @@
 from allauth.account.models import EmailAddress
+from allauth.socialaccount.models import SocialAccount, SocialApp, SocialToken
 from django.contrib import admin
 from django.contrib.auth.models import Group
 from django.http import HttpRequest
@@ -7,17 +8,20 @@ from apps.accounts import services
 from apps.accounts.models import ApiToken, signed_in
 from apps.accounts.owned_admin import OwnedAdmin
 
-admin.site.unregister([Group, EmailAddress])
+admin.site.unregister([Group, EmailAddress, SocialAccount, SocialApp, SocialToken])
 
 
 @admin.register(ApiToken)
 class ApiTokenAdmin(OwnedAdmin[ApiToken]):
-    """`playhead token` makes them. Deleting one here revokes it."""
+    """They are made under Account. Deleting one here revokes it."""
 
-    list_display = ["name", "prefix", "created_at"]
+    list_display = ["name", "prefix", "created_at", "expires_at", "last_used_at"]
     ordering = ["-created_at"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: ApiToken | None = None) -> bool:
         return False
 
     def delete_model(self, request: HttpRequest, obj: ApiToken) -> None:

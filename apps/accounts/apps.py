@@ -6,11 +6,8 @@ class AccountsConfig(AppConfig):
     name = "apps.accounts"
 
     def ready(self) -> None:
-        from allauth.account.signals import password_changed, password_set
+        from apps.accounts import attempts
 
-        from apps.accounts import services
-
-        signals.user_logged_in.connect(services.record_sign_in)
-        signals.user_login_failed.connect(services.record_refusal)
-        password_set.connect(services.record_new_password)
-        password_changed.connect(services.record_new_password)
+        signals.user_logged_in.connect(attempts.record_sign_in)
+        signals.user_logged_out.connect(attempts.record_sign_out)
+        signals.user_login_failed.connect(attempts.refuse_password)

@@ -6,9 +6,16 @@ from rest_framework import exceptions
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
-from apps.accounts import services
+from apps.accounts import attempts, services
 from apps.accounts.models import ApiToken, User
+from apps.audit import services as audit
 from apps.common.rest.reading import Batched
+
+_REFUSALS = {
+    "wrong": "The token is wrong or was revoked. Make one under Account, or with `playhead token`.",
+    "expired": "The token has expired. Make a new one under Account, or with `playhead token`.",
+    "disabled": "The token's owner is disabled. An admin can enable them again.",
+}
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -16,18 +23,29 @@ class BearerAuthentication(BaseAuthentication):
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        if token := services.find_token(secret.strip()):
-            return token.owner, token
-        raise exceptions.AuthenticationFailed("The token is wrong or was revoked. `playhead token` prints a new one.")
+        token = services.find_token(secret.strip())
+        if not token or token.has_expired or not token.owner.is_active:
+            raise _refusal(request, token)
+        services.note_use(token)
+        return token.owner, token
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
 
 
+def _refusal(request: Request, token: ApiToken | None) -> exceptions.APIException:
+    """Only refusals are counted, so one broken script does not lock out the others at its address."""
+    if attempts.is_over_limit(request, "token"):
+        return exceptions.Throttled(attempts.WINDOW, "Too many tokens from your address were refused.")
+    reason = "wrong" if not token else "expired" if token.owner.is_active else "disabled"
+    audit.record("token.refused", actor=None, target=token, reason=reason, address=attempts.address(request))
+    return exceptions.AuthenticationFailed(_REFUSALS[reason])
+
+
 @Batched
 def token_holds(tokens: set[UUID]) -> dict[UUID, bool]:
-    """For requests that stay open, and must end when their token is revoked or its owner disabled."""
-    return dict(ApiToken.objects.filter(pk__in=tokens).values_list("pk", "owner__is_active"))
+    """For requests that stay open, and must end when their token is revoked or expires, or its owner is disabled."""
+    return dict.fromkeys(ApiToken.objects.usable().filter(pk__in=tokens).values_list("pk", flat=True), True)
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

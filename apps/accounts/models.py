@@ -4,6 +4,8 @@ from typing import Any, ClassVar, Self, TypeVar
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 M = TypeVar("M", bound=models.Model)
 
@@ -26,6 +28,10 @@ class User(AbstractBaseUser):
     email = models.EmailField(unique=True)
     is_admin = models.BooleanField(default=False)
     is_active = models.BooleanField(default=True)
+    by_allowlist = models.BooleanField(default=False)
+    """No admin chose this person: they are here for as long as the allowlist covers them."""
+    sign_outs = models.PositiveIntegerField(default=0)
+    """How often they were signed out everywhere. A browser's sign-in is tied to the count that it began with."""
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects: ClassVar[UserManager] = UserManager()
@@ -34,6 +40,9 @@ class User(AbstractBaseUser):
     @property
     def is_staff(self) -> bool:
         return self.is_active
+
+    def get_session_auth_hash(self) -> str:
+        return salted_hmac("sign-in", f"{self.sign_outs} {self.password}", algorithm="sha256").hexdigest()
 
     def has_perm(self, permission: str, obj: object = None) -> bool:
         return self.is_active and self.is_admin
@@ -63,12 +72,19 @@ class Owned(models.Model):
         abstract = True
 
 
+class ApiTokenQuerySet(OwnedQuerySet["ApiToken"]):
+    def usable(self) -> Self:
+        return self.filter(owner__is_active=True).exclude(expires_at__lte=timezone.now())
+
+
 class ApiToken(Owned):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     prefix = models.CharField("starts with", max_length=12, editable=False)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, editable=False)
 
-    objects = OwnedQuerySet["ApiToken"].as_manager()
+    objects = ApiTokenQuerySet.as_manager()
 
     class Meta:
         verbose_name = "API token"
@@ -76,12 +92,75 @@ class ApiToken(Owned):
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
 
 class SignInLink(Owned):
     digest = models.CharField(max_length=64, unique=True)
 
     def __str__(self) -> str:
         return f"Sign-in link of {self.created_at:%Y-%m-%d %H:%M}"
+
+
+class Offer(models.Model):
+    """A link that lets its holder choose a password, once."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    digest = models.CharField(max_length=64, unique=True)
+    made_by = models.ForeignKey(User, null=True, on_delete=models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at <= timezone.now()
+
+
+class Invitation(Offer):
+    email = models.EmailField(unique=True)
+    is_admin = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.email
+
+
+class ResetLink(Offer):
+    person = models.OneToOneField(User, on_delete=models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return f"Reset link of {self.created_at:%Y-%m-%d %H:%M}"
+
+
+class AllowlistEntry(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    value = models.CharField(max_length=254, unique=True)
+    """An address or a domain, in lower case."""
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Identity(models.Model):
+    """A person's account at a sign-in provider. Unlike allauth's own row, it names the issuer and keeps no profile."""
+
+    person = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    issuer = models.CharField(max_length=255)
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="one_person_for_an_identity"),
+            models.UniqueConstraint(fields=["issuer", "person"], name="one_identity_at_an_issuer"),
+        ]
+
+    def __str__(self) -> str:
+        return self.issuer
 
 
 class IdempotencyKey(models.Model):

@@ -1,9 +1,12 @@
+"""The first owner, one-time sign-in links and API tokens."""
+
 import hashlib
 import secrets
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.contrib.auth.hashers import make_password
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
@@ -13,6 +16,8 @@ from apps.audit import services as audit
 
 OWNER_EMAIL = "owner@localhost"
 LINK_LIFETIME = timedelta(hours=24)
+_USE_PRECISION = timedelta(minutes=1)
+"""Noting every use of a token would make each read a write."""
 
 
 @transaction.atomic
@@ -32,8 +37,8 @@ def owner() -> User:
 @transaction.atomic
 def create_sign_in_path(user: User) -> str:
     SignInLink.objects.filter(created_at__lt=timezone.now() - LINK_LIFETIME).delete()
-    secret = secrets.token_urlsafe(32)
-    SignInLink.objects.create(owner=user, digest=_digest(secret))
+    secret = new_secret()
+    SignInLink.objects.create(owner=user, digest=digest(secret))
     audit.record("sign_in_link.created", actor=None, target=user)
     return reverse("sign_in_link", args=[secret])
 
@@ -41,44 +46,54 @@ def create_sign_in_path(user: User) -> str:
 @transaction.atomic
 def use_sign_in_link(secret: str) -> User | None:
     fresh = SignInLink.objects.filter(created_at__gte=timezone.now() - LINK_LIFETIME, owner__is_active=True)
-    link = fresh.filter(digest=_digest(secret)).select_related("owner").first()
+    link = fresh.filter(digest=digest(secret)).select_related("owner").first()
     # Of two requests that race, only one deletes the row.
     if link and SignInLink.objects.filter(pk=link.pk).delete()[0]:
         return link.owner
     return None
 
 
-@transaction.atomic
+def usual_expiry() -> datetime:
+    return timezone.now() + timedelta(days=settings.TOKEN_DAYS)
+
+
 def create_token(user: User, *, name: str) -> str:
+    return issue_token(user, name=name, expires_at=usual_expiry())[1]
+
+
+@transaction.atomic
+def issue_token(user: User, *, name: str, expires_at: datetime | None) -> tuple[ApiToken, str]:
     """The token itself is returned once, and only its hash is kept."""
-    secret = f"ph_{secrets.token_urlsafe(32)}"
-    token = ApiToken.objects.create(owner=user, name=name, digest=_digest(secret), prefix=secret[:9])
-    audit.record("token.created", actor=user, target=token, name=name)
-    return secret
+    secret = f"ph_{new_secret()}"
+    token = ApiToken(owner=user, name=name, digest=digest(secret), prefix=secret[:9], expires_at=expires_at)
+    if token.has_expired:
+        raise ValidationError({"expires_at": "Must be in the future."})
+    token.save()
+    audit.record("token.created", actor=user, target=token, name=name, expires_at=expires_at and expires_at.isoformat())
+    return token, secret
 
 
 @transaction.atomic
 def revoke_token(token: ApiToken, *, by: User) -> None:
-    audit.record("token.revoked", actor=by, target=token, name=token.name)
-    token.delete()
+    if ApiToken.objects.filter(pk=token.pk).delete()[0]:
+        audit.record("token.revoked", actor=by, target=token, name=token.name)
 
 
 def find_token(secret: str) -> ApiToken | None:
-    return ApiToken.objects.filter(digest=_digest(secret), owner__is_active=True).select_related("owner").first()
+    """It may have expired, or its owner been disabled."""
+    return ApiToken.objects.filter(digest=digest(secret)).select_related("owner").first()
 
 
-def record_sign_in(user: User, **signal: Any) -> None:
-    audit.record("user.signed_in", actor=user, target=user)
+def note_use(token: ApiToken) -> None:
+    now = timezone.now()
+    if not token.last_used_at or now - token.last_used_at >= _USE_PRECISION:
+        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
 
 
-def record_new_password(user: User, **signal: Any) -> None:
-    audit.record("user.password_changed", actor=user, target=user)
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
 
 
-def record_refusal(**signal: Any) -> None:
-    audit.record("user.sign_in_refused", actor=None)  # Not what was typed: it may be a password in the wrong box.
-
-
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     # These secrets are long and random, so a fast hash is enough.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

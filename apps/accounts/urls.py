@@ -1,15 +1,40 @@
 from allauth.account import views as allauth
-from django.urls import URLPattern, path
+from django.urls import path
+from rest_framework.routers import SimpleRouter
 
-from apps.accounts import views
+from apps.accounts import account_views, people_views, views
+from apps.accounts.api import AllowlistViewSet, InvitationViewSet, Me, PersonViewSet, SignMeOut, TokenViewSet
 
-# Only the parts of allauth that work without a mail server.
+# Only the parts of allauth that work without a mail server. It looks up their names, and those of the callbacks.
 urlpatterns = [
     path("link/<str:secret>", views.sign_in_link, name="sign_in_link"),
-    path("login", allauth.login, name="account_login"),
+    path("invitation/<str:secret>", views.invitation, name="invitation"),
+    path("reset/<str:secret>", views.reset_link, name="reset_link"),
+    path("login", views.login, name="account_login"),
     path("logout", allauth.logout, name="account_logout"),
     path("inactive", allauth.account_inactive, name="account_inactive"),
     path("password", allauth.password_change, name="account_change_password"),
-    path("password/set", allauth.password_set, name="account_set_password"),
+    path("password/set", views.set_password, name="account_set_password"),
+    path("with/<slug:provider_id>", views.go_to_provider, name="go_to_provider"),
+    path("with/google/callback", views.back_from_provider, {"provider_id": "google"}, name="google_callback"),
+    path("with/github/callback", views.back_from_provider, {"provider_id": "github"}, name="github_callback"),
+    path("with/<slug:provider_id>/callback", views.back_from_provider, name="openid_connect_callback"),
+    path("me", account_views.account, name="account"),
+    path("me/address", account_views.rename, name="rename_me"),
+    path("me/sign-out", account_views.sign_out_everywhere, name="sign_out_everywhere"),
+    path("tokens", account_views.create_token, name="create_token"),
+    path("tokens/<uuid:pk>/revoke", account_views.revoke_token, name="revoke_token"),
+    path("people", people_views.index, name="people"),
+    path("people/<uuid:pk>", people_views.act, name="person"),
+    path("people/invitations", people_views.invite, name="invite"),
+    path("people/invitations/<uuid:pk>/revoke", people_views.revoke, name="revoke_invitation"),
+    path("people/allowlist", people_views.allow, name="allow"),
+    path("people/allowlist/<uuid:pk>/remove", people_views.disallow, name="disallow"),
 ]
-api: list[URLPattern] = []
+
+_router = SimpleRouter(trailing_slash=False)
+_router.register("people", PersonViewSet, "person")
+_router.register("invitations", InvitationViewSet, "invitation")
+_router.register("allowlist", AllowlistViewSet, "allowlist")
+_router.register("tokens", TokenViewSet, "token")
+api = [path("me", Me.as_view(), name="me"), path("me/sign-out", SignMeOut.as_view(), name="me-sign-out"), *_router.urls]

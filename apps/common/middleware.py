@@ -4,7 +4,7 @@ from django.core.exceptions import DisallowedHost, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from apps.common import bodies
+from apps.common import bodies, proxies
 from apps.common.errors import Conflict
 from apps.common.rest.errors import error_response
 from apps.common.text import printable
@@ -18,7 +18,7 @@ _POLICY = (
 
 
 def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """Refuses a foreign Host or an oversized body before anything parses it, and sets the content policy."""
+    """Refuses a foreign Host or proxy, or an oversized body, before anything parses it, and sets the content policy."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         try:
@@ -26,6 +26,8 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
         except DisallowedHost:
             message = "This server does not answer to that host name. Add it to PLAYHEAD_ALLOWED_HOSTS."
             return error_response(request, 400, "bad_host", message)
+        if stranger := proxies.see_through(request):
+            return error_response(request, 400, "bad_host", stranger)
         if excess := bodies.too_large(request):
             return error_response(request, 413, "too_large", excess)
         response = get_response(request)

@@ -25,6 +25,10 @@ def _is_own(host: str, origin: str) -> bool:
     domain, _ = split_domain_port(host)
     if not domain or not validate_host(domain, settings.ALLOWED_HOSTS):
         return False
+    if settings.PUBLIC_URL and origin == settings.PUBLIC_URL:  # A proxy may have changed the host, or dropped its port.
+        return True
+    if settings.SECURE_SSL_REDIRECT and not origin.startswith("https://"):
+        return False
     try:
         return urlsplit(origin).netloc.lower() == host.lower()
     except ValueError:

@@ -1,0 +1,71 @@
+"""A person's own page: their address, their tokens, and signing out everywhere."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django import forms
+from django.conf import settings
+from django.contrib import auth
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET, require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from apps.accounts import people, services
+from apps.accounts.models import ApiToken, signed_in
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=100)
+    days = forms.IntegerField(min_value=1, max_value=36_500, required=False)
+
+
+@require_GET
+@never_cache
+def account(request: HttpRequest) -> HttpResponse:
+    return _page(request)
+
+
+@require_POST
+def rename(request: HttpRequest) -> HttpResponse:
+    people.rename(signed_in(request), request.POST.get("email", ""), by=signed_in(request))
+    return _page(request, done="Your address is saved.")
+
+
+@require_POST
+def sign_out_everywhere(request: HttpRequest) -> HttpResponse:
+    people.sign_out_everywhere(signed_in(request), by=signed_in(request))
+    auth.logout(request)
+    return HttpResponseClientRedirect(reverse("account_login"))
+
+
+@require_POST
+@never_cache
+def create_token(request: HttpRequest) -> HttpResponse:
+    if not (form := TokenForm(request.POST)).is_valid():
+        raise ValidationError("Give the token a name of up to 100 characters, and choose when it expires.")
+    days = form.cleaned_data["days"]
+    expires_at = timezone.now() + timedelta(days=days) if days else None
+    _, secret = services.issue_token(signed_in(request), name=form.cleaned_data["name"], expires_at=expires_at)
+    return _page(request, secret=secret)
+
+
+@require_POST
+def revoke_token(request: HttpRequest, pk: UUID) -> HttpResponse:
+    token = get_object_or_404(ApiToken.objects.visible_to(signed_in(request)), pk=pk)
+    services.revoke_token(token, by=signed_in(request))
+    return _page(request, done=f"{token.name} is revoked.")
+
+
+def _page(request: HttpRequest, **context: object) -> HttpResponse:
+    context |= {
+        "tokens": ApiToken.objects.visible_to(signed_in(request)).order_by("-created_at"),
+        "lifetimes": sorted({7, 30, 90, 365, settings.TOKEN_DAYS}),
+        "usual_lifetime": settings.TOKEN_DAYS,
+        "has_no_address": signed_in(request).email == services.OWNER_EMAIL,
+    }
+    return render(request, "account/account.html", context)

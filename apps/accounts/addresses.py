@@ -1,0 +1,27 @@
+"""Email addresses, in the one form in which they are stored and compared."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import EmailValidator
+
+_validate = EmailValidator(allowlist=[])  # Not `localhost`: nobody can claim the first owner's address.
+
+
+def normal(text: object) -> str | None:
+    # ASCII is checked first, since a few other letters have an ASCII one as their lower case.
+    if not isinstance(text, str) or not text.isascii() or len(email := text.strip().lower()) > 254:
+        return None
+    try:
+        _validate(email)
+    except ValidationError:
+        return None
+    return email if email.isprintable() and '"' not in email else None
+
+
+def clean(text: str) -> str:
+    if email := normal(text):
+        return email
+    raise ValidationError({"email": "Enter an address such as name@example.com, in ASCII."})
+
+
+def domain(email: str) -> str:
+    return email.rpartition("@")[2]

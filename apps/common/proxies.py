@@ -1,0 +1,59 @@
+"""What a reverse proxy says about a request. It counts only if the proxy is one of PLAYHEAD_TRUSTED_PROXIES."""
+
+import ipaddress
+from typing import TypeAlias
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.http.request import split_domain_port
+
+Address: TypeAlias = ipaddress.IPv4Address | ipaddress.IPv6Address
+_FOR, _PROTO = "HTTP_X_FORWARDED_FOR", "HTTP_X_FORWARDED_PROTO"
+
+
+def see_through(request: HttpRequest) -> str | None:
+    """Gives the request its client's address and scheme, and the public address. Says why it is refused, if it is."""
+    if settings.PUBLIC_URL:
+        vars(request)["_current_scheme_host"] = settings.PUBLIC_URL  # What `build_absolute_uri` begins with.
+    peer = request.META.get("REMOTE_ADDR", "")
+    hops, scheme = request.META.pop(_FOR, ""), request.META.pop(_PROTO, "")
+    if not _is_trusted(parse(peer)):
+        if settings.SECURE_SSL_REDIRECT and scheme == "https":  # The redirect to HTTPS would go round for ever.
+            return f"This came through a proxy at {peer}. If that is yours, add it to PLAYHEAD_TRUSTED_PROXIES."
+        return None
+    request.META["REMOTE_ADDR"] = _client(peer, hops)
+    if not scheme and settings.SECURE_SSL_REDIRECT and (hops or _names_public_host(request)):
+        scheme = "https"
+    if scheme:
+        request.META[_PROTO] = scheme
+    return None
+
+
+def parse(text: str) -> Address | None:
+    text = text.strip()
+    if text.startswith("[") or text.count(":") == 1:  # Some proxies add the port.
+        text = split_domain_port(text)[0].strip("[]")
+    try:
+        address = ipaddress.ip_address(text.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _client(peer: str, hops: str) -> str:
+    """Each proxy appends whom it heard from. Whatever stands before the first stranger is that stranger's word."""
+    for hop in reversed(hops.split(",")):
+        if not (address := parse(hop)):
+            break
+        peer = str(address)
+        if not _is_trusted(address):
+            break
+    return peer
+
+
+def _is_trusted(address: Address | None) -> bool:
+    return address is not None and any(address in network for network in settings.TRUSTED_PROXIES)
+
+
+def _names_public_host(request: HttpRequest) -> bool:
+    return split_domain_port(request.get_host())[0] == split_domain_port(settings.SECURE_SSL_HOST or "")[0]
