@@ -3,7 +3,6 @@
 from datetime import timedelta
 from uuid import UUID
 
-from django import forms
 from django.conf import settings
 from django.contrib import auth
 from django.core.exceptions import ValidationError
@@ -16,12 +15,8 @@ from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
 from apps.accounts import people, services
+from apps.accounts.forms import TokenForm
 from apps.accounts.models import ApiToken, signed_in
-
-
-class TokenForm(forms.Form):
-    name = forms.CharField(max_length=100)
-    days = forms.IntegerField(min_value=1, max_value=36_500, required=False)
 
 
 @require_GET

@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
 
-from apps.accounts import attempts
+from apps.accounts import attempts, people
 from apps.accounts.models import ResetLink, User
 from apps.audit import services as audit
 
@@ -22,6 +22,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def set_password(self, user: User, password: str) -> None:
         user.set_password(password)
         with transaction.atomic():
+            people.take_turn()
             user.save(update_fields=["password"])  # The whole row would undo a demotion that came in between.
             ResetLink.objects.filter(person=user).delete()
             audit.record("user.password_changed", actor=user, target=user)

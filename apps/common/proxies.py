@@ -22,7 +22,7 @@ def see_through(request: HttpRequest) -> str | None:
             return f"This came through a proxy at {peer}. If that is yours, add it to PLAYHEAD_TRUSTED_PROXIES."
         return None
     request.META["REMOTE_ADDR"] = _client(peer, hops)
-    if not scheme and settings.SECURE_SSL_REDIRECT and (hops or _names_public_host(request)):
+    if not scheme and settings.SECURE_SSL_REDIRECT and (hops or request.get_host() == settings.SECURE_SSL_HOST):
         scheme = "https"
     if scheme:
         request.META[_PROTO] = scheme
@@ -53,7 +53,3 @@ def _client(peer: str, hops: str) -> str:
 
 def _is_trusted(address: Address | None) -> bool:
     return address is not None and any(address in network for network in settings.TRUSTED_PROXIES)
-
-
-def _names_public_host(request: HttpRequest) -> bool:
-    return split_domain_port(request.get_host())[0] == split_domain_port(settings.SECURE_SSL_HOST or "")[0]

@@ -11,9 +11,9 @@ from apps.accounts import services
 from apps.accounts.models import ApiToken, SignInLink
 from apps.audit.models import AppendOnlyError, Event
 from playhead.testing import ScriptedServer, says
+from tests.workbench.exchanges import exchanges
 from tests.workbench.helpers import KEY, Api, refusal, rows
-
-PASSWORD = "a long enough phrase"
+from tests.workbench.sign_ins import PASSWORD, details
 
 
 def is_signed_in(client):
@@ -74,6 +74,7 @@ def test_a_password_is_set_changed_and_used(pages):
     sign_in(PASSWORD)
 
     assert is_signed_in(pages)
+    assert details("user.sign_in_refused", "way") == ["password_change", "password"]
     assert Event.objects.filter(action="user.password_changed").count() == 2
     assert PASSWORD not in repr(rows())
 
@@ -82,11 +83,88 @@ def test_guessing_passwords_is_slowed_down(client, owner):
     owner.set_password(PASSWORD)
     owner.save()
 
-    for password in ["wrong"] * 6 + [PASSWORD]:
-        response = client.post("/accounts/login", {"login": owner.email, "password": password})
+    for number, password in enumerate(["wrong"] * 5 + [PASSWORD], 1):
+        origin = {"REMOTE_ADDR": f"203.0.113.{number}", "HTTP_HOST": f"localhost:{number}"}
+        response = client.post("/accounts/login", {"login": owner.email, "password": password}, **origin)
 
     assert b"Too many" in response.content
     assert not is_signed_in(client)
+    assert details("user.sign_in_refused", "reason") == ["wrong"] * 5 + ["too_many_guesses"]
+    assert set(details("user.sign_in_refused", "email")) == {owner.email}
+
+
+def test_a_refusal_does_not_record_what_was_typed(client, owner):
+    client.post("/accounts/login", {"login": "my.password@in-the-wrong.box", "password": PASSWORD})
+
+    assert details("user.sign_in_refused", "address") == ["127.0.0.1"]
+    assert "wrong.box" not in repr(rows())
+
+
+def test_all_ways_in_share_one_limit_and_its_refusals_do_not_flood_the_record(client, owner, settings):
+    settings.SIGN_INS_PER_MINUTE = 3
+    link = services.create_sign_in_path(owner)
+    ways = [f"/accounts/{way}/wrong" for way in ("link", "invitation", "reset")]
+    assert [client.get(way).status_code for way in ways] == [302] * 3
+
+    answers = [client.get(way) for way in (*ways, link, "/accounts/with/oidc/callback")]
+    answers += [client.post("/accounts/login"), client.post("/accounts/with/oidc", headers={"hx-request": "true"})]
+
+    assert {(each.status_code, each["Retry-After"], "Wait a minute" in each.text) for each in answers} == {
+        (429, "60", True)
+    }
+    assert (len(details("user.sign_in_refused", "way")), details("sign_in.throttled", "address")) == (3, ["127.0.0.1"])
+    client.get(link, REMOTE_ADDR="203.0.113.1")
+    assert is_signed_in(client)
+
+
+def test_wrong_tokens_are_limited_and_good_ones_beside_them_work(api, client, settings):
+    settings.SIGN_INS_PER_MINUTE = 2
+
+    answers = [refusal(client.get("/api/v1/me", headers={"authorization": "Bearer ph_wrong"})) for _ in range(4)]
+
+    assert answers == [(401, "authentication_failed")] * 2 + [(429, "throttled")] * 2
+    assert (details("token.refused", "reason"), api.get("/me").status_code) == (["wrong"] * 2, 200)
+
+
+def test_a_token_is_made_on_the_page_shown_once_and_shows_its_last_use(pages):
+    made = pages.post("/accounts/tokens", {"name": "Nightly", "days": "7"})
+    secret, token = made.context["secret"], ApiToken.objects.get()
+    assert all(text in made.text for text in (secret, "Never used"))
+    assert "no-store" in made["Cache-Control"]
+    assert round((token.expires_at - token.created_at) / timedelta(days=1)) == 7
+    script = Client(headers={"authorization": f"Bearer {secret}"})
+
+    assert script.get("/api/v1/me").json()["email"] == "owner@localhost"
+
+    page = pages.get("/accounts/me").text
+    assert "Last used" in page
+    assert secret not in page + repr(rows())
+    assert pages.post("/accounts/tokens", {"name": " "}).status_code == 400
+    assert "Make a token" in pages.post(f"/accounts/tokens/{token.pk}/revoke").text
+    assert script.get("/api/v1/me").status_code == 401
+
+
+def test_a_token_from_the_api_expires_unless_told_not_to(api):
+    usual, lasting = api.make("/tokens", name="Usual"), api.make("/tokens", name="Lasting", expires_at=None)
+
+    assert usual["expires_at"] > (timezone.now() + timedelta(days=89)).isoformat()
+    assert (lasting["expires_at"], lasting["secret"][:9]) == (None, lasting["prefix"])
+    assert api.read(f"/tokens/{usual['id']}") == usual | {"secret": None}
+    assert refusal(api.post("/tokens", name="Late", expires_at="2020-01-01T00:00Z")) == (400, "expires_at")
+    assert api.delete(f"/tokens/{usual['id']}").status_code == 204
+    assert [token["name"] for token in api.all("/tokens")] == ["Lasting", "Tests"]
+
+
+def test_a_token_that_expires_is_refused_and_its_open_stream_ends(api, session):
+    ApiToken.objects.update(expires_at=None)
+    with exchanges(api) as begin:
+        stream = begin(f"/runs/{api.send(session, 'Hi')['id']}/events")
+        stream.until("entry")
+
+        ApiToken.objects.update(expires_at=timezone.now())
+
+        assert list(stream.events)[-1][2]["error"]["code"] == "authentication_failed"
+    assert "has expired" in api.get("/me").json()["error"]["message"]
 
 
 def test_a_token_is_kept_hashed_and_can_be_revoked(api, pages):
@@ -96,7 +174,7 @@ def test_a_token_is_kept_hashed_and_can_be_revoked(api, pages):
     pages.post(f"/admin/accounts/apitoken/{ApiToken.objects.get().pk}/delete/", {"post": "yes"})
 
     assert refusal(api.get("/agents")) == (401, "authentication_failed")
-    assert Event.objects.first().action == "token.revoked"
+    assert details("token.revoked", "name") == ["Tests"]
 
 
 def test_a_key_is_shown_stored_and_logged_nowhere(api, pages, server, provider, session, talk, work, caplog):
