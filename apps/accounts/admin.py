@@ -15,7 +15,7 @@ admin.site.unregister([Group, EmailAddress, SocialAccount, SocialApp, SocialToke
 class ApiTokenAdmin(OwnedAdmin[ApiToken]):
     """They are made under Account. Deleting one here revokes it."""
 
-    list_display = readonly_fields = ["name", "prefix", "created_at", "expires_at", "last_used_at"]
+    list_display = readonly_fields = ("name", "prefix", "created_at", "expires_at", "last_used_at")
     ordering = ["-created_at"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -61,7 +61,8 @@ def sign_in_link(request: HttpRequest, secret: str) -> HttpResponse:
 @attempts.limited
 def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     found = invitations.find_invitation(secret)
-    return _choose_password(request, "invitation", secret, found and User(email=found.email), invitations.accept)
+    person = User(email=found.email) if found else None
+    return _choose_password(request, "invitation", secret, person, invitations.accept)
 
 
 @login_not_required
@@ -71,7 +72,7 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
 @attempts.limited
 def reset_link(request: HttpRequest, secret: str) -> HttpResponse:
     found = invitations.find_reset(secret)
-    return _choose_password(request, "reset_link", secret, found and found.person, invitations.reset)
+    return _choose_password(request, "reset_link", secret, found.person if found else None, invitations.reset)
 
 
 def _choose_password(
