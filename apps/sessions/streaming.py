@@ -116,7 +116,7 @@ class _Stream:
     async def _stored(self) -> bytes:
         """The next entries, or the end. Nothing if the reader has all that there is so far."""
         if not await token_holds(self._token):
-            raise _Refused("authentication_failed", "The token was revoked. `playhead token` prints a new one.")
+            raise _Refused("authentication_failed", "The token has expired or was revoked. Make a new one.")
         if (mark := await _marks(self._run)) and mark == self._mark:
             return b""
         if chunk := await read(self._read):

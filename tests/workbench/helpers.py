@@ -103,7 +103,12 @@ def refusal(response):
 def rows():
     """All that is stored, for showing that nothing changed or that a secret is nowhere."""
     models = [model for model in apps.get_models() if model._meta.app_label != "contenttypes"]  # Made on demand.
-    return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in models}
+    return {model._meta.label: list(model._base_manager.order_by("pk").values_list(*_kept(model))) for model in models}
+
+
+def _kept(model):
+    """Even a refused request is a use of its token."""
+    return [field.attname for field in model._meta.concrete_fields if field.name != "last_used_at"]
 
 
 def at_once(*actions):
