@@ -1,9 +1,16 @@
+from django.db.models import QuerySet
+from django.http import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers, viewsets
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from apps.audit import exporting, filtering
+from apps.audit.filtering import EventFilter
 from apps.audit.models import Event
+from apps.common.rest.parsing import validated
 
 
 class CanReadAudit(IsAuthenticated):
@@ -14,14 +21,30 @@ class CanReadAudit(IsAuthenticated):
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):
+    details = serializers.DictField()
+
     class Meta:
         model = Event
-        fields = ["id", "at", "action", "actor", "actor_id", "target_type", "target_id", "details"]
+        fields = exporting.FIELDS
 
 
+@extend_schema_view(list=extend_schema(parameters=[EventFilter]))
 class EventViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Event]):
     """The audit record, newest first. For admins."""
 
     queryset = Event.objects.all()
     serializer_class = EventSerializer
     permission_classes = [CanReadAudit]
+
+    def get_queryset(self) -> QuerySet[Event]:
+        return filtering.matching(validated(EventFilter, self.request.query_params, self.request))
+
+    @extend_schema("audit_export_csv", [EventFilter], responses={(200, "text/csv"): OpenApiTypes.STR})
+    def as_csv(self, request: Request) -> HttpResponseBase:
+        """All that the filters match as CSV, oldest first."""
+        return exporting.download(request, validated(EventFilter, request.query_params, request), "csv")
+
+    @extend_schema("audit_export_jsonl", [EventFilter], responses={(200, "application/x-ndjson"): OpenApiTypes.STR})
+    def as_json_lines(self, request: Request) -> HttpResponseBase:
+        """All that the filters match as JSON Lines, oldest first."""
+        return exporting.download(request, validated(EventFilter, request.query_params, request), "jsonl")

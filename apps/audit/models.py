@@ -1,6 +1,10 @@
 from typing import Any, NoReturn
 
 from django.db import models
+from django.utils import timezone
+
+from apps.audit.origins import Channel
+from apps.common.fields import JSONText
 
 
 class AppendOnlyError(Exception):
@@ -17,20 +21,32 @@ class EventQuerySet(models.QuerySet["Event"]):
 
 
 class Event(models.Model):
-    """Who did what to which object. It holds names and ids as text, so it outlives what it speaks of."""
+    """Who did what to which object. It holds names and ids as text, so it outlives what it speaks of.
 
-    at = models.DateTimeField(auto_now_add=True, db_index=True)
+    A trigger, made by the migration, refuses every UPDATE.
+    """
+
+    at = models.DateTimeField(default=timezone.now, db_index=True)  # Not auto_now_add: a restore brings its own.
     action = models.CharField(max_length=64)
     actor_id = models.CharField(max_length=36, blank=True)
     actor = models.CharField(max_length=254, blank=True)
     target_type = models.CharField(max_length=64, blank=True)
     target_id = models.CharField(max_length=36, blank=True)
-    details = models.JSONField(default=dict)
+    channel = models.CharField(max_length=10, choices=Channel, default=Channel.SERVER)
+    address = models.CharField(max_length=64, blank=True)
+    token_id = models.CharField(max_length=36, blank=True)
+    token = models.CharField(max_length=100, blank=True, help_text="The name of the API token.")
+    details = JSONText(default=dict)
 
     objects = EventQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]
+        # Each ends in the id, so that a filtered page is read in order, without sorting all that matches.
+        indexes = [
+            models.Index(fields=[name, "id"], name=f"event_{name}")
+            for name in ("action", "actor", "actor_id", "target_type", "target_id", "channel", "token_id")
+        ]
 
     def __str__(self) -> str:
         return self.action

@@ -1,25 +1,54 @@
+import json
 from datetime import datetime
 
 from django.contrib.auth.base_user import AbstractBaseUser
-from django.db import models
+from django.db import models, transaction
 
+from apps.audit import origins
 from apps.audit.models import Event
+from apps.common.text import printable
+
+_FORGOTTEN_AT_ONCE = 20_000
+"""So that no transaction keeps SQLite's other writers waiting for long."""
 
 
 def record(
     action: str, *, actor: AbstractBaseUser | None, target: models.Model | None = None, **details: object
-) -> None:
+) -> Event:
     """Call this in the transaction of the change. Details must hold no secret and no message text."""
-    Event.objects.create(
-        action=action,
-        actor_id=str(actor.pk) if actor else "",
-        actor=actor.get_username() if actor else "",
-        target_type=(target._meta.model_name or "") if target else "",
-        target_id=str(target.pk) if target else "",
-        details=details,
+    origin = origins.current()
+    columns = {
+        "action": action,
+        "actor_id": actor and actor.pk,
+        "actor": actor and actor.get_username(),
+        "target_type": target and target._meta.model_name,
+        "target_id": target and target.pk,
+        "address": origin.address,
+        "token_id": origin.token and origin.token.pk,
+        "token": origin.token and origin.token.name,
+    }
+    return Event.objects.create(
+        **{name: _fitted(name, value) for name, value in columns.items()},
+        channel=origin.channel,
+        details=json.loads(json.dumps(details, default=str)),
     )
+
+
+def _fitted(column: str, value: object) -> str:
+    """No text may make the event fail, and the change with it."""
+    field = Event._meta.get_field(column)
+    assert isinstance(field, models.CharField)
+    return "" if value is None else printable(str(value))[: field.max_length]
 
 
 def forget_before(moment: datetime) -> int:
     """The one way in which events go, for retention. Returns how many did."""
-    return Event._base_manager.filter(at__lt=moment).delete()[0]
+    newest = Event.objects.values_list("pk", flat=True).first() or 0
+    old, total = Event._base_manager.filter(at__lt=moment, pk__lte=newest), 0
+    while True:
+        with transaction.atomic():
+            batch = old.order_by("at").values("pk")[:_FORGOTTEN_AT_ONCE]
+            if not (count := Event._base_manager.filter(pk__in=batch).delete()[0]):
+                return total
+            record("audit.forgotten", actor=None, before=moment.isoformat(), events=count)
+        total += count

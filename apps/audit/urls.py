@@ -1,4 +1,4 @@
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 from rest_framework.routers import SimpleRouter
 
 from apps.audit.api import EventViewSet
@@ -8,4 +8,8 @@ urlpatterns: list[URLPattern] = []
 
 _router = SimpleRouter(trailing_slash=False)
 _router.register("audit", EventViewSet, "audit")
-api = _router.urls
+api = [
+    *_router.urls,
+    path("audit/export.csv", EventViewSet.as_view({"get": "as_csv"})),
+    path("audit/export.jsonl", EventViewSet.as_view({"get": "as_json_lines"})),
+]

@@ -1,0 +1,77 @@
+"""How a change came. It is set once where work enters the process, so no service has to pass it along."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import models
+from django.http import HttpRequest, HttpResponse
+
+
+class Channel(models.TextChoices):
+    PAGE = "page"
+    ADMIN = "admin"
+    API = "api", "API"
+    SOCKET = "socket"
+    TRIGGER = "trigger"
+    COMMAND = "command", "Command line"
+    SERVER = "server"
+
+
+@dataclass(frozen=True)
+class Origin:
+    channel: Channel
+    address: str = ""
+    request: HttpRequest | None = None
+
+    @property
+    def token(self) -> Any:
+        """The API leaves it on the request once it has authenticated, which is after the middleware has run."""
+        return getattr(self.request, "auth", None)
+
+
+_ITSELF = Origin(Channel.SERVER)
+_current = ContextVar("origin", default=_ITSELF)
+
+
+def current() -> Origin:
+    return _current.get()
+
+
+@contextmanager
+def _entered(origin: Origin) -> Iterator[None]:
+    before = _current.set(origin)
+    try:
+        yield
+    finally:
+        _current.reset(before)
+
+
+@contextmanager
+def through(channel: Channel) -> Iterator[None]:
+    """Also a decorator. Within a request, the address stays."""
+    with _entered(replace(current(), channel=channel)):
+        yield
+
+
+def of_requests(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        prefix = request.path_info.removeprefix("/").partition("/")[0]
+        channel = {"api": Channel.API, "admin": Channel.ADMIN}.get(prefix, Channel.PAGE)
+        with _entered(Origin(channel, request.META.get("REMOTE_ADDR") or "", request)):
+            return get_response(request)
+
+    return middleware
+
+
+class OfSockets:
+    """Wraps the sockets' ASGI application."""
+
+    def __init__(self, application: Any) -> None:
+        self._application = application
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        with _entered(Origin(Channel.SOCKET, (scope.get("client") or [""])[0])):
+            await self._application(scope, receive, send)
