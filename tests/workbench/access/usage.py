@@ -1,6 +1,10 @@
-FOR_ANYONE_SIGNED_IN = set()
-FOR_ADMINS = ()
+FOR_ANYONE_SIGNED_IN = {
+    "/usage",
+    "/usage/export.csv",
+    *(f"/api/v1/usage{end}" for end in ("", "/export.csv", "/today")),
+}
+FOR_ADMINS = ("/api/v1/limits", "/admin/usage/")
 
 
 def arguments(api, agent, session, paused):
-    return {}
+    return {r"/limits?/": [api.make("/limits", tokens=10**12)["id"]]}

@@ -1,0 +1,65 @@
+"""The shapes of the daily chart, in percent of its width and height, so that it fits any screen and its text stays."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from apps.usage.reports import Line
+
+_GAP = 0.24
+"""Of each day's width."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    line: Line
+    x: float
+    width: float
+    input: float
+    output: float
+
+    @property
+    def input_y(self) -> float:
+        return 100 - self.input
+
+    @property
+    def output_y(self) -> float:
+        return 100 - self.input - self.output
+
+
+@dataclass(frozen=True)
+class Chart:
+    bars: list[Bar]
+    rules: list[tuple[float, str]]
+    """The height of each, and its label."""
+    middle: date | None
+    peak: Line
+
+
+def draw(days: list[Line], since: date, until: date) -> Chart | None:
+    if not days:
+        return None
+    length, peak = (until - since).days + 1, max(days, key=lambda line: line.tokens)
+    step = _step(peak.tokens)
+    top, slot = step * max(-(-peak.tokens // step), 1), 100 / length
+    bars = [
+        Bar(
+            line,
+            x=slot * (((line.day or since) - since).days + _GAP / 2),
+            width=slot * (1 - _GAP),
+            input=100 * line.input_tokens / top,
+            output=100 * line.output_tokens / top,
+        )
+        for line in days
+    ]
+    rules = [(100 - 100 * tokens / top, _short(tokens)) for tokens in range(0, top + 1, step)]
+    return Chart(bars, rules, since + timedelta(days=length // 2) if length > 2 else None, peak)
+
+
+def _step(peak: int) -> int:
+    """A round distance between rules, of which five at most reach the peak."""
+    return next(step for power in range(19) for first in (1, 2, 5) if 5 * (step := int(first * 10**power)) >= peak)
+
+
+def _short(count: int) -> str:
+    size, unit = next((pair for pair in ((10**9, "B"), (10**6, "M"), (1000, "k")) if count >= pair[0]), (1, ""))
+    return f"{count / size:g}{unit}"

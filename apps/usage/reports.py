@@ -1,0 +1,118 @@
+"""Tallies, summed and priced."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet, Sum
+
+from apps.accounts.models import User
+from apps.agents.models import Agent
+from apps.agents.prices import PriceList
+from apps.common import spreadsheets
+from apps.usage.models import Tally
+from playhead import Usage
+
+GROUPS = ("day", "person", "agent", "model")
+_COUNTS = ("calls", "input_tokens", "cached_tokens", "output_tokens", "reasoning_tokens")
+_NAMED = {"person": ("person", "email"), "agent": ("agent", "agent_name")}
+
+
+@dataclass
+class Line:
+    """A sum. Of the first six fields, it has those that it is grouped by."""
+
+    day: date | None = None
+    person: UUID | None = None
+    email: str | None = None
+    agent: UUID | None = None
+    agent_name: str | None = None
+    model: str | None = None
+    calls: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: Decimal | None = None
+    """Of the models that have a price. None if none has."""
+    unpriced_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def take(self, model: str, sums: dict[str, int], prices: PriceList) -> None:
+        for name, count in sums.items():
+            setattr(self, name, getattr(self, name) + count)
+        if (cost := prices.cost(model, Usage.model_validate(sums))) is None:
+            self.unpriced_tokens += sums["input_tokens"] + sums["output_tokens"]
+        else:
+            self.cost = cost + (self.cost or 0)
+
+
+def _summed(tallies: QuerySet[Tally], by: Sequence[str], prices: PriceList) -> list[Line]:
+    """The database sums for each model, and the pricing is done here, since SQLite has no exact decimals."""
+    columns = list(dict.fromkeys([*by, "model"]))
+    rows = tallies.order_by(*columns).values_list(*columns).annotate(*map(Sum, _COUNTS))
+    lines: defaultdict[tuple[Any, ...], Line] = defaultdict(Line)
+    for row in rows:
+        sums = dict(zip(_COUNTS, row[len(columns) :], strict=True))
+        lines[row[: len(by)]].take(row[columns.index("model")], sums, prices)
+    for key, line in lines.items():
+        vars(line).update(zip(by, key, strict=True))
+    return list(lines.values())
+
+
+def total_of(tallies: QuerySet[Tally], prices: PriceList | None = None) -> Line:
+    return next(iter(_summed(tallies, (), prices or PriceList())), Line())
+
+
+class Report:
+    """What this viewer may see of the days from `since` to `until`, both included."""
+
+    def __init__(self, viewer: User, *, since: date, until: date, **only: object) -> None:
+        self.since, self.until = since, until
+        self._viewer = viewer
+        self._tallies = Tally.objects.visible_to(viewer).filter(day__range=(since, until), **only)
+        self._prices = PriceList()
+
+    @cached_property
+    def total(self) -> Line:
+        return total_of(self._tallies, self._prices)
+
+    def by(self, *groups: str) -> list[Line]:
+        """By day if it is grouped by that, and then the largest first."""
+        lines = _summed(self._tallies, groups, self._prices)
+        for line in lines:
+            line.email = self._emails.get(line.person) if line.person else None
+            line.agent_name = self._agent_names.get(line.agent) if line.agent else None
+        return sorted(lines, key=lambda line: (line.day or date.min, -line.tokens))
+
+    def as_csv(self, *groups: str) -> bytes:
+        columns = columns_of(groups)
+        return spreadsheets.lines([columns, *(_cells(line, columns) for line in self.by(*groups))])
+
+    @cached_property
+    def _emails(self) -> dict[UUID, str]:
+        return dict(User.objects.filter(pk__in=self._tallies.values("person")).values_list("pk", "email"))
+
+    @cached_property
+    def _agent_names(self) -> dict[UUID, str]:
+        """Of those that the viewer can open, or once owned. Being an admin shows nobody's private agent."""
+        owned = self._tallies.filter(agent_owner=self._viewer.pk).order_by("day", "pk")
+        visible = Agent.objects.visible_to(self._viewer).filter(pk__in=self._tallies.values("agent"))
+        return dict(owned.values_list("agent", "agent_name")) | dict(visible.values_list("pk", "name"))
+
+
+def columns_of(groups: Iterable[str]) -> list[str]:
+    return [*(name for group in groups for name in _NAMED.get(group, (group,))), *_COUNTS, "cost", "unpriced_tokens"]
+
+
+def _cells(line: Line, columns: list[str]) -> list[object]:
+    cost = None if line.cost is None else f"{line.cost:.6f}"
+    return [cost if name == "cost" else getattr(line, name) for name in columns]

@@ -1,0 +1,46 @@
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_GET
+
+from apps.accounts.models import signed_in
+from apps.common.rest.parsing import from_form
+from apps.sessions.views import sidebar
+from apps.usage import chart, downloads, limits
+from apps.usage.models import today
+from apps.usage.reports import Report
+from apps.usage.serializers import UsageQuery
+
+_PERIODS = (7, 30, 90)
+
+
+def _asked(request: HttpRequest) -> tuple[Report, list[str]]:
+    given = {name: request.GET[name] for name in UsageQuery().fields if request.GET.get(name)}
+    query = from_form(UsageQuery, given, request)
+    groups = query.pop("by")
+    return Report(signed_in(request), **query), groups
+
+
+@require_GET
+def page(request: HttpRequest) -> HttpResponse:
+    user, (report, _) = signed_in(request), _asked(request)
+    days = report.by("day")
+    context: dict[str, Any] = {
+        "report": report,
+        "days": days,
+        "chart": chart.draw(days, report.since, report.until),
+        "people": report.by("person") if user.is_admin else [],
+        "agents": report.by("agent"),
+        "models": report.by("model"),
+        "standing": limits.standing_of(user),
+        "today": today(),
+        "periods": [(length, today() - timedelta(days=length - 1)) for length in _PERIODS],
+    }
+    return render(request, "usage/page.html", sidebar(request) | context)
+
+
+@require_GET
+def export(request: HttpRequest) -> HttpResponse:
+    return downloads.as_csv(*_asked(request))
