@@ -80,7 +80,9 @@ class EventAdmin(admin.ModelAdmin[Event]):
     @admin.display(description="Channel")
     def how(self, event: Event) -> str:
         token = _narrowing(event.token, token_id=event.token_id)
-        return format_html('{} {} <span class="quiet">{}</span>', event.get_channel_display(), token, event.address)
+        return format_html(
+            '{}{}{}<div class="quiet">{}</div>', event.get_channel_display(), token and ": ", token, event.address
+        )
 
     @admin.display(description="Details")
     def summary(self, event: Event) -> str:

@@ -26,7 +26,7 @@ class LimitAdmin(admin.ModelAdmin[Limit]):
     ]
     actions = None  # A bulk deletion would pass the audit record by.
 
-    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest | None, **kwargs: Any) -> Any:
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "person":  # Without the admin's buttons for adding and changing people.
             people = db_field.related_model.objects.order_by("email")
             return db_field.formfield(queryset=people, empty_label="Each person (the team's default)")

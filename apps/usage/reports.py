@@ -58,7 +58,7 @@ class Line:
 def _summed(tallies: QuerySet[Tally], by: Sequence[str], prices: PriceList) -> list[Line]:
     """The database sums for each model, and the pricing is done here, since SQLite has no exact decimals."""
     columns = list(dict.fromkeys([*by, "model"]))
-    rows = tallies.order_by(*columns).values_list(*columns).annotate(*map(Sum, _COUNTS))
+    rows = tallies.order_by(*columns).values_list(*columns).annotate(*(Sum(name) for name in _COUNTS))
     lines: defaultdict[tuple[Any, ...], Line] = defaultdict(Line)
     for row in rows:
         sums = dict(zip(_COUNTS, row[len(columns) :], strict=True))

@@ -17,7 +17,8 @@ _PERIODS = (7, 30, 90)
 
 
 def _asked(request: HttpRequest) -> tuple[Report, list[str]]:
-    given = {name: request.GET[name] for name in UsageQuery().fields if request.GET.get(name)}
+    known = UsageQuery().fields.keys()
+    given = {name: value for name, value in request.GET.items() if value and name in known}
     query = from_form(UsageQuery, given, request)
     groups = query.pop("by")
     return Report(signed_in(request), **query), groups

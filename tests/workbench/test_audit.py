@@ -6,11 +6,11 @@ import io
 import json
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from django.db import IntegrityError, connection, transaction
+from django.db.models import Value
 from django.utils import timezone
 
 from apps.accounts.models import ApiToken
@@ -178,34 +178,53 @@ def test_the_admin_the_api_and_the_exports_filter_alike(api, pages, member):
         assert "errornote" in pages.get(f"/admin/audit/event/?{query}").text
 
 
-def test_an_export_reads_no_further_than_its_client(api):
-    Event.objects.bulk_create(Event(action="test.many") for _ in range(2 * exporting.BATCH + 1))
-    # As Daphne's request does when its buffer is full.
-    request, chunks, written = SimpleNamespace(channel=True, unregisterProducer=lambda: None), [], asyncio.Event()
-    request.registerProducer = lambda producer, streaming: setattr(request, "producer", producer)
+class SlowClient:
+    """In the place of Daphne's request, with a buffer that each chunk fills."""
 
-    async def send(request, message):
+    channel = True
+
+    def __init__(self):
+        self.chunks, self.written, self.fate = [], asyncio.Event(), None
+
+    def registerProducer(self, producer, streaming):
+        self.producer = producer
+
+    def unregisterProducer(self):
+        pass
+
+    def loseConnection(self):
+        self.fate = "cut off"
+
+    async def send(self, message):
         if message.get("body"):
-            chunks.append(message["body"])
-            request.producer.pauseProducing()
-            written.set()
+            self.chunks.append(message["body"].count(b"\n"))
+            self.producer.pauseProducing()
+            self.written.set()
+        elif message.get("more_body") is False:
+            self.fate = "whole"
 
-    async def download():
+    async def download(self, api, batches):
         incoming = asyncio.Queue()
         incoming.put_nowait({"type": "http.request"})
         headers = [(b"host", b"localhost"), (b"authorization", f"Bearer {api.token}".encode())]
         scope = {"type": "http", "method": "GET", "path": "/api/v1/audit/export.jsonl", "headers": headers}
-        serving = asyncio.create_task(
-            application(scope | {"query_string": b"action=test"}, incoming.get, partial(send, request))
-        )
-        for taken in (1, 2, 3):
-            await written.wait()
-            written.clear()
+        scope["query_string"] = b"action=test"
+        serving = asyncio.create_task(application(scope, incoming.get, partial(SlowClient.send, self)))
+        for taken in range(1, batches + 1):
+            await self.written.wait()
+            self.written.clear()
             await read(lambda: None)  # A batch that was being read has been by now.
-            assert len(chunks) == taken
-            request.producer.resumeProducing()
+            assert len(self.chunks) == taken
+            self.producer.resumeProducing()
         await serving
 
-    asyncio.run(asyncio.wait_for(download(), PATIENCE))
 
-    assert [chunk.count(b"\n") for chunk in chunks] == [exporting.BATCH, exporting.BATCH, 1]
+@pytest.mark.parametrize(("details", "last", "fate"), [("{}", [1], "whole"), ("damaged", [], "cut off")])
+def test_an_export_reads_no_further_than_its_client_and_never_looks_whole_if_it_is_not(api, details, last, fate):
+    Event.objects.bulk_create(Event(action="test.many") for _ in range(2 * exporting.BATCH))
+    Event.objects.create(action="test.last", details=Value(details))
+    client = SlowClient()
+
+    asyncio.run(asyncio.wait_for(client.download(api, 2 + len(last)), PATIENCE))
+
+    assert (client.chunks, client.fate) == ([exporting.BATCH, exporting.BATCH, *last], fate)
