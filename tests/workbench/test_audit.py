@@ -186,13 +186,13 @@ class SlowClient:
     def __init__(self):
         self.chunks, self.written, self.fate = [], asyncio.Event(), None
 
-    def registerProducer(self, producer, streaming):
+    def registerProducer(self, producer, streaming):  # noqa: N802
         self.producer = producer
 
-    def unregisterProducer(self):
+    def unregisterProducer(self):  # noqa: N802
         pass
 
-    def loseConnection(self):
+    def loseConnection(self):  # noqa: N802
         self.fate = "cut off"
 
     async def send(self, message):
