@@ -6,4 +6,7 @@ if __name__ == "__main__":
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "workbench.settings")
     from django.core.management import execute_from_command_line
 
-    execute_from_command_line(sys.argv)
+    from apps.audit.origins import Channel, through
+
+    with through(Channel.COMMAND):
+        execute_from_command_line(sys.argv)

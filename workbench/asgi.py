@@ -13,6 +13,7 @@ from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from channels.security.websocket import WebsocketDenier  # noqa: E402
 from django.urls import path, re_path  # noqa: E402
 
+from apps.audit.origins import OfSockets  # noqa: E402
 from apps.common.rest.sequels import Sequels  # noqa: E402
 from apps.common.sockets import SameOrigin  # noqa: E402
 from apps.sessions.consumers import PageConsumer  # noqa: E402
@@ -21,5 +22,6 @@ _http: Any = Sequels(_pages)
 _page: Any = PageConsumer.as_asgi()
 _denied: Any = WebsocketDenier.as_asgi()
 _routes: list[Any] = [path("ws/sessions", _page), path("ws/sessions/<uuid:pk>", _page), re_path(r"", _denied)]
+_sockets: Any = OfSockets(URLRouter(_routes))
 
-application = ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(AuthMiddlewareStack(URLRouter(_routes)))})
+application = ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(AuthMiddlewareStack(_sockets))})

@@ -25,11 +25,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.environ["DJANGO_SETTINGS_MODULE"] = "workbench.settings"
         django.setup()
         from apps.agents import toolbox
+        from apps.audit.origins import Channel, through
         from workbench import commands
 
         if arguments.command == "serve" and (tools := toolbox.loaded()):
             print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
-        getattr(commands, arguments.command.replace("-", "_"))(arguments)
+        with through(Channel.SERVER if arguments.command in ("serve", "worker") else Channel.COMMAND):
+            getattr(commands, arguments.command.replace("-", "_"))(arguments)
     except ImproperlyConfigured as error:
         print(f"playhead: {error}", file=sys.stderr)
         sys.exit(2 if words[0] == "check" else 1)  # From `check`, 1 means that a case failed.

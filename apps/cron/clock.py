@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
+from apps.audit import origins
 from apps.audit import services as audit
 from apps.common.text import printable
 from apps.cron import firing
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 _LATE = "Playhead was not running at that time. This one task stands for all the times that were missed."
 
 
+@origins.through(origins.Channel.TRIGGER)
 def tick(now: datetime | None = None) -> None:
     now = now or timezone.now()
     due = Schedule.objects.filter(next_run_at__lte=now).order_by("next_run_at")

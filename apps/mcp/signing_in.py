@@ -6,6 +6,7 @@ from uuid import UUID
 
 from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import Http404
 from django.urls import reverse
@@ -51,10 +52,11 @@ def sign_out(server: Server, *, by: User) -> None:
         return
     with suppress(ValidationError), _reached(server, building.Use(by)) as remote:
         async_to_sync(remote.sign_out)()
-    tokens.delete()  # They go from here even if the service could not be told.
-    if server.is_owned_by(by):
-        building.record(server, ServerStatus("sign_in", "You have signed out."))
-    audit.record("mcp_server.signed_out", actor=by, target=server, name=server.name)
+    with transaction.atomic():
+        tokens.delete()  # They go from here even if the service could not be told.
+        if server.is_owned_by(by):
+            building.record(server, ServerStatus("sign_in", "You have signed out."))
+        audit.record("mcp_server.signed_out", actor=by, target=server, name=server.name)
 
 
 def _tokens(server: Server, user: User) -> QuerySet[Credential]:

@@ -8,6 +8,7 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        from apps.sessions import live
+        from apps.sessions import auditing, hooks, live
 
+        hooks.appended.append(auditing.record)
         user_logged_out.connect(live.announce_sign_out)

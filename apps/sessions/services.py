@@ -40,8 +40,9 @@ def change_session(
         journal.set_title(session, one_line(title, _MAX_TITLE))
     if pinned is not None:
         session.pinned = pinned
-    if agent is not None:
+    if agent is not None and agent != session.agent:
         session.agent = agent
+        audit.record("session.agent_changed", actor=session.owner, target=session, agent=agent.pk)
     session.save()
     live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk))
     return session
@@ -72,6 +73,7 @@ def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) 
     session.forked_from, session.base = source, at
     session.save(update_fields=["forked_from", "base"])
     branching.point_at(session, at)
+    audit.record("session.forked", actor=by, target=source, fork=session.pk)
     for hook in hooks.forked:
         hook(source, session)
     return session

@@ -6,10 +6,11 @@ class TasksConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.agents import extensions
-        from apps.sessions import hooks
+        from apps.sessions import auditing, hooks
         from apps.tasks import following, reporting, spawning
 
         extensions.register(spawning.tools)
         hooks.appended += [following.adopt, following.rewind, reporting.note_reading]
+        auditing.triggers.append(following.trigger_of)
         hooks.status_changed.append(following.mirror)
         hooks.deleting.append(following.let_go)

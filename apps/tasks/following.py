@@ -52,6 +52,13 @@ def mirror(run: Run) -> None:
         Task.objects.filter(run=run, status=Status.PAUSED).update(status=Status.RUNNING, pause_reason="")
 
 
+def trigger_of(run: Run) -> dict[str, str] | None:
+    """For the audit record. `origin` is the schedule or the webhook."""
+    if not (found := run.tasks.values_list("source", "pk", "origin").first()):
+        return None
+    return {name: str(value) for name, value in zip(("trigger", "task", "origin"), found, strict=True) if value}
+
+
 def let_go(session: Session) -> None:
     """Its tasks go with it."""
     for task in Task.objects.select_for_update().filter(session=session):

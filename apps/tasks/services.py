@@ -200,12 +200,12 @@ def open_run(task: Task) -> Run:
 def delete(task: Task, *, by: User) -> None:
     """With its own session, and so with the tasks that it started."""
     session, task = _locked(task)
+    audit.record("task.deleted", actor=by, target=task)
     if task.owns_session:
         sessions.delete_session(session, by=by)
     elif task.is_open:
         raise Conflict("This task runs in one of your sessions. Stop it first.")
     else:
-        audit.record("task.deleted", actor=by, target=task)
         following.release_dependents(task)
         lifecycle.changed(task)
         task.delete()

@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.audit import origins
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import printable
@@ -27,6 +28,7 @@ NOISE_A_MINUTE = 10
 _MINUTE = timedelta(minutes=1)
 
 
+@origins.through(origins.Channel.TRIGGER)
 def receive(hook: Webhook, body: bytes, headers: Mapping[str, str]) -> Delivery:
     """Until the signature is found good, nothing is locked, and nothing counts towards the rate limit."""
     delivery = Delivery(webhook=hook, message_id=messages.claimed_id(headers))

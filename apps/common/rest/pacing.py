@@ -3,9 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
-from apps.common.rest.sequels import Send
+from apps.common.rest.sequels import Send, daphnes_request
 
 
 class _Producer:
@@ -21,8 +20,7 @@ def room_to_write(send: Send) -> Iterator[asyncio.Event]:
     """An event that is set while the client keeps up. Other ASGI servers wait in `send`, so there it stays set."""
     room = asyncio.Event()
     room.set()
-    # Daphne's `send` is a partial over its Twisted request, and ASGI gives no other way to that.
-    request: Any = next((each for each in getattr(send, "args", ()) if hasattr(each, "registerProducer")), None)
+    request = daphnes_request(send)
     if request and request.channel:
         request.registerProducer(_Producer(room), True)
     try:

@@ -5,12 +5,14 @@ view is asynchronous. A sequel runs on the event loop after both have been let g
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from rest_framework.request import Request
 
+logger = logging.getLogger(__name__)
 Message: TypeAlias = dict[str, Any]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
@@ -25,6 +27,7 @@ class Answer:
     status: int = 0
     headers: list[tuple[bytes, bytes]] = field(default_factory=list)
     body: bytes = b""
+    begun: bool = False
 
     def take(self, message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -33,6 +36,7 @@ class Answer:
         self.body += message.get("body", b"")
 
     async def begin(self) -> None:
+        self.begun = True
         await self.send({"type": "http.response.start", "status": self.status, "headers": self.headers})
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
@@ -77,7 +81,23 @@ class Sequels:
 
         await self._application({**scope, _SCOPE_KEY: sequels}, listen, hold)
         if answer.status and not gone.is_set():
-            await _until(receive(), sequels[0](answer))
+            await _until(receive(), _or_hang_up(sequels[0], answer))
+
+
+def daphnes_request(send: Send) -> Any:
+    """Daphne's `send` is a partial over its Twisted request, and ASGI gives no other way to that."""
+    return next((each for each in getattr(send, "args", ()) if hasattr(each, "registerProducer")), None)
+
+
+async def _or_hang_up(sequel: Sequel, answer: Answer) -> None:
+    """Given an error in mid-answer, Daphne leaves the client waiting, and stops clearing away ended requests."""
+    try:
+        await sequel(answer)
+    except Exception:
+        if not (answer.begun and (request := daphnes_request(answer.send))):
+            raise
+        logger.exception("An answer failed midway")
+        request.loseConnection()
 
 
 async def _until(disconnect: Awaitable[object], work: Awaitable[None]) -> None:

@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.utils import timezone
 
+from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.inspector.models import UNFINISHED, Case, Job, JobStatus, Sample
 from apps.sessions import live
@@ -18,6 +19,7 @@ from playhead.errors import SessionConflict
 @transaction.atomic
 def queue(job: Job) -> Job:
     job.save()
+    _record(job, "started")
     _announce(job)
     return job
 
@@ -45,8 +47,13 @@ def resume(job: Job) -> Job:
 
 @transaction.atomic
 def delete(job: Job) -> None:
+    _record(job, "deleted")
     _announce(job)
     job.delete()
+
+
+def _record(job: Job, verb: str) -> None:
+    audit.record(f"{job.kind}.{verb}", actor=job.owner, target=job)
 
 
 def survey(held: Set[UUID]) -> Work[Job]:
@@ -77,6 +84,7 @@ def record(job: Job, samples: list[Sample], failure: Failure | None) -> None:
     job.status, job.error = (JobStatus.FAILED, failure.model_dump()) if failure else (JobStatus.COMPLETED, None)
     job.ended_at = timezone.now()
     job.save()
+    _record(job, "started")
     for sample in samples:
         _save(sample)
 

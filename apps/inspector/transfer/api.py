@@ -40,7 +40,7 @@ class SessionExport(_SessionView):
     @extend_schema(responses={(200, "application/json"): OpenApiTypes.OBJECT})
     def get(self, request: Request, id: UUID) -> HttpResponse:
         """The active branch with every request and response, as a versioned file."""
-        return downloads.as_json(self.get_object())
+        return downloads.as_json(self.get_object(), by=signed_in(request))
 
 
 class SessionExportTest(_SessionView):

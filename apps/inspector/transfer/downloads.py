@@ -12,6 +12,7 @@ from django.utils.text import slugify
 from apps.accounts.models import User
 from apps.agents import toolbox
 from apps.agents.demo import desk
+from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.sessions import branches, files
 from apps.sessions.models import Generation, Segment, Session
@@ -21,11 +22,13 @@ from playhead.sessions import packing
 from playhead.testing.exporting import ToolSource, export_test
 
 
-def as_json(session: Session) -> HttpResponse:
+def as_json(session: Session, *, by: User) -> HttpResponse:
     try:
-        return _download(dumps(_archive(session)), "application/json", f"{_name(session)}.playhead.json")
+        data = dumps(_archive(session))
     except ArchiveError as error:
         raise Conflict(str(error)) from None
+    audit.record("session.exported", actor=by, target=session, format="json")
+    return _download(data, "application/json", f"{_name(session)}.playhead.json")
 
 
 def as_test(session: Session, *, by: User) -> HttpResponse:
@@ -38,6 +41,7 @@ def as_test(session: Session, *, by: User) -> HttpResponse:
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as bundle:
         for name, data in contents.items():
             bundle.writestr(name, data)
+    audit.record("session.exported", actor=by, target=session, format="test")
     return _download(packed.getvalue(), "application/zip", f"{_name(session)}-test.zip")
 
 

@@ -18,7 +18,7 @@ from apps.sessions.views import find_session
 
 @require_GET
 def export(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return downloads.as_json(find_session(request, pk))
+    return downloads.as_json(find_session(request, pk), by=signed_in(request))
 
 
 @require_GET

@@ -11,6 +11,7 @@ from playhead.generation import Attempt, Generation
 from playhead.models.exchange import Reader
 from playhead.models.failures import Failures, excerpt
 from playhead.models.sse import EventParser, LineParser
+from playhead.usage import Usage
 
 _MAX_COUNT = 2**31 - 1
 
@@ -42,6 +43,10 @@ class EventReader(Reader):
     @abstractmethod
     def fill(self, generation: Generation) -> None:
         """The reply is whole. Put its output, usage and ending in the generation."""
+
+    @abstractmethod
+    def usage(self) -> Usage:
+        """What the provider has reported so far, which it may do in a reply that then fails."""
 
     def take_whole(self, body: dict[str, Any]) -> None:
         """The body is one JSON object, as from a server that ignored `stream`. Set `done` if it is a reply."""

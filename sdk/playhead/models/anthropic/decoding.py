@@ -109,10 +109,10 @@ class MessagesReader(EventReader):
                 elif block.start.get("type") == "tool_use":
                     yield CallDelta(text, position, as_text(block.start.get("name")))
 
-    def fill(self, generation: Generation) -> None:
-        reason, usage = self._ending.get("stop_reason"), self._usage
+    def usage(self) -> Usage:
+        usage = self._usage
         cached = as_count(usage.get("cache_read_input_tokens"))
-        generation.usage = Usage(
+        return Usage(
             input_tokens=as_count(usage.get("input_tokens"))
             + as_count(usage.get("cache_creation_input_tokens"))
             + cached,
@@ -120,6 +120,9 @@ class MessagesReader(EventReader):
             cached_tokens=cached,
             reasoning_tokens=as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
         )
+
+    def fill(self, generation: Generation) -> None:
+        reason, generation.usage = self._ending.get("stop_reason"), self.usage()
         generation.cut_off = None if reason in _WHOLE else str(reason).replace("max_tokens", "max_output_tokens")
         if not generation.cut_off and any(b.start.get("type") == "tool_use" and not b.stopped for b in self._blocks):
             raise self.half_a_call()

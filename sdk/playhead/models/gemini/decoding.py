@@ -98,14 +98,16 @@ class GeminiReader(EventReader):
         for position, item in enumerate(output):
             if item["type"] == "function_call" and not item["call_id"]:
                 item["call_id"] = made_up_id(self._response, position, item)
+        generation.output, generation.usage = output, self.usage()
+        generation.cut_off = {"STOP": None, "MAX_TOKENS": "max_output_tokens"}.get(self._reason, self._reason.lower())
+
+    def usage(self) -> Usage:
         count = {name: as_count(value) for name, value in self._usage.items()}
         thoughts = count.get("thoughtsTokenCount", 0)
-        generation.output = output
-        generation.usage = Usage(
+        return Usage(
             # What the provider's own tools hand to the model is input too, and is counted apart from the prompt.
             input_tokens=count.get("promptTokenCount", 0) + count.get("toolUsePromptTokenCount", 0),
             output_tokens=count.get("candidatesTokenCount", 0) + thoughts,
             cached_tokens=count.get("cachedContentTokenCount", 0),
             reasoning_tokens=thoughts,
         )
-        generation.cut_off = {"STOP": None, "MAX_TOKENS": "max_output_tokens"}.get(self._reason, self._reason.lower())

@@ -49,8 +49,11 @@ class ChatReader(EventReader):
             *([items.assistant_message(text)] if text else []),
             *self._calls,
         ]
-        generation.usage = Usage(
+        generation.usage = self.usage()
+        generation.cut_off = None if reason in (None, "stop") else str(reason).replace("length", "max_output_tokens")
+
+    def usage(self) -> Usage:
+        return Usage(
             input_tokens=as_count(self._last.get("prompt_eval_count")),
             output_tokens=as_count(self._last.get("eval_count")),
         )
-        generation.cut_off = None if reason in (None, "stop") else str(reason).replace("length", "max_output_tokens")

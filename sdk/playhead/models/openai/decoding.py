@@ -56,13 +56,16 @@ class ResponsesReader(EventReader):
         return self._positions.get(str(event.get("item_id")), max(len(self._begun) - 1, 0))
 
     def _close(self, response: dict[str, Any], kind: object = None) -> None:
+        self._response = {**response, "status": "incomplete"} if kind == "response.incomplete" else response
         if kind == "response.failed" or response.get("status") == "failed":
             raise self.failures.from_stream(response)
-        self._response = {**response, "status": "incomplete"} if kind == "response.incomplete" else response
         self.done = True
 
+    def usage(self) -> Usage:
+        return _usage(as_object(self._response.get("usage")))
+
     def fill(self, generation: Generation) -> None:
-        usage, output = _usage(as_object(self._response.get("usage"))), self._output()
+        usage, output = self.usage(), self._output()
         cut_off = self._cut_off(output, usage, generation.setup.settings.max_output_tokens)
         if not cut_off and _count_calls([item for _, item in self._begun]) > _count_calls(output):
             raise self.half_a_call()
