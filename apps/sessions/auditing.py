@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from apps.audit import origins
 from apps.audit import services as audit
 from apps.audit.origins import Channel
+from apps.sessions import branches
 from apps.sessions.models import Entry, Run, Session
 from playhead import entries, items
 
@@ -20,14 +21,21 @@ def record(fact: entries.Entry, session: Session, run: Run | None) -> None:
     match fact:
         case entries.CallStarted():
             _record("tool.started", fact.call, session, run)
-        case entries.CallSuspended() if _has_started(fact.call, run):
+        case entries.CallSuspended() if _start(fact.call, session):
             _record("tool.suspended", fact.call, session, run, reason=fact.reason)
-        case entries.CallAnswered() if _has_started(fact.call, run):
+        case entries.CallAnswered() if (start := _start(fact.call, session)) and _is_news(fact, start):
             _record("tool.ended", fact.call, session, run, outcome=fact.outcome, by_person=fact.by_person)
 
 
-def _has_started(call: str, run: Run) -> bool:
-    return run.entries.filter(type="call_started", data__contains=call).exists()
+def _start(call: str, session: Session) -> entries.CallStarted | None:
+    since = branches.tail_ids(session.tip_id, down_to=Entry.objects.values_list("number", flat=True).get(pk=call))
+    facts = (row.fact for row in Entry.objects.filter(pk__in=since, type="call_started"))
+    return next((fact for fact in facts if isinstance(fact, entries.CallStarted) and fact.call == call), None)
+
+
+def _is_news(result: entries.CallAnswered, start: entries.CallStarted) -> bool:
+    """Most calls are reads that go well, and a second event for each would double the record."""
+    return not start.repeatable or result.outcome != "ok" or result.by_person
 
 
 def _record(action: str, call: str, session: Session, run: Run, **ending: object) -> None:

@@ -65,11 +65,7 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["action", "id"], name="event_action"),
                     models.Index(fields=["actor", "id"], name="event_actor"),
-                    models.Index(fields=["actor_id", "id"], name="event_actor_id"),
-                    models.Index(fields=["target_type", "id"], name="event_target_type"),
                     models.Index(fields=["target_id", "id"], name="event_target_id"),
-                    models.Index(fields=["channel", "id"], name="event_channel"),
-                    models.Index(fields=["token_id", "id"], name="event_token_id"),
                 ],
             },
         ),

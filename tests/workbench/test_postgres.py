@@ -126,7 +126,15 @@ def test_a_database_that_cannot_be_reached_is_named_without_its_password(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "url", ["mysql://me:hunter2@db/team", "postgresql://me:hunter2%zz@db/team", "postgres://me:hunter2@db", "hunter2", "postgresql://me:a@hunter2@db/team", "postgresql://me:a/hunter2@db/team"]
+    "url",
+    [
+        "mysql://me:hunter2@db/team",
+        "postgresql://me:hunter2%zz@db/team",
+        "postgres://me:hunter2@db",
+        "hunter2",
+        "postgresql://me:a@hunter2@db/team",
+        "postgresql://me:a/hunter2@db/team",
+    ],
 )
 def test_a_url_that_cannot_be_used_is_refused_without_being_shown(url):
     with pytest.raises(ImproperlyConfigured, match="PLAYHEAD_DATABASE_URL") as refused:

@@ -64,7 +64,7 @@ def empty_session_tables():
     """Each table and index has a page from the start. Left out, they would make a short run look smaller than it is."""
     query = "SELECT sum(page_size) FROM sqlite_master, pragma_page_size WHERE tbl_name LIKE 'transcripts%'"
     if connection.vendor == "postgresql":
-        query = f"{POSTGRES_SIZE} WHERE relname LIKE 'transcripts%'"
+        return 0  # There they take half a megabyte, which would hide a short run.
     with connection.cursor() as cursor:
         return cursor.execute(query).fetchone()[0]
 
