@@ -10,15 +10,17 @@ from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import ReadViewSet
+from apps.approvals import approvers
 from apps.approvals.models import Approval, ApprovalStatus
 from apps.common.rest.parsing import validated
-from apps.sessions import services
+from apps.sessions.access import Shareable
 from apps.sessions.serializers import ACTIONS, WordSerializer
 
 
 class ApprovalSerializer(serializers.ModelSerializer[Approval]):
     id = serializers.UUIDField(source="pk")
     session = serializers.UUIDField(source="run.session_id")
+    owner = serializers.CharField(source="run.session.owner.email", help_text="Whose run it is.")
     tool = serializers.CharField()
     arguments = serializers.SerializerMethodField()
     reason = serializers.CharField(source="wait.reason", help_text="approval, input, auth or unknown_outcome.")
@@ -32,7 +34,7 @@ class ApprovalSerializer(serializers.ModelSerializer[Approval]):
         model = Approval
         fields = [
             *("id", "session", "run", "call", "tool", "arguments", "reason", "prompt", "shown", "choices", "link"),
-            *("status", "decided_by", "created_at", "expires_at", "decided_at"),
+            *("owner", "status", "decided_by", "created_at", "expires_at", "decided_at"),
         ]
 
     def get_arguments(self, approval: Approval) -> dict[str, Any]:
@@ -56,11 +58,12 @@ class DecisionSerializer(WordSerializer):
 
 
 @extend_schema_view(list=extend_schema(parameters=[ApprovalFilter]))
-class ApprovalViewSet(ReadViewSet[Approval]):
+class ApprovalViewSet(Shareable[Approval], ReadViewSet[Approval]):
     """Calls that wait, or waited, for a person: approvals, questions, sign-ins and unknown outcomes."""
 
-    queryset = Approval.objects.select_related("entry", "run")
+    queryset = Approval.objects.select_related("entry", "run__session__owner")
     serializer_class = ApprovalSerializer
+    for_readers = ("retrieve",)
     lookup_field = "pk"
     lookup_url_kwarg = "id"
 
@@ -68,6 +71,7 @@ class ApprovalViewSet(ReadViewSet[Approval]):
         if self.action != "list":
             return queryset
         filters = validated(ApprovalFilter, self.request.query_params, self.request)
+        queryset = queryset.listed_for(signed_in(self.request))
         return queryset.filter(**{name.replace("session", "run__session"): value for name, value in filters.items()})
 
     @extend_schema(request=DecisionSerializer, responses=ApprovalSerializer)
@@ -75,5 +79,5 @@ class ApprovalViewSet(ReadViewSet[Approval]):
     def decision(self, request: Request, id: str) -> Response:
         """Of two decisions one wins, and the other gets 409. The run goes on once none of its calls is waiting."""
         approval, word = self.get_object(), validated(DecisionSerializer, request.data, request)
-        services.resume(approval.run, approval.call, **word, wait=approval.pk, by=signed_in(request))
+        approvers.decide(approval, **word, by=signed_in(request))
         return Response(ApprovalSerializer(self.get_object()).data)

@@ -6,7 +6,8 @@ class ApprovalsConfig(AppConfig):
     verbose_name = "Approvals"
 
     def ready(self) -> None:
-        from apps.approvals import indexing
+        from apps.approvals import approvers, indexing
         from apps.sessions import hooks
 
         hooks.appended.append(indexing.index)
+        hooks.deleting.append(approvers.announce)

@@ -2,6 +2,7 @@
 
 from django.utils import timezone
 
+from apps.approvals import approvers
 from apps.approvals.models import Approval, ApprovalStatus
 from apps.sessions import branches
 from apps.sessions.models import Run, Session
@@ -25,13 +26,13 @@ def index(fact: entries.Entry, session: Session, run: Run | None) -> None:
         case entries.RunPaused():  # Not the suspension itself: no word is taken until the run has paused.
             _add(session, run)
         case entries.CallDecided(word=word) | entries.CallReleased(word=entries.Word() as word):
-            _close(run, fact.call, _AFTER[word.action], word.by)
+            _close(session, run, fact.call, _AFTER[word.action], word.by)
         case entries.CallReleased():
-            _close(run, fact.call, ApprovalStatus.RETRIED)
+            _close(session, run, fact.call, ApprovalStatus.RETRIED)
         case entries.CallAnswered(by_person=True):
-            _close(run, fact.call, ApprovalStatus.ANSWERED if fact.outcome == "ok" else ApprovalStatus.FAILED)
+            _close(session, run, fact.call, ApprovalStatus.ANSWERED if fact.outcome == "ok" else ApprovalStatus.FAILED)
         case entries.CallAnswered(outcome="not_run" | "interrupted"):
-            _close(run, fact.call, ApprovalStatus.WITHDRAWN)
+            _close(session, run, fact.call, ApprovalStatus.WITHDRAWN)
 
 
 def _add(session: Session, run: Run) -> None:
@@ -39,10 +40,13 @@ def _add(session: Session, run: Run) -> None:
         if call.suspended:
             tool, arguments = deciding.asked(call)
             values = {"run": run, "call": call.id, "tool": tool, "arguments": arguments}
+            values["agent"] = approvers.agent_for(call.suspended, session)
             Approval.objects.get_or_create(entry_id=call.suspended.id, defaults=values)
+    approvers.announce(session)
 
 
-def _close(run: Run, call: str, status: ApprovalStatus, by: str | None = None) -> None:
+def _close(session: Session, run: Run, call: str, status: ApprovalStatus, by: str | None = None) -> None:
+    approvers.announce(session)
     Approval.objects.pending().filter(run=run, call=call).update(
         status=status, decided_by=by or "", decided_at=timezone.now()
     )

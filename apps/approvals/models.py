@@ -2,8 +2,10 @@ from functools import cached_property
 from typing import Self
 
 from django.db import models
+from django.db.models import Q
 
 from apps.accounts.models import User
+from apps.agents.models import Agent
 from apps.common.fields import JSONText
 from apps.sessions.models import Entry, Run
 from playhead.entries import CallSuspended
@@ -20,9 +22,22 @@ class ApprovalStatus(models.TextChoices):
     WITHDRAWN = "withdrawn"
 
 
+def _entrusted_to(user: User) -> Q:
+    return Q(agent__in=Agent.objects.filter(approvers=user))
+
+
 class ApprovalQuerySet(models.QuerySet["Approval"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(run__in=Run.objects.visible_to(user))
+        """Those that they may decide: as the run's owner, or as an approver."""
+        return self.filter(Q(run__session__owner=user) | _entrusted_to(user))
+
+    def readable_by(self, user: User) -> Self:
+        return self.filter(Q(run__in=Run.objects.readable_by(user)) | _entrusted_to(user))
+
+    def listed_for(self, user: User) -> Self:
+        """An approver is not handed the agent's past, but only what waits and what they decided."""
+        theirs = Q(run__session__owner=user) | Q(status=ApprovalStatus.PENDING) | Q(decided_by=user.email)
+        return self.visible_to(user).filter(theirs)
 
     def pending(self) -> Self:
         return self.filter(status=ApprovalStatus.PENDING)
@@ -33,6 +48,8 @@ class Approval(models.Model):
 
     entry = models.OneToOneField(Entry, primary_key=True, on_delete=models.CASCADE, related_name="+")
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="approvals")
+    agent = models.ForeignKey(Agent, on_delete=models.SET_NULL, null=True, related_name="+")
+    """The one whose approvers may decide it too. None if it is for the run's owner alone."""
     tool = JSONText()
     arguments = JSONText()
     """The JSON text that the person is asked about."""

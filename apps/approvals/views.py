@@ -1,12 +1,17 @@
-from django.db.models import QuerySet
+from uuid import UUID
+
+from django import forms
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_POST
 
 from apps.accounts.models import signed_in
+from apps.approvals import approvers
 from apps.approvals.models import Approval, ApprovalStatus
-from apps.sessions.models import Run, Status
-from apps.sessions.views import sidebar
+from apps.sessions import access
+from apps.sessions.models import Run, Session, Status
+from apps.sessions.views import done, sidebar, typed
 
 _WAITING, _DECIDED = 50, 20
 
@@ -14,7 +19,9 @@ _WAITING, _DECIDED = 50, 20
 @require_GET
 def inbox(request: HttpRequest) -> HttpResponse:
     """Oldest first, so that nothing moves under the pointer as more arrives."""
-    rows = Approval.objects.visible_to(signed_in(request)).select_related("run__session__agent")
+    user = signed_in(request)
+    rows = Approval.objects.listed_for(user).select_related("run__session__agent", "run__session__owner", "agent")
+    rows = rows.annotate(sees_session=Q(run__session__in=Session.objects.readable_by(user)))
     count = rows.pending().count()
     context = {
         "waiting": rows.pending().select_related("entry").order_by("created_at")[:_WAITING],
@@ -31,6 +38,17 @@ def inbox(request: HttpRequest) -> HttpResponse:
 def count(request: HttpRequest) -> HttpResponse:
     waiting = Approval.objects.visible_to(signed_in(request)).pending().count() + _paused(request).count()
     return HttpResponse(str(waiting or ""))
+
+
+@require_POST
+def decide(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """For an approver's card."""
+    approval = access.own(Approval.objects.all(), signed_in(request), pk)
+    action = forms.ChoiceField(choices=[(name, name) for name in ("approve", "reject")]).clean(
+        request.POST.get("action")
+    )
+    approvers.decide(approval, action, typed(request, "output"), by=signed_in(request))
+    return done()
 
 
 def _paused(request: HttpRequest) -> QuerySet[Run]:

@@ -26,6 +26,7 @@ from apps.inspector.replays import services as replays
 from apps.inspector.replays.api import ReplayInput, ReplaySerializer, ReplaySummarySerializer
 from apps.inspector.subjects import Subject
 from apps.sessions import generations
+from apps.sessions.access import Shareable
 from apps.sessions.models import Generation, GenerationStatus, Run
 from apps.sessions.serializers import FailureSerializer, UsageSerializer
 
@@ -44,7 +45,7 @@ class AttemptSerializer(serializers.Serializer[Any]):
 
 class GenerationSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField(source="row.pk")
-    session = serializers.UUIDField(source="row.entry.session_id")
+    session = serializers.UUIDField()
     run = serializers.UUIDField(source="row.entry.run_id", allow_null=True)
     tip = serializers.UUIDField(
         source="row.entry.parent_id", help_text="The last entry that the request was built from."
@@ -67,7 +68,21 @@ class GenerationSerializer(serializers.Serializer[Any]):
     def to_representation(self, instance: Generation) -> dict[str, Any]:
         record = generations.summary(instance)
         cost = self._prices.cost(record.model, record.usage)
-        return super().to_representation({"row": instance, "record": record, "cost": cost})
+        session = self._session_of(instance)
+        return super().to_representation({"row": instance, "record": record, "cost": cost, "session": session})
+
+    def _session_of(self, row: Generation) -> UUID:
+        """The one that holds it may be hidden from the caller, who has it through a fork."""
+        holder, viewer = row.entry.session_id, signed_in(self.context["request"])
+        if holder not in self._readable:
+            if (found := Subject(row, viewer).session.pk) != holder:
+                return found
+            self._readable.add(holder)
+        return holder
+
+    @cached_property
+    def _readable(self) -> set[UUID]:
+        return set()
 
     @cached_property
     def _prices(self) -> PriceList:
@@ -78,18 +93,22 @@ class AttemptChoice(serializers.Serializer[Any]):
     attempt = serializers.IntegerField(required=False, min_value=1, help_text="The last one by default.")
 
 
-class GenerationViewSet(ReadViewSet[Generation]):
+class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
     """The records of model calls."""
 
     queryset = Generation.objects.select_related("entry")
     serializer_class = GenerationSerializer
     lookup_url_kwarg = "id"
+    for_readers = (
+        *("retrieve", "request_body", "response_body", "context", "curl"),
+        *("replays", "start_replay", "blames", "start_blame"),
+    )
 
     @extend_schema(responses={(200, "application/json"): OpenApiTypes.OBJECT})
     @action(detail=True, url_path="request", url_name="request")
     def request_body(self, request: Request, id: str) -> HttpResponse:
         """The exact bytes that were sent."""
-        return captures.request_bytes(generations.load(self.get_object()))
+        return captures.request_bytes(self._subject().generation)
 
     @extend_schema(parameters=[AttemptChoice], responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True, url_path="response", url_name="response")
@@ -102,13 +121,13 @@ class GenerationViewSet(ReadViewSet[Generation]):
     @action(detail=True)
     def context(self, request: Request, id: str) -> Response:
         """The request's parts with their origins and tokens, the adapter's repairs, and what changed."""
-        return Response(ContextSerializer(Reading(Subject(self.get_object()))).data)
+        return Response(ContextSerializer(Reading(self._subject())).data)
 
     @extend_schema(responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True)
     def curl(self, request: Request, id: str) -> HttpResponse:
         """A shell command that sends the same bytes, with a variable in place of the key."""
-        return captures.curl(generations.load(self.get_object()))
+        return captures.curl(self._subject().generation)
 
     @extend_schema(responses=ReplaySummarySerializer(many=True))
     @action(detail=True)
@@ -120,7 +139,7 @@ class GenerationViewSet(ReadViewSet[Generation]):
     @replays.mapping.post
     def start_replay(self, request: Request, id: str) -> Response:
         """Make the call again. With no edits it sends the same bytes. It runs no tool and changes no session."""
-        subject = Subject(self.get_object())
+        subject = self._subject()
         job = replays.start(subject, by=signed_in(request), **validated(ReplayInput, request.data, request))
         return Response(ReplaySerializer(job).data, status=202)
 
@@ -134,9 +153,12 @@ class GenerationViewSet(ReadViewSet[Generation]):
     @blames.mapping.post
     def start_blame(self, request: Request, id: str) -> Response:
         """Search the call's context for the parts that cause an outcome, in at most `max_calls` model calls."""
-        subject = Subject(self.get_object())
+        subject = self._subject()
         job = blames.start(subject, by=signed_in(request), **validated(BlameInput, request.data, request))
         return Response(BlameSerializer(job).data, status=202)
+
+    def _subject(self) -> Subject:
+        return Subject(self.get_object(), signed_in(self.request))
 
     def _jobs(self, kind: JobKind, serializer: type[serializers.Serializer[Any]]) -> Response:
         jobs: Any = Job.objects.visible_to(signed_in(self.request)).filter(generation=self.get_object(), kind=kind)
@@ -151,5 +173,5 @@ class RunGenerations(generics.ListAPIView[Generation]):
 
     def filter_queryset(self, queryset: Any) -> Any:
         pk: UUID = self.kwargs["id"]
-        run = get_object_or_404(Run.objects.visible_to(signed_in(self.request)), pk=pk)
+        run = get_object_or_404(Run.objects.readable_by(signed_in(self.request)), pk=pk)
         return queryset.filter(entry__run=run).annotate(number=F("entry__number")).order_by("number")

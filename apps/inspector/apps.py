@@ -3,3 +3,11 @@ from django.apps import AppConfig
 
 class InspectorConfig(AppConfig):
     name = "apps.inspector"
+
+    def ready(self) -> None:
+        from apps.accounts import hooks as accounts
+        from apps.inspector.jobs import services as jobs
+        from apps.sessions import hooks
+
+        accounts.access_ended.append(jobs.end_access)
+        hooks.unshared.append(jobs.stop_unshared)

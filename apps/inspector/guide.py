@@ -38,7 +38,7 @@ def next_step(session: Session, chosen: dict[str, Any]) -> Step | None:
             number, text, link, urlencode({"call": str(call), "tab": tab, **({"job": str(job.pk)} if job else {})})
         )
 
-    jobs = Job.objects.filter(generation=call, status=JobStatus.COMPLETED).defer("request")
+    jobs = Job.objects.filter(owner=session.owner_id, generation=call, status=JobStatus.COMPLETED).defer("request")
     blame = next((job for job in jobs.filter(kind=JobKind.BLAME) if job.report["causes"]), None)
     replay = next((job for job in jobs.filter(kind=JobKind.REPLAY) if "instructions" in job.spec["edits"]), None)
     if agent.cases.filter(generation=call).exists():

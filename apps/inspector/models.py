@@ -1,12 +1,13 @@
 from functools import cached_property
+from typing import Self
 
 from django.db import models
 
 import playhead
-from apps.accounts.models import Owned, OwnedQuerySet
+from apps.accounts.models import Owned, OwnedQuerySet, User
 from apps.agents.models import Agent, Provider, Revision
 from apps.common.fields import JSONText
-from apps.sessions.models import Generation, StoredFile
+from apps.sessions.models import Entry, Generation, StoredFile
 from playhead.debug import Expectation
 from playhead.sessions import packing
 
@@ -52,6 +53,13 @@ class JobStatus(models.TextChoices):
 UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
 
 
+class JobQuerySet(OwnedQuerySet["Job"]):
+    def visible_to(self, user: User) -> Self:
+        """Its maker's, for as long as they may read its call, since it holds much of that."""
+        call = Entry.objects.readable_by(user).filter(pk=models.OuterRef("generation"))
+        return self.filter(models.Q(generation=None) | models.Exists(call), owner=user)
+
+
 class Job(Owned):
     """Model calls that belong to no session: a replay, a blame, or a check of an agent's cases."""
 
@@ -73,7 +81,7 @@ class Job(Owned):
     error = JSONText(null=True)
     ended_at = models.DateTimeField(null=True)
 
-    objects = OwnedQuerySet["Job"].as_manager()
+    objects = JobQuerySet.as_manager()
 
     class Meta:
         ordering = ["-created_at"]

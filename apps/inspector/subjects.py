@@ -4,8 +4,8 @@ from functools import cached_property
 from itertools import chain
 from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
 
 import playhead
 from apps.accounts.models import User, signed_in
@@ -13,8 +13,9 @@ from apps.agents.building import build_wrapped, family_of
 from apps.agents.extensions import Caller
 from apps.agents.models import Agent, Provider, Revision
 from apps.common.errors import Conflict
-from apps.sessions import branches, generations
-from apps.sessions.models import Generation
+from apps.inspector.models import Job
+from apps.sessions import access, branches, generations
+from apps.sessions.models import Generation, Session
 from playhead import entries
 from playhead.debug import prompt_of
 from playhead.errors import ConfigError
@@ -24,16 +25,44 @@ from playhead.prompt import Prompt
 
 
 class Subject:
-    def __init__(self, row: Generation) -> None:
+    """As one person sees it: by default, the owner of the session that holds it."""
+
+    def __init__(self, row: Generation, viewer: User | None = None) -> None:
         self.row = row
+        self.viewer = viewer or row.entry.session.owner
 
     @classmethod
-    def find(cls, request: HttpRequest, pk: UUID | str) -> "Subject":
-        return cls(get_object_or_404(Generation.objects.visible_to(signed_in(request)), pk=pk))
+    def find(cls, request: HttpRequest, pk: UUID) -> "Subject":
+        """For its owner alone."""
+        return cls(access.own(Generation.objects.all(), signed_in(request), pk), signed_in(request))
+
+    @classmethod
+    def read(cls, request: HttpRequest, pk: UUID) -> "Subject":
+        """For its readers too."""
+        return cls(access.readable(Generation.objects.all(), signed_in(request), pk), signed_in(request))
+
+    @classmethod
+    def of(cls, job: Job) -> "Subject":
+        assert job.generation is not None
+        return cls(job.generation, job.owner)
 
     @cached_property
     def generation(self) -> playhead.Generation:
+        """The request as the viewer may see it. The lens, the bytes, replays and blames all take it from here."""
         return generations.load(self.row)
+
+    @property
+    def is_own(self) -> bool:
+        return self.row.entry.session.owner_id == self.viewer.pk
+
+    @cached_property
+    def session(self) -> Session:
+        """One in which the viewer finds the call: the one that holds it, or else a fork that inherits it."""
+        holder = self.row.entry.session
+        if self.is_own or access.may_read(self.viewer.pk, holder.pk):
+            return holder
+        forks = Session.objects.readable_by(self.viewer).filter(base__number__gte=self.row.entry.number)
+        return next((fork for fork in forks if branches.find(fork, self.row.pk)), holder)
 
     @cached_property
     def prompt(self) -> Prompt:
@@ -49,23 +78,38 @@ class Subject:
 
     @property
     def agent(self) -> Agent:
-        return self.revision.agent if self.revision else self.row.entry.session.agent
+        return self.revision.agent if self.revision else self.session.agent
+
+    @property
+    def owns_agent(self) -> bool:
+        return self.agent.owner_id == self.viewer.pk
+
+    @cached_property
+    def providers(self) -> list[Provider]:
+        """Those that the viewer may use. No other is ever chosen for them."""
+        return list(Provider.objects.visible_to(self.viewer))
 
     @cached_property
     def home(self) -> Provider | None:
-        """The provider that the call went to, or another of the owner's at its address. It may be gone."""
+        """The provider that the call went to, or another of the viewer's at its address. There may be none."""
         likely = [self._fallback(), self.revision.provider if self.revision else None, self.agent.provider]
-        candidates = chain(filter(None, likely), Provider.objects.visible_to(self.agent.owner))
+        candidates = chain((each for each in likely if each and each in self.providers), self.providers)
         return next((provider for provider in candidates if family_of(provider) == self.generation.family), None)
 
     @property
-    def provider(self) -> Provider:
+    def provider(self) -> Provider | None:
         """With `model`, where the call is made again unless someone says otherwise."""
-        return self.home or self.agent.provider
+        return self.home or (self.agent.provider if self.agent.provider in self.providers else None)
 
     @property
     def model(self) -> str:
-        return self.generation.model if self.home else self.agent.model
+        return self.agent.model if self.provider and not self.home else self.generation.model
+
+    def target(self, provider: Provider | None, model: str | None) -> tuple[Provider, str]:
+        """What was asked for, or else the defaults."""
+        if not (provider := provider or self.provider):
+            raise ValidationError({"provider": "This call's provider is private to someone else. Choose one of yours."})
+        return provider, model or self.model
 
     @property
     def summarises(self) -> bool:
@@ -81,6 +125,8 @@ class Subject:
         """To make the call again with. A model that was asked for its tool calls in text is asked so again."""
         if provider is None:
             raise ConfigError("The provider has been deleted.")
+        if provider not in self.providers:
+            raise ConfigError(f"The provider {provider} is no longer published. Start again with one of yours.")
         in_text = name == self.generation.model and used_text_tools(self.generation)
         return build_wrapped(provider, name, Caller(by, self.agent), text_tools=in_text)
 
@@ -92,7 +138,7 @@ class Subject:
         if not isinstance(before, entries.FailedOver) or before.next_model != self.generation.model:
             return None
         chosen = self.revision.fallbacks[before.position - 1]["provider"]
-        return Provider.objects.visible_to(self.agent.owner).filter(pk=chosen).first()
+        return next((provider for provider in self.providers if str(provider.pk) == chosen), None)
 
     @property
     def instructions(self) -> str:

@@ -11,6 +11,7 @@ from django.utils.http import urlencode
 from django.views.decorators.http import require_GET
 from django_htmx.http import replace_url
 
+from apps.accounts.models import signed_in
 from apps.agents.prices import PriceList
 from apps.inspector import captures, guide
 from apps.inspector.blames import views as blames
@@ -21,7 +22,7 @@ from apps.inspector.subjects import Subject
 from apps.inspector.trace import tab as trace
 from apps.sessions import branches, generations
 from apps.sessions.models import Generation, Session
-from apps.sessions.views import find_session
+from apps.sessions.views import read_session
 from playhead import Generation as Call
 from playhead.debug.parts import read_item
 from playhead.request import Part
@@ -63,19 +64,26 @@ class Selection(forms.Form):
 @require_GET
 def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
     """Shows the chosen model call. With none chosen it follows the latest."""
-    session, chosen = find_session(request, pk), Selection(request.GET).chosen()
+    session, chosen = read_session(request, pk), Selection(request.GET).chosen()
     calls = list(branches.rows_to(session.tip_id).filter(type="model_called").values_list("pk", flat=True))
     tab = chosen.get("tab", "context")
     if chosen.get("call") not in calls:
         chosen.pop("call", None)
     if calls and tab in _WORKED_ON:
         chosen.setdefault("call", calls[-1])
-    context: dict[str, Any] = {"session": session, "chosen": chosen, "tab": tab, "tabs": list(_TABS)}
+    context: dict[str, Any] = {"session": session, "chosen": chosen, "tab": tab}
+    context["is_owner"] = is_owner = session.owner_id == request.user.pk
     if calls:
         position = calls.index(chosen["call"]) if "call" in chosen else len(calls) - 1
         row = Generation.objects.select_related("entry__run__revision__agent").get(pk=calls[position])
-        generation = generations.summary(row)
+        generation, subject = generations.summary(row), Subject(row, signed_in(request))
+        tabs = [name for name in _TABS if name != "case" or subject.is_own]
+        if tab not in tabs:
+            del chosen["tab"]
+            tab = "context"
         context |= {
+            "tab": tab,
+            "tabs": tabs,
             "generation": generation,
             "last_attempt": generation.attempts[-1] if generation.attempts else None,
             "cost": PriceList().cost(generation.model, generation.usage),
@@ -85,8 +93,8 @@ def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
             "next": calls[position + 1] if position + 1 < len(calls) else None,
             "template": _TABS[tab],
             "is_settled": tab in _WORKED_ON or ("call" in chosen and row.status != "running" and tab != "trace"),
-            "guide": guide.next_step(session, chosen),
-            **_tab(request, session, Subject(row), generation, chosen),
+            "guide": guide.next_step(session, chosen) if is_owner and subject.is_own else None,
+            **_tab(request, session, subject, generation, chosen),
         }
     query = f"?{urlencode(chosen)}" if chosen else ""
     return replace_url(render(request, "inspector/_panel.html", context), session.get_absolute_url() + query)
@@ -145,10 +153,10 @@ def _excerpt(data: bytes, headers: dict[str, str]) -> dict[str, Any]:
 
 @require_GET
 def request_body(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return captures.request_bytes(Subject.find(request, pk).generation)
+    return captures.request_bytes(Subject.read(request, pk).generation)
 
 
 @require_GET
 def response_body(request: HttpRequest, pk: UUID) -> HttpResponse:
-    call = generations.summary(Subject.find(request, pk).row)
+    call = generations.summary(Subject.read(request, pk).row)
     return captures.response_bytes(call, Selection(request.GET).chosen().get("attempt"))

@@ -11,10 +11,21 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, ReadViewSet, Visible
+from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
 from apps.common.errors import Conflict
 from apps.common.rest.parsing import BoundedJSONParser, Strict, validated
-from apps.sessions import attachments, attempts, branches, compacting, rewinding, searching, services, streaming
+from apps.sessions import (
+    attachments,
+    attempts,
+    branches,
+    compacting,
+    rewinding,
+    searching,
+    services,
+    sharing,
+    streaming,
+)
+from apps.sessions.access import Shareable
 from apps.sessions.models import Entry, Run, Session, Status
 from apps.sessions.serializers import (
     BranchListSerializer,
@@ -32,6 +43,7 @@ from apps.sessions.serializers import (
     SessionContextSerializer,
     SessionFilter,
     SessionSerializer,
+    SharingSerializer,
     SwitchSerializer,
 )
 from apps.sessions.waiting import awaits_run
@@ -59,16 +71,19 @@ def resume_run(run: Run, request: Request) -> Run:
 
 
 @extend_schema_view(list=extend_schema(parameters=[SessionFilter]))
-class SessionViewSet(OwnedViewSet[Session]):
+class SessionViewSet(Shareable[Session], OwnedViewSet[Session]):
     """Conversations."""
 
-    queryset = Session.objects.select_related("run")
+    queryset = Session.objects.select_related("run", "owner")
     serializer_class = SessionSerializer
+    for_readers = ("list", "retrieve", "entries", "runs", "fork", "fullness", "tips", "branch_points")
 
     def filter_queryset(self, queryset: Any) -> Any:
         if self.action != "list":
             return queryset
         filters = validated(SessionFilter, self.request.query_params, self.request)
+        if (mine := filters.pop("mine")) is not None:
+            queryset = (queryset.filter if mine else queryset.exclude)(owner=self.request.user)
         return queryset.matching(filters.pop("q", "")).filter(**filters)
 
     def save(self, obj: Session, values: dict[str, Any]) -> Session:
@@ -108,6 +123,19 @@ class SessionViewSet(OwnedViewSet[Session]):
         session = self.get_object()
         fork = services.fork(session, **validated(ForkSerializer, request.data, request), by=signed_in(request))
         return Response(SessionSerializer(fork).data, status=201)
+
+    @extend_schema(responses=SharingSerializer)
+    @action(detail=True, url_path="sharing")
+    def readers(self, request: Request, pk: str) -> Response:
+        """Who else may read it."""
+        return Response(SharingSerializer(sharing.readers_of(self.get_object())).data)
+
+    @extend_schema(request=SharingSerializer, responses=SharingSerializer)
+    @readers.mapping.put
+    def share(self, request: Request, pk: str) -> Response:
+        """Let these read it, and nobody else. An empty body takes every share back."""
+        sharing.share(self.get_object(), **validated(SharingSerializer, request.data, request), by=signed_in(request))
+        return self.readers(request, pk)
 
     @extend_schema(request=RegenerateSerializer, responses={202: RunSerializer})
     @action(detail=True, methods=["post"])
@@ -186,7 +214,7 @@ class SessionViewSet(OwnedViewSet[Session]):
         return Response(BranchPointListSerializer({"results": points.values(), "next": None}).data)
 
 
-class SessionTrust(Visible[Session]):
+class SessionTrust(Shareable[Session]):
     queryset = Session.objects.all()
     serializer_class = SessionSerializer
     lookup_url_kwarg = "id"
@@ -198,9 +226,10 @@ class SessionTrust(Visible[Session]):
         return Response(status=204)
 
 
-class EntryFile(Visible[Entry]):
+class EntryFile(Shareable[Entry]):
     queryset = Entry.objects.all()
     serializer_class = EntrySerializer
+    for_readers = ("get",)
     lookup_url_kwarg = "id"
 
     @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
@@ -210,11 +239,12 @@ class EntryFile(Visible[Entry]):
 
 
 @extend_schema_view(list=extend_schema(parameters=[RunFilter]))
-class RunViewSet(ReadViewSet[Run]):
+class RunViewSet(Shareable[Run], ReadViewSet[Run]):
     """The work from one input to an ending."""
 
     queryset = Run.objects.select_related("revision")
     serializer_class = RunSerializer
+    for_readers = ("retrieve", "events")
 
     def filter_queryset(self, queryset: Any) -> Any:
         if self.action != "list":

@@ -8,7 +8,9 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        from apps.sessions import auditing, hooks, live
+        from apps.accounts import hooks as accounts
+        from apps.sessions import auditing, hooks, live, managing
 
         hooks.appended.append(auditing.record)
         user_logged_out.connect(live.announce_sign_out)
+        accounts.access_ended.append(managing.end_access)

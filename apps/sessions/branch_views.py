@@ -13,7 +13,7 @@ from apps.common.rest.parsing import from_form
 from apps.sessions import branches, rewinding, services
 from apps.sessions.models import Entry, Session
 from apps.sessions.serializers import ForkSerializer
-from apps.sessions.views import done, find_session, typed
+from apps.sessions.views import done, find_session, read_session, typed
 from playhead import entries
 
 
@@ -31,7 +31,8 @@ def switch(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def edit(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
-    session, row = _find(request, pk, entry)
+    session = find_session(request, pk)
+    row = _entry(session, entry)
     if request.method == "POST":
         rewinding.edit(session, row.pk, typed(request, "text"))
         return done()
@@ -42,10 +43,12 @@ def edit(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def fork(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
-    session, row = _find(request, pk, entry)
+    session = read_session(request, pk)
+    row = _entry(session, entry)
     if request.method == "GET":
         agents = Agent.objects.visible_to(signed_in(request)).order_by("name").only("name", "model")
-        return render(request, "sessions/_fork_form.html", {"session": session, "agents": agents})
+        context = {"session": session, "agents": agents, "is_owner": session.owner_id == request.user.pk}
+        return render(request, "sessions/_fork_form.html", context)
     # A run's last turn takes the run's ending along, or the fork would show a finished run as cut short.
     ending = branches.rows_to(session.tip_id).filter(parent=row, type="run_ended").first()
     body = {"entry": str((ending or row).pk), "agent": request.POST.get("agent", str(session.agent_id))}
@@ -53,8 +56,7 @@ def fork(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
     return HttpResponseClientRedirect(forked.get_absolute_url())
 
 
-def _find(request: HttpRequest, pk: UUID, entry: UUID) -> tuple[Session, Entry]:
-    session = find_session(request, pk)
+def _entry(session: Session, entry: UUID) -> Entry:
     if not (row := branches.find(session, entry)):
         raise Http404
-    return session, row
+    return row

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from apps.common.errors import Conflict
-from apps.sessions import branches, journal, live
+from apps.sessions import audience, branches, journal, live
 from apps.sessions.models import Entry, Run, Session, Status
 from playhead import transitions
 from playhead.entries import ItemEdited
@@ -40,7 +40,7 @@ def point_at(session: Session, to: Entry | None) -> None:
     session.save(update_fields=["tip", "length", "run", "trusts"])
     trusts = branches.rows_to(session.tip_id).filter(type__in=("trust_given", "trust_ended"))
     journal.append(session, transitions.branch_off(state, Standing(row.fact for row in trusts)), None)
-    live.changed(live.sessions_of(session.owner_id))
+    live.changed(*audience.lists_of(session))
 
 
 def settle(session: Session) -> None:

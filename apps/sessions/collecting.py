@@ -12,15 +12,18 @@ def delete(session: Session) -> None:
     unfinished.update(status=GenerationStatus.INTERRUPTED)
     for heir, entry in _anchors(session):
         branches.rows_to(entry).filter(session=session).update(session=heir)
-    owner = session.owner_id
+    # A fork that outlived a teammate's session holds calls whose segments are that teammate's.
+    owners = set(Segment.objects.filter(generations__entry__session=session).values_list("owner", flat=True).distinct())
     session.delete()
-    Segment.objects.filter(owner=owner, generations=None).delete()
+    Segment.objects.filter(owner__in=owners, generations=None).delete()
     StoredFile.objects.sweep_on_commit()
 
 
 def _anchors(session: Session) -> list[tuple[UUID, UUID]]:
-    """Each other session that stands on one of this session's entries, with that entry."""
+    """Each other session that stands on one of this session's entries, with that entry. The owner's come first."""
     # A fork's tip is its base, an entry before that, or one of its own.
     bases = Session.objects.filter(base__session=session).exclude(pk=session.pk).values_list("pk", "base")
     offshoots = Entry.objects.filter(parent__session=session).exclude(session=session).values_list("session", "parent")
-    return [*bases, *offshoots]
+    anchors = [*bases, *offshoots]
+    own = set(Session.objects.filter(owner=session.owner_id, base__isnull=False).values_list("pk", flat=True))
+    return sorted(anchors, key=lambda anchor: anchor[0] not in own)

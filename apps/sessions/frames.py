@@ -9,26 +9,42 @@ from django.utils.html import format_html
 from apps.accounts.models import User
 from apps.common import markup
 from apps.common.text import printable
-from apps.sessions import branches, cards, compacting, inbox, transcript
+from apps.sessions import access, branches, cards, compacting, inbox, transcript
 from apps.sessions.live import Preview, PreviewItem
 from apps.sessions.models import OPEN, Entry, Session
 from playhead import CallDelta, OutputDelta
 
 
+def surroundings(session: Session, user: User) -> dict[str, object]:
+    """What a page shows around the conversation. Templates draw a control only where `is_owner` is true."""
+    is_owner = session.owner_id == user.pk
+    return {
+        "session": session,
+        "is_owner": is_owner,
+        "owns_agent": is_owner and session.agent.owner_id == user.pk,
+        "can_share": is_owner and User.objects.exclude(pk=user.pk).exists(),
+        "is_shared": is_owner and session.shares.exists(),
+        "sees_source": access.may_read(user.pk, session.forked_from_id),
+        "sees_parent": access.may_read(user.pk, session.parent_id),
+        "awaits_reply": is_owner and branches.awaits_reply(session),
+        "gauge": compacting.gauge(session) if is_owner else None,
+        "queued": inbox.of(session.pk) if session.status in OPEN else [],
+    }
+
+
 def stored(pk: UUID, user: User, has: UUID | None, shape: str | None) -> tuple[str, UUID | None, str]:
     """What a page lacks whose last entry is `has`, then its new tip and shape. Raises `Session.DoesNotExist`."""
-    session = Session.objects.visible_to(user).for_page().get(pk=pk)
+    session = Session.objects.readable_by(user).for_page().get(pk=pk)
     now = str(vars(session)["shape"])
-    context: dict[str, object] = {"session": session, "awaits_reply": branches.awaits_reply(session)}
-    context |= {"gauge": compacting.gauge(session), "queued": inbox.of(pk) if session.status in OPEN else []}
+    context = surroundings(session, user)
     if shape not in (None, now):
-        context |= _whole(session)
+        context |= _whole(session, user)
     elif has != session.tip_id:
-        context |= _since(session, has) or _whole(session)
+        context |= _since(session, user, has) or _whole(session, user)
     return render_to_string("sessions/_update.html", context), session.tip_id, now
 
 
-def _since(session: Session, has: UUID | None) -> dict[str, object] | None:
+def _since(session: Session, user: User, has: UUID | None) -> dict[str, object] | None:
     """None if the page is empty, far behind or on another branch, or if a pin has changed an earlier block."""
     number = Entry.objects.filter(pk=has).values_list("number", flat=True).first() if has else None
     if number is None:
@@ -39,15 +55,15 @@ def _since(session: Session, has: UUID | None) -> dict[str, object] | None:
     if any(row.type == "message_pinned" and row.number > number for row in rows):
         return None
     # The page's last block may have grown. Those after it are new.
-    blocks = transcript.blocks(session, rows)
+    blocks = transcript.blocks(session, rows, user)
     shown = [block for block in blocks if block.number <= number]
     grown = shown[-1] if shown and isinstance(shown[-1], transcript.Turn) else None
     return {"grown": grown, "added": blocks[len(shown) :]}
 
 
-def _whole(session: Session) -> dict[str, object]:
+def _whole(session: Session, user: User) -> dict[str, object]:
     rows = transcript.rows_from(session.tip_id, session.length - transcript.PAGE)
-    return {"replace": True, "blocks": transcript.blocks(session, rows), "earlier": transcript.earlier(rows)}
+    return {"replace": True, "blocks": transcript.blocks(session, rows, user), "earlier": transcript.earlier(rows)}
 
 
 def signal(name: str) -> str:

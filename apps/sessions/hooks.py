@@ -7,7 +7,8 @@ from playhead.entries import Entry
 
 appended: list[Callable[[Entry, Session, Run | None], None]] = []
 forked: list[Callable[[Session, Session], None]] = []
-"""Given the source, then the fork."""
+"""Given the source, then the fork. Not called for a reader's fork, which takes only the entries along."""
+unshared: list[Callable[[Session], None]] = []
 deleting: list[Callable[[Session], None]] = []
 status_changed: list[Callable[[Run], None]] = []
 """Except for a claim, which takes a run from queued to running."""

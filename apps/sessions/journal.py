@@ -8,7 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from apps.common.text import one_line, searchable
-from apps.sessions import branches, hooks, inbox, live
+from apps.sessions import audience, branches, hooks, inbox, live
 from apps.sessions.models import OPEN, Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status, StoredFile
 from playhead import Usage, entries, items, transitions
 from playhead.result import suspended_calls
@@ -94,7 +94,7 @@ def _index(fact: entries.Entry, session: Session, run: Run) -> None:
         case entries.RunStarted():
             session.run, session.updated_at = run, timezone.now()
             session.save(update_fields=["run", "updated_at"])
-            live.changed(live.sessions_of(session.owner_id), live.WORK)
+            live.changed(*audience.lists_of(session), live.WORK)
         case entries.InputAdded() if not session.title and fact.source != "task":
             set_title(session, title_of(fact))
             session.save(update_fields=["title", "search"])
@@ -132,4 +132,4 @@ def set_status(session: Session, run: Run, status: Status, *, pause_reason: str 
     run.save()
     for hook in hooks.status_changed:
         hook(run)
-    live.changed(live.entries_of(session.pk), live.sessions_of(session.owner_id), live.WORK)
+    live.changed(live.entries_of(session.pk), *audience.lists_of(session), live.WORK)

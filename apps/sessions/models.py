@@ -20,6 +20,22 @@ from playhead import File, entries
 
 
 class SessionQuerySet(OwnedQuerySet["Session"]):
+    """`visible_to` stays the owner's alone, here and on all that a session holds. What only reads opts in to more."""
+
+    def readable_by(self, user: User) -> Self:
+        """Their own, those shared with them, and the sessions of those sessions' calls and tasks."""
+        shared, params = Share.objects.to(user).values_list("session").query.sql_with_params()
+        query = f"""
+            WITH RECURSIVE shared(key) AS (
+                {shared} UNION SELECT here.id FROM {Session._meta.db_table} here JOIN shared ON parent_id = shared.key)
+            SELECT key FROM shared"""
+        return self.filter(Q(owner=user) | Q(pk__in=RawSQL(query, params)))
+
+    def listed_for(self, user: User) -> Self:
+        """Without those that they reach from a call or a task."""
+        shared = Q(pk__in=Share.objects.to(user).values("session")) & ~Q(owner=user)
+        return self.filter(Q(owner=user, background=False) | shared)
+
     def matching(self, query: str) -> Self:
         """Those with every word of the query, each in the title or in a message, even an inherited one."""
         found = self
@@ -97,6 +113,39 @@ class Session(Owned):
         return self.status in WORKING or bool(self.run and self.run.parent_id and self.status in OPEN)
 
 
+class ManagedSession(Session):
+    """As admins see it. Django's admin prints an object's name in many places, so this one's is not its title."""
+
+    class Meta:
+        proxy = True
+        verbose_name = "session"
+
+    def __str__(self) -> str:
+        return f"Session {self.pk}"
+
+
+class ShareQuerySet(models.QuerySet["Share"]):
+    def to(self, user: User) -> Self:
+        return self.filter(Q(reader=user) | Q(reader=None))
+
+
+class Share(models.Model):
+    session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="shares")
+    reader = models.ForeignKey(User, on_delete=models.CASCADE, null=True, related_name="+")
+    """None for the whole team."""
+
+    objects = ShareQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["session", "reader"], name="one_share_per_reader"),
+            models.UniqueConstraint(fields=["session"], condition=Q(reader=None), name="one_share_with_the_team"),
+        ]
+
+    def __str__(self) -> str:
+        return self.reader.email if self.reader else "team"
+
+
 class Status(models.TextChoices):
     QUEUED = "queued"
     RUNNING = "running"
@@ -113,6 +162,9 @@ OPEN = (*WORKING, Status.PAUSED)
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> Self:
         return self.filter(session__in=Session.objects.visible_to(user))
+
+    def readable_by(self, user: User) -> Self:
+        return self.filter(session__in=Session.objects.readable_by(user))
 
 
 class Run(models.Model):
@@ -208,6 +260,19 @@ class EntryQuerySet(models.QuerySet["Entry"]):
     def visible_to(self, user: User) -> Self:
         return self.filter(session__in=Session.objects.visible_to(user))
 
+    def readable_by(self, user: User) -> Self:
+        return self.within(Session.objects.readable_by(user))
+
+    def within(self, sessions: SessionQuerySet) -> Self:
+        """Those that these sessions hold, and those that the forks among them inherit, whoever holds them."""
+        bases, params = sessions.filter(base__isnull=False).order_by().values_list("base").query.sql_with_params()
+        query = f"""
+            WITH RECURSIVE walk(key) AS (
+                {bases} UNION SELECT here.parent_id FROM {Entry._meta.db_table} here JOIN walk ON here.id = walk.key
+                WHERE here.parent_id IS NOT NULL)
+            SELECT key FROM walk"""
+        return self.filter(Q(session__in=sessions) | Q(pk__in=RawSQL(query, params)))
+
 
 class Entry(models.Model):
     id = models.UUIDField(primary_key=True, editable=False)
@@ -237,7 +302,7 @@ class Entry(models.Model):
 
 
 class Segment(models.Model):
-    """The bytes of one part of a request, stored once for each owner."""
+    """The bytes of one part of a request, stored once for each owner. A teammate's fork may keep it alive."""
 
     owner = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+", db_index=False)
     digest = models.CharField(max_length=32)
@@ -260,6 +325,9 @@ class GenerationStatus(models.TextChoices):
 class GenerationQuerySet(models.QuerySet["Generation"]):
     def visible_to(self, user: User) -> Self:
         return self.filter(entry__session__in=Session.objects.visible_to(user))
+
+    def readable_by(self, user: User) -> Self:
+        return self.filter(Exists(Entry.objects.readable_by(user).filter(pk=OuterRef("pk"))))
 
 
 class Generation(models.Model):

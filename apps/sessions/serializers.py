@@ -18,13 +18,16 @@ class TrustSerializer(serializers.Serializer[Any]):
 
 class SessionSerializer(Strict, serializers.ModelSerializer[Session]):
     agent = Reference(queryset=Agent.objects)
+    owner = serializers.CharField(
+        source="owner.email", read_only=True, help_text="If it is not you, you can only read."
+    )
     status = serializers.CharField(read_only=True, help_text="That of the latest run on the active branch, or idle.")
     trusts = TrustSerializer(many=True, read_only=True)
 
     class Meta:
         model = Session
         fields = [
-            *("id", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "base"),
+            *("id", "owner", "agent", "title", "pinned", "status", "run", "tip", "forked_from", "base"),
             *("parent", "background", "trusts", "created_at", "updated_at"),
         ]
 
@@ -32,6 +35,14 @@ class SessionSerializer(Strict, serializers.ModelSerializer[Session]):
 class SessionFilter(serializers.Serializer[Any]):
     q = serializers.CharField(required=False, allow_blank=True, max_length=200, help_text="Words to search for.")
     agent = serializers.UUIDField(required=False)
+    mine = serializers.BooleanField(
+        default=None, allow_null=True, help_text="True for only your own, false for only those shared with you."
+    )
+
+
+class SharingSerializer(Strict):
+    team = serializers.BooleanField(default=False, help_text="Everyone who can sign in, now or later.")
+    people = serializers.ListField(child=serializers.CharField(max_length=254), default=list, help_text="By address.")
 
 
 class ForkSerializer(Strict):

@@ -13,7 +13,7 @@ from apps.agents.models import Agent
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
-from apps.sessions import branches, branching, collecting, hooks, inbox, journal, live, waits
+from apps.sessions import audience, branches, branching, collecting, hooks, inbox, journal, live, waits
 from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
 from playhead import File, entries, transitions
 from playhead.state import RunState
@@ -44,7 +44,7 @@ def change_session(
         session.agent = agent
         audit.record("session.agent_changed", actor=session.owner, target=session, agent=agent.pk)
     session.save()
-    live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk))
+    live.changed(*audience.lists_of(session), live.entries_of(session.pk))
     return session
 
 
@@ -59,7 +59,7 @@ def delete_session(session: Session, *, by: User, with_parent: bool = False) -> 
     for child in session.children.all():
         delete_session(child, by=by, with_parent=True)
     audit.record("session.deleted", actor=by, target=session)
-    live.changed(live.sessions_of(session.owner_id), live.entries_of(session.pk), live.WORK)
+    live.changed(*audience.lists_of(session), live.entries_of(session.pk), live.WORK)
     live.changed(*map(live.entries_of, session.forks.values_list("pk", flat=True)))  # They link back to it.
     collecting.delete(session)
 
@@ -69,12 +69,14 @@ def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) 
     """A new session whose tip is an entry of this one. Nothing is copied, and nothing runs until it is asked to."""
     source = locked(source.pk)
     at = entry_of(source, entry)
-    session = create_session(agent or source.agent, by=by, title=f"Fork of {source}")
+    if not (agent := agent or Agent.objects.visible_to(by).filter(pk=source.agent_id).first()):
+        raise ValidationError({"agent": "This session's agent is private to someone else. Choose one for the fork."})
+    session = create_session(agent, by=by, title=f"Fork of {source}")
     session.forked_from, session.base = source, at
     session.save(update_fields=["forked_from", "base"])
     branching.point_at(session, at)
     audit.record("session.forked", actor=by, target=source, fork=session.pk)
-    for hook in hooks.forked:
+    for hook in hooks.forked if source.owner_id == by.pk else ():
         hook(source, session)
     return session
 

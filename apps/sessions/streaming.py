@@ -21,7 +21,7 @@ from apps.accounts.authentication import token_holds
 from apps.accounts.models import ApiToken
 from apps.common.rest import pacing, sequels
 from apps.common.rest.reading import Batched, read
-from apps.sessions import live
+from apps.sessions import live, passes
 from apps.sessions.models import WORKING, Entry, Run
 from apps.sessions.serializers import EntrySerializer, RunSerializer
 from apps.sessions.waiting import news
@@ -51,7 +51,8 @@ class _Refused(Exception):
 
 def respond(request: Request, run: Run) -> HttpResponse:
     assert isinstance(request.auth, ApiToken)
-    stream = _Stream(run, request.auth.pk, _place(run, request.headers.get(RESUME_HEADER, "")))
+    reader = passes.Reader.of(request.auth.owner_id, run.session_id)
+    stream = _Stream(run, request.auth.pk, reader, _place(run, request.headers.get(RESUME_HEADER, "")))
     if request.method == "GET":
         sequels.leave(request, stream.send)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # Or nginx would hold the events back.
@@ -69,7 +70,8 @@ def _place(run: Run, given: str) -> _Place:
 
 
 class _Stream:
-    def __init__(self, run: Run, token: UUID, place: _Place) -> None:
+    def __init__(self, run: Run, token: UUID, reader: passes.Reader, place: _Place) -> None:
+        self._reader = reader
         self._run, self._session, self._token, self._place = run.pk, run.session_id, token, place
         self._mark: tuple[str, int] | None = None
         self._ended = False
@@ -117,6 +119,8 @@ class _Stream:
         """The next entries, or the end. Nothing if the reader has all that there is so far."""
         if not await token_holds(self._token):
             raise _Refused("authentication_failed", "The token has expired or was revoked. Make a new one.")
+        if not await self._reader.may_read():
+            raise _Refused("not_found", "The session is no longer shared with you.")
         if (mark := await _marks(self._run)) and mark == self._mark:
             return b""
         if chunk := await read(self._read):

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import ClassVar, TypeAlias, assert_never
 from uuid import UUID
 
-from apps.agents.models import Revision
+from apps.accounts.models import User
+from apps.agents.models import Agent, Revision
 from apps.agents.prices import PriceList
 from apps.sessions import attempts, branches, notices, originals
 from apps.sessions.models import Entry, Run, Session
@@ -276,9 +277,9 @@ def earlier(rows: list[Entry]) -> UUID | None:
     return rows[0].parent_id if rows else None
 
 
-def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
+def blocks(session: Session, rows: Sequence[Entry], viewer: User) -> list[Block]:
     """It takes the same few queries for any number of rows."""
-    points, revisions, prices = attempts.along(session, rows), _revisions(rows), PriceList()
+    points, revisions, prices = attempts.along(session, rows), _revisions(rows, viewer), PriceList()
     edited = originals.of([row.fact.entry for row in rows if isinstance(row.fact, entries.ItemEdited)])
     folded = originals.of([row.fact.through for row in rows if isinstance(row.fact, entries.Compacted)])
     pinned = branches.pinned(session) if any(row.type == "input_added" for row in rows) else []
@@ -333,7 +334,7 @@ def blocks(session: Session, rows: Sequence[Entry]) -> list[Block]:
                 _add(turn, fact)
                 if isinstance(fact, entries.ReplyEnded):
                     turn.cost = prices.cost(turn.entry.model, fact.usage)
-    _name_children(session, found)
+    _name_children(viewer, found)
     return found
 
 
@@ -349,10 +350,10 @@ def _notice(found: list[Block], number: int, fact: entries.NoticeAdded | entries
         found.append(Notice(number, fact.id, text))
 
 
-def _name_children(session: Session, found: list[Block]) -> None:
+def _name_children(viewer: User, found: list[Block]) -> None:
     outputs = {id: output for block in found if isinstance(block, Turn) for id, output in block.outputs.items()}
     calls = [id for id, output in outputs.items() if output.kind == "function_call"]
-    for pk, agent in Session.objects.filter(pk__in=calls, owner=session.owner_id).values_list("pk", "agent__name"):
+    for pk, agent in Session.objects.readable_by(viewer).filter(pk__in=calls).values_list("pk", "agent__name"):
         outputs[str(pk)].child = agent
 
 
@@ -373,11 +374,17 @@ def _ends_of_passes_by_hand(rows: Sequence[Entry]) -> set[UUID]:
     return found
 
 
-def _revisions(rows: Sequence[Entry]) -> dict[UUID | None, Revision | None]:
-    """By run, and after a handoff by ref. An entry has none if it was imported, or has outlived its run or agent."""
+def _revisions(rows: Sequence[Entry], viewer: User) -> dict[UUID | None, Revision | None]:
+    """By run, and after a handoff by ref.
+
+    An entry has none if it was imported, has outlived its run or agent, or is of an agent that the viewer cannot see.
+    """
+    agents = Agent.objects.visible_to(viewer)
     refs = {row.fact.ref for row in rows if row.run_id and isinstance(row.fact, entries.ModelCalled) and row.fact.ref}
-    handed = Revision.objects.filter(pk__in=refs).only("agent", "number", "name")
-    runs = Run.objects.filter(pk__in={row.run_id for row in rows}).select_related("revision")
+    handed = Revision.objects.filter(pk__in=refs, agent__in=agents).only("agent", "number", "name")
+    runs = Run.objects.filter(pk__in={row.run_id for row in rows}, revision__agent__in=agents).select_related(
+        "revision"
+    )
     runs = runs.only("revision__agent", "revision__number", "revision__name")
     return {**{run.pk: run.revision for run in runs}, **{revision.pk: revision for revision in handed}}
 

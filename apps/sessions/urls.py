@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.sessions import branch_views, views
+from apps.sessions import branch_views, share_views, views
 
 app_name = "sessions"
 urlpatterns = [
@@ -11,6 +11,7 @@ urlpatterns = [
     path("sessions/<uuid:pk>/send", views.send, name="send"),
     path("sessions/<uuid:pk>/rename", views.rename, name="rename"),
     path("sessions/<uuid:pk>/pin", views.pin, name="pin"),
+    path("sessions/<uuid:pk>/share", share_views.share, name="share"),
     path("sessions/<uuid:pk>/delete", views.delete, name="delete"),
     path("sessions/<uuid:pk>/continue", views.proceed, name="continue"),
     path("sessions/<uuid:pk>/compact", views.compact, name="compact"),

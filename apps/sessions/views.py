@@ -4,17 +4,18 @@ from uuid import UUID
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
-from apps.accounts.models import signed_in
+from apps.accounts.models import User, signed_in
 from apps.agents.demo import desk
 from apps.agents.models import Agent
 from apps.common import bounded_json
-from apps.sessions import attachments, branches, compacting, inbox, services, transcript
+from apps.sessions import access, attachments, branches, compacting, frames, services, transcript
 from apps.sessions.models import Entry, Run, Session
 
 _LISTED = 50
@@ -26,14 +27,24 @@ _BUTTONS = {
 
 
 def find_session(request: HttpRequest, pk: UUID) -> Session:
-    sessions = Session.objects.visible_to(signed_in(request)).select_related("agent__provider", "run")
-    return get_object_or_404(sessions, pk=pk)
+    """For its owner alone."""
+    return access.own(Session.objects.select_related("agent__provider", "run"), signed_in(request), pk)
+
+
+def read_session(request: HttpRequest, pk: UUID) -> Session:
+    """For its readers too."""
+    return access.readable(Session.objects.select_related("agent__provider", "run"), signed_in(request), pk)
 
 
 @require_GET
 def home(request: HttpRequest) -> HttpResponse:
-    latest = Session.objects.visible_to(signed_in(request)).filter(background=False).order_by("-updated_at").first()
-    return redirect(latest or "sessions:new")
+    user = signed_in(request)
+    listed = Session.objects.listed_for(user).order_by("-updated_at")
+    if latest := listed.filter(owner=user).first():
+        return redirect(latest)
+    # Without an agent they would be sent on to the set-up, which has no list in which to find what is shared.
+    shared = None if Agent.objects.visible_to(user).exists() else listed.first()
+    return redirect(shared or "sessions:new")
 
 
 @attachments.takes_files
@@ -67,19 +78,20 @@ def new(request: HttpRequest) -> HttpResponse:
 
 @require_GET
 def page(request: HttpRequest, pk: UUID) -> HttpResponse:
-    session = get_object_or_404(Session.objects.visible_to(signed_in(request)).for_page(), pk=pk)
-    context = {"session": session, "current": str(pk), "awaits_reply": branches.awaits_reply(session)}
-    context["queued"] = inbox.of(pk)
-    context |= _blocks(session, session.tip_id, _linked_number(request, session)) | {"gauge": compacting.gauge(session)}
+    user = signed_in(request)
+    session = access.readable(Session.objects.for_page(), user, pk)
+    context = frames.surroundings(session, user) | {"current": str(pk)}
+    context |= _blocks(session, user, session.tip_id, _linked_number(request, session))
     return render(request, "sessions/page.html", context | sidebar(request))
 
 
 @require_GET
 def earlier(request: HttpRequest, pk: UUID, tip: UUID) -> HttpResponse:
-    session = find_session(request, pk)
+    session, user = read_session(request, pk), signed_in(request)
     if not (entry := branches.find(session, tip)):
         raise Http404
-    return render(request, "sessions/_blocks.html", {"session": session} | _blocks(session, entry.pk, entry.number))
+    context = frames.surroundings(session, user) | _blocks(session, user, entry.pk, entry.number)
+    return render(request, "sessions/_blocks.html", context)
 
 
 @require_GET
@@ -97,7 +109,7 @@ def send(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_GET
 def file(request: HttpRequest, pk: UUID, digest: str) -> HttpResponse:
-    return attachments.download(get_object_or_404(Entry.objects.visible_to(signed_in(request)), pk=pk), digest)
+    return attachments.download(access.readable(Entry.objects.all(), signed_in(request), pk), digest)
 
 
 @require_POST
@@ -175,7 +187,7 @@ def revoke(request: HttpRequest, pk: UUID, trust: UUID) -> HttpResponse:
 
 @require_GET
 def output(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return attachments.whole_output(get_object_or_404(Entry.objects.visible_to(signed_in(request)), pk=pk))
+    return attachments.whole_output(access.readable(Entry.objects.all(), signed_in(request), pk))
 
 
 def _arguments(text: str) -> dict[str, Any]:
@@ -195,7 +207,7 @@ def _linked_number(request: HttpRequest, session: Session) -> int:
 
 
 def _find_run(request: HttpRequest, pk: UUID) -> Run:
-    return get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=pk)
+    return access.own(Run.objects.all(), signed_in(request), pk)
 
 
 def typed(request: HttpRequest, field: str) -> str:
@@ -207,9 +219,9 @@ def done() -> HttpResponse:
     return HttpResponse(status=204)
 
 
-def _blocks(session: Session, tip: UUID | None, number: int) -> dict[str, Any]:
+def _blocks(session: Session, user: User, tip: UUID | None, number: int) -> dict[str, Any]:
     rows = transcript.rows_from(tip, number - transcript.PAGE)
-    return {"blocks": transcript.blocks(session, rows), "earlier": transcript.earlier(rows)}
+    return {"blocks": transcript.blocks(session, rows, user), "earlier": transcript.earlier(rows)}
 
 
 def sidebar(request: HttpRequest, *, searching: bool = True) -> dict[str, Any]:
@@ -217,12 +229,9 @@ def sidebar(request: HttpRequest, *, searching: bool = True) -> dict[str, Any]:
     given = request.GET if searching else QueryDict()
     query = given.get("q", "")[:200]
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(given.get("start")) or 0
-    matching = Session.objects.visible_to(signed_in(request)).matching(query).select_related("agent", "run")
-    if not query:
-        matching = matching.filter(background=False)
-    found = list(
-        matching.defer("agent__instructions", "run__output").order_by("-pinned", "-updated_at")[
-            start : start + _LISTED + 1
-        ]
-    )
+    user = signed_in(request)
+    matching = Session.objects.readable_by(user).matching(query) if query else Session.objects.listed_for(user)
+    rows = matching.select_related("agent", "run", "owner").defer("agent__instructions", "run__output")
+    rows = rows.annotate(is_pinned=Q(pinned=True, owner=user)).order_by("-is_pinned", "-updated_at")
+    found = list(rows[start : start + _LISTED + 1])
     return {"sessions": found[:_LISTED], "query": query, "more": start + _LISTED if len(found) > _LISTED else None}

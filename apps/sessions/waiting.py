@@ -20,7 +20,7 @@ from apps.accounts.models import ApiToken
 from apps.common.bodies import View
 from apps.common.rest import sequels
 from apps.common.rest.reading import Batched, read
-from apps.sessions import live
+from apps.sessions import live, passes
 from apps.sessions.models import WORKING
 from apps.sessions.serializers import RunSerializer
 
@@ -59,29 +59,33 @@ class Awaited:
             return
         token = request.auth
         assert isinstance(token, ApiToken)
-        topic = self._topic(token.owner_id, UUID(str(response.data["session"])))
+        reader = passes.Reader.of(token.owner_id, UUID(str(response.data["session"])))
         seconds = min(int(asked[1]), settings.MAX_WAIT_SECONDS)
-        sequels.leave(request, partial(self._answer, UUID(response.data["id"]), topic, token, seconds))
+        sequels.leave(request, partial(self._answer, UUID(response.data["id"]), reader, token.pk, seconds))
 
-    async def _answer(self, pk: UUID, topic: live.Topic, token: ApiToken, seconds: int, answer: sequels.Answer) -> None:
+    async def _answer(self, pk: UUID, reader: passes.Reader, token: UUID, seconds: int, answer: sequels.Answer) -> None:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await self._settled(pk, topic, token)
-            if await token_holds(token.pk) and (body := await read(self._render, pk, token)):
+                    await self._settled(pk, reader, token)
+            if await _allowed(reader, token) and (body := await read(self._render, pk)):
                 answer.body = body
                 answer.headers.append((b"Preference-Applied", b"wait=%d" % seconds))
         finally:
             await answer.send_whole()  # Even as the server stops: the caller must learn what it has made.
 
-    async def _settled(self, pk: UUID, topic: live.Topic, token: ApiToken) -> None:
-        with live.hub.watch(topic) as watcher:
-            while await self._status(pk) in WORKING and await token_holds(token.pk):
+    async def _settled(self, pk: UUID, reader: passes.Reader, token: UUID) -> None:
+        with live.hub.watch(self._topic(reader.person, reader.session)) as watcher:
+            while await self._status(pk) in WORKING and await _allowed(reader, token):
                 await news(watcher)
 
-    def _render(self, pk: UUID, token: ApiToken) -> bytes | None:
-        row = self._rows.visible_to(token.owner).filter(pk=pk).first()
+    def _render(self, pk: UUID) -> bytes | None:
+        row = self._rows.filter(pk=pk).first()
         return JSONRenderer().render(self._serializer(row).data) if row else None
+
+
+async def _allowed(reader: passes.Reader, token: UUID) -> bool:
+    return bool(await token_holds(token)) and await reader.may_read()
 
 
 awaits_run = Awaited(RunSerializer, lambda owner, session: live.entries_of(session))

@@ -1,8 +1,11 @@
 """Keeps a task in step with what happens in its session, whoever does it."""
 
+from django.db.models import Q
+
+from apps.accounts.models import User
 from apps.agents.models import Agent
 from apps.sessions import branches
-from apps.sessions.models import Run, Session, Status
+from apps.sessions.models import OPEN, Run, Session, Status
 from apps.tasks import hooks, lifecycle
 from apps.tasks.models import Task
 from playhead import entries
@@ -57,6 +60,17 @@ def trigger_of(run: Run) -> dict[str, str] | None:
     if not (found := run.tasks.values_list("source", "pk", "origin").first()):
         return None
     return {name: str(value) for name, value in zip(("trigger", "task", "origin"), found, strict=True) if value}
+
+
+def end_access(person: User) -> None:
+    """Stop a disabled person's tasks. No parent is told, since that would start a run."""
+    if person.is_active:
+        return
+    tasks = Task.objects.filter(owner=person)
+    for pk in list(tasks.open().order_by("created_at").values_list("pk", flat=True)):
+        if (found := lifecycle.locked(pk)) and found[1].is_open:
+            lifecycle.stop(found[1], found[0])
+    tasks.filter(Q(status__in=OPEN) | Q(owed=True)).update(heard=True, owed=False)
 
 
 def let_go(session: Session) -> None:

@@ -13,9 +13,10 @@ from apps.accounts.models import signed_in
 from apps.agents.models import Agent
 from apps.approvals.models import Approval
 from apps.common.rest.parsing import from_form
+from apps.sessions import access
 from apps.sessions import services as sessions
-from apps.sessions.models import Status
-from apps.sessions.views import done, find_session, sidebar, typed
+from apps.sessions.models import Session, Status
+from apps.sessions.views import done, find_session, read_session, sidebar, typed
 from apps.tasks import activity, services
 from apps.tasks.models import Source, Task, TaskQuerySet, Workflow
 from apps.tasks.serializers import NewTaskSerializer
@@ -57,7 +58,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 @require_GET
 def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
     """For the Inspector's tab."""
-    session, chosen = find_session(request, pk), Filters(request.GET).chosen()
+    session, chosen = read_session(request, pk), Filters(request.GET).chosen()
     tasks = Task.objects.filter(Q(parent=session) | Q(session=session)).exclude(pk=pk)
     return render(request, "tasks/_rows.html", _rows(tasks, chosen.get("start", 0)) | {"session": session})
 
@@ -65,7 +66,7 @@ def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_GET
 def strip(request: HttpRequest, pk: UUID) -> HttpResponse:
     """Above a session's message box: the task that it is, and what the tasks under it are waiting for."""
-    session = find_session(request, pk)
+    session = read_session(request, pk)
     under, frontier = [], [pk]
     while frontier := list(Task.objects.open().filter(parent__in=frontier).values_list("pk", flat=True)):
         under += frontier
@@ -114,7 +115,7 @@ def _fields(request: HttpRequest) -> dict[str, Any]:
 
 @require_GET
 def task(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return redirect(_find(request, pk))
+    return redirect(_read(request, pk))
 
 
 @require_POST
@@ -142,7 +143,13 @@ def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 def _find(request: HttpRequest, pk: UUID) -> Task:
-    return get_object_or_404(Task.objects.visible_to(signed_in(request)), pk=pk)
+    if (found := _read(request, pk)).owner_id != request.user.pk:
+        raise access.ReadOnly
+    return found
+
+
+def _read(request: HttpRequest, pk: UUID) -> Task:
+    return get_object_or_404(Task, session__in=Session.objects.readable_by(signed_in(request)), pk=pk)
 
 
 def _rows(tasks: TaskQuerySet, start: int) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from rest_framework.views import APIView
 
 from apps.accounts.api_view import ApiView, slow
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import OwnedViewSet, Visible, changed
+from apps.accounts.owned_api import OwnedViewSet, changed
 from apps.common.rest.parsing import Strict, validated
+from apps.sessions.access import Shareable
 from apps.sessions.models import Session
 from apps.workspaces import artifacts, downloads, setups, uploads
 from apps.workspaces.files import Files, found, refusals
@@ -142,7 +143,8 @@ class OutputsListSerializer(serializers.Serializer[Any]):
     next = serializers.CharField(allow_null=True, default=None)
 
 
-class SessionFiles(Visible[Session], viewsets.GenericViewSet[Session]):
+class SessionFiles(Shareable[Session], viewsets.GenericViewSet[Session]):
+    # None of this is for readers: it may be a real folder, with files that no call in the session ever showed.
     queryset = Session.objects.select_related("agent", "owner", "run")
     parser_classes = [MultiPartParser]
     lookup_field = "id"

@@ -49,6 +49,6 @@ def _collect(owner: UUID) -> None:
             checkout.remove()
 
     def saved() -> Iterable[str]:
-        return snapshots_in(Entry.objects.filter(session__owner=owner))
+        return snapshots_in(Entry.objects.within(Session.objects.filter(owner=owner)))
 
     own.collect(saved)

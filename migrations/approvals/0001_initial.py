@@ -8,6 +8,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("agents", "0001_initial"),
         ("transcripts", "0001_initial"),
     ]
 
@@ -49,6 +50,12 @@ class Migration(migrations.Migration):
                 ("decided_by", models.CharField(blank=True, max_length=254)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("decided_at", models.DateTimeField(null=True)),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="agents.agent"
+                    ),
+                ),
                 (
                     "run",
                     models.ForeignKey(

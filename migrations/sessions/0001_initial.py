@@ -221,6 +221,38 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="ManagedSession",
+            fields=[],
+            options={
+                "verbose_name": "session",
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("transcripts.session",),
+        ),
+        migrations.CreateModel(
+            name="Share",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "reader",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "session",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="shares", to="transcripts.session"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="InboxItem",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -301,6 +333,16 @@ class Migration(migrations.Migration):
                 condition=models.Q(("status__in", ("queued", "running", "paused"))),
                 fields=("session",),
                 name="one_open_run_per_session",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="share",
+            constraint=models.UniqueConstraint(fields=("session", "reader"), name="one_share_per_reader"),
+        ),
+        migrations.AddConstraint(
+            model_name="share",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("reader", None)), fields=("session",), name="one_share_with_the_team"
             ),
         ),
     ]

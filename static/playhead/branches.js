@@ -1,4 +1,4 @@
-// The dialog for editing and forking, and the reader's place across a switch of attempts.
+// The dialog for editing, forking and sharing, and the reader's place across a switch of attempts.
 const dialog = document.getElementById("dialog");
 const scroller = document.getElementById("scroller");
 

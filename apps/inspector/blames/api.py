@@ -2,7 +2,8 @@ from typing import Any, get_args
 
 from rest_framework import serializers
 
-from apps.common.rest.parsing import Strict
+from apps.agents.models import Provider
+from apps.common.rest.parsing import Reference, Strict
 from apps.inspector.blames import services
 from apps.inspector.jobs.api import JOB_FIELDS, ExpectationField, JobSerializer, JobViewSet
 from apps.inspector.models import Job, JobKind
@@ -14,6 +15,8 @@ class BlameInput(Strict):
     outcome = ExpectationField()
     within = serializers.ListField(child=serializers.ChoiceField(get_args(Area)), required=False, allow_empty=False)
     max_calls = serializers.IntegerField(default=DEFAULT_MAX_CALLS, min_value=MIN_CALLS, max_value=services.MAX_CALLS)
+    provider = Reference(queryset=Provider.objects, required=False, help_text="Needed if you may not use the call's.")
+    model = serializers.CharField(required=False, max_length=200)
 
 
 class CountSerializer(serializers.Serializer[Any]):

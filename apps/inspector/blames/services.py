@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from apps.accounts.models import User
 from apps.agents.building import build_model
+from apps.agents.models import Provider
 from apps.agents.validation import about
 from apps.inspector.jobs import services as jobs
 from apps.inspector.jobs.plans import Plan
@@ -28,11 +29,13 @@ def start(
     outcome: dict[str, Any],
     within: Sequence[Area] = get_args(Area),
     max_calls: int = DEFAULT_MAX_CALLS,
+    provider: Provider | None = None,
+    model: str | None = None,
 ) -> Job:
     spec = {"outcome": outcome, "within": list(within), "max_calls": max_calls}
     with about("within"):
         report = _stored(_search(subject, spec).report)
-    provider, model = subject.provider, subject.model
+    provider, model = subject.target(provider, model)
     with about("provider"):
         build_model(provider, model)
     job = Job(
@@ -42,8 +45,7 @@ def start(
 
 
 def prepare(job: Job) -> Plan:
-    assert job.generation is not None
-    subject = Subject(job.generation)
+    subject = Subject.of(job)
     prompt, search = subject.prompt, _search(subject, job.spec)
     model = subject.model_on(job.provider, job.model, by=job.owner)
 
@@ -67,8 +69,7 @@ def prepare(job: Job) -> Plan:
 
 def replay_without(job: Job, cause: dict[str, Any], *, by: User) -> Job:
     """A replay that leaves this cause out, and counts the same outcome."""
-    assert job.generation is not None
-    subject, suspect = Subject(job.generation), Suspect(**cause["suspect"])
+    subject, suspect = Subject.of(job), Suspect(**cause["suspect"])
     edits = leaving_out(subject.prompt, [suspect]).apply(subject.prompt).setup
     changes: dict[str, Any] = {
         "instructions": "\n\n".join(part.text for part in edits.instructions),
@@ -77,6 +78,8 @@ def replay_without(job: Job, cause: dict[str, Any], *, by: User) -> Job:
     }
     outcome = job.spec["outcome"]
     watch = [] if outcome.keys() == {"kind", "tool"} else [outcome]  # Every replay tallies the tools that are called.
+    if job.provider in subject.providers:
+        changes |= {"provider": job.provider, "model": job.model}
     return replays.start(subject, by=by, samples=_SAMPLES_TO_PROVE, watch=watch, **changes)
 
 

@@ -36,10 +36,11 @@ def tab(request: HttpRequest, subject: Subject, chosen: dict[str, Any]) -> dict[
 
 @require_POST
 def start(request: HttpRequest, pk: UUID) -> HttpResponse:
-    subject, post = Subject.find(request, pk), request.POST
+    subject, post = Subject.read(request, pk), request.POST
     kind, _, tool = post.get("outcome", "").partition(":")
     outcome = {"kind": kind, "tool": tool} if tool else {"kind": kind, "pattern": post.get("pattern", "")}
     body = {"outcome": outcome, "within": post.getlist("within"), "max_calls": post.get("max_calls")}
+    body |= {name: post[name] for name in ("provider", "model") if name in post}
     return show(request, services.start(subject, by=signed_in(request), **from_form(BlameInput, body, request)))
 
 

@@ -8,10 +8,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.audit import services as audit
+from apps.accounts.models import User
 from apps.common.errors import Conflict
 from apps.inspector.models import UNFINISHED, Case, Job, JobStatus, Sample
 from apps.sessions import live
 from apps.sessions.claims import Work
+from apps.sessions.models import Session
 from playhead.entries import Failure
 from playhead.errors import SessionConflict
 
@@ -27,7 +29,7 @@ def queue(job: Job) -> Job:
 @transaction.atomic
 def cancel(job: Job) -> Job:
     """The samples that it has made are kept."""
-    _end(job, Job.objects.filter(pk=job.pk, status__in=UNFINISHED), JobStatus.CANCELLED)
+    _stop(job)
     job = Job.objects.filter(pk=job.pk).first() or job
     if job.status != JobStatus.CANCELLED:
         raise Conflict(f"This {job.kind} has already {job.status}.")
@@ -54,6 +56,24 @@ def delete(job: Job) -> None:
 
 def _record(job: Job, verb: str) -> None:
     audit.record(f"{job.kind}.{verb}", actor=job.owner, target=job)
+
+
+def end_access(person: User) -> None:
+    """A disabled person's jobs stop. They go on for one who was only signed out."""
+    if not person.is_active:
+        for job in Job.objects.filter(owner=person, status__in=UNFINISHED):
+            _stop(job)
+
+
+def stop_unshared(session: Session) -> None:
+    """The jobs that their makers can no longer see, and so could not stop."""
+    for job in Job.objects.filter(status__in=UNFINISHED).exclude(owner=session.owner_id):
+        if not Job.objects.visible_to(job.owner).filter(pk=job.pk).exists():
+            _stop(job)
+
+
+def _stop(job: Job) -> None:
+    _end(job, Job.objects.filter(pk=job.pk, status__in=UNFINISHED), JobStatus.CANCELLED)
 
 
 def survey(held: Set[UUID]) -> Work[Job]:

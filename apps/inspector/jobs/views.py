@@ -29,15 +29,14 @@ def jobs_of(request: HttpRequest, subject: Subject, kind: str, chosen: dict[str,
 def shown_in(request: HttpRequest, default: Session) -> Session:
     """The session whose page made this request. Forks share their calls, so the call alone does not tell."""
     try:
-        return Session.objects.visible_to(signed_in(request)).get(pk=request.POST.get("session", ""))
+        return Session.objects.readable_by(signed_in(request)).get(pk=request.POST.get("session", ""))
     except (Session.DoesNotExist, ValidationError):
         return default
 
 
 def show(request: HttpRequest, job: Job) -> HttpResponse:
     """Has the Inspector show this replay or blame."""
-    assert job.generation is not None
-    session = shown_in(request, job.generation.entry.session)
+    session = shown_in(request, Subject.of(job).session)
     query = {"call": str(job.generation_id), "tab": job.kind, "job": str(job.pk)}
     return HttpResponse(status=303, headers={"Location": reverse("inspector:panel", args=[session.pk], query=query)})
 

@@ -8,7 +8,8 @@ from uuid import UUID
 from django.db.models import Case, F, TextField, Value, When
 
 from apps.inspector.subjects import Subject
-from apps.sessions import branches, generations
+from apps.sessions import branches
+from apps.sessions.models import Generation
 from playhead import entries
 from playhead.debug import Lens
 
@@ -41,7 +42,8 @@ class Reading:
         self._tip = tip
         generation = subject.generation
         self.previous = _call_before(subject)
-        self.lens = Lens.of(generation, generations.find(self.previous) if self.previous else None)
+        before = Generation.objects.filter(pk=self.previous).first() if self.previous else None
+        self.lens = Lens.of(generation, Subject(before, subject.viewer).generation if before else None)
         self.repairs = generation.request.repairs
         self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window
 

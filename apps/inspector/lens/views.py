@@ -26,6 +26,7 @@ def tab(session: Session, subject: Subject, chosen: dict[str, Any]) -> dict[str,
         "reading": reading,
         "lens": lens,
         "agent": subject.agent,
+        "owns_agent": subject.owns_agent,
         "scale": max(reading.window or 0, lens.tokens, 1),
         "parts": [
             (share, marks.get((share.part.kind, share.part.ref), ""), reading.blocks.get(share.part.ref))
@@ -42,4 +43,4 @@ def tab(session: Session, subject: Subject, chosen: dict[str, Any]) -> dict[str,
 
 @require_GET
 def curl(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return captures.curl(Subject.find(request, pk).generation)
+    return captures.curl(Subject.read(request, pk).generation)

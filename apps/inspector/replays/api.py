@@ -135,8 +135,7 @@ class ReplayViewSet(JobViewSet):
         """The exact bytes that a sample sent."""
         job = self.get_object()
         sample = chosen_sample(job, validated(SampleChoice, request.query_params, request).get("sample"))
-        assert job.generation is not None
-        return captures.request_bytes(requests.whole(job, sample, Subject(job.generation)))
+        return captures.request_bytes(requests.whole(job, sample, Subject.of(job)))
 
     @extend_schema(parameters=[SampleChoice], responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True, url_path="response", url_name="response")
@@ -153,8 +152,7 @@ class ReplayViewSet(JobViewSet):
         """Go on from a sample's reply, on a new branch. Its tool calls are then run."""
         job = self.get_object()
         body = validated(BranchInput, request.data, request)
-        assert job.generation is not None
-        session = body.get("session") or job.generation.entry.session
+        session = body.get("session") or Subject.of(job).session
         run = services.continue_as_branch(job, chosen_sample(job, body.get("sample")), session)
         return Response(RunSerializer(run).data, status=202)
 

@@ -9,7 +9,6 @@ from django.http import QueryDict
 
 from apps.accounts.models import User
 from apps.agents import toolbox
-from apps.agents.models import Provider
 from apps.common import bounded_json
 from apps.common.text import as_typed, printable
 from apps.inspector.models import Job
@@ -52,7 +51,7 @@ def fields(subject: Subject, user: User, *, start_from: Job | None, focus: str) 
         "settings": indented(values["settings"]),
         "model": start_from.model if start_from else subject.model,
         "provider": start_from.provider if start_from else subject.provider,
-        "providers": Provider.objects.visible_to(user),
+        "providers": subject.providers,
         "samples": start_from.spec["samples"] if start_from else 1,
         "pattern": next((each.get("pattern", "") for each in start_from.spec["watch"]), "") if start_from else "",
     }

@@ -21,8 +21,7 @@ def sides(job: Job) -> list[str]:
 
 
 def prepare(job: Job) -> Plan:
-    assert job.generation is not None
-    subject = Subject(job.generation)
+    subject = Subject.of(job)
     original, prompt = subject.generation, subject.prompt
     models = {
         side: subject.model_on(job.provider, job.model, by=job.owner)

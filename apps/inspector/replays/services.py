@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
 from apps.accounts.models import User
@@ -18,7 +18,7 @@ from apps.inspector.jobs import services as jobs
 from apps.inspector.models import Job, JobKind, Sample
 from apps.inspector.replays import edits, requests
 from apps.inspector.subjects import Subject
-from apps.sessions import branches, branching, generations, journal
+from apps.sessions import access, branches, branching, generations, journal
 from apps.sessions import services as sessions
 from apps.sessions.models import Run, Session
 from playhead import entries, transitions
@@ -39,7 +39,7 @@ def start(
     **changes: Any,
 ) -> Job:
     changed = edits.clean(subject, changes, by)
-    provider, model = provider or subject.provider, model or subject.model
+    provider, model = subject.target(provider, model)
     with about("provider"):
         adapter = build_model(provider, model)
     with about("settings"):
@@ -56,13 +56,14 @@ def start(
 @transaction.atomic
 def continue_as_branch(job: Job, sample: Sample, session: Session) -> Run:
     """Put the sample's reply in the place of the original, on a new branch, and run on from there."""
-    assert job.generation is not None
+    subject = Subject.of(job)
+    if session.owner_id != job.owner_id:
+        raise access.ReadOnly
     if sample.call.status != "completed":
         raise Conflict("That sample failed, so it has no reply to go on from.")
     session = journal.locked(session.pk)
-    if not (called := branches.find(session, job.generation.pk)):
+    if not (called := branches.find(session, subject.row.pk)):
         raise ValidationError({"session": "The replayed call is not part of this session."})
-    subject = Subject(job.generation)
     subject.require_turn("be continued from")
     changed = job.spec["edits"].get("items", {}) if sample.group == "after" else {}
     branching.move(session, called.parent)
@@ -90,8 +91,9 @@ def _edit_entries(subject: Subject, changed: dict[str, str | None]) -> list[entr
 @transaction.atomic
 def apply_to_agent(job: Job, *, by: User) -> Agent:
     """Make the replay's changes to the agent, as a new revision. Changes to the conversation are not part of it."""
-    assert job.generation is not None
-    subject, changed = Subject(job.generation), job.spec["edits"]
+    subject, changed = Subject.of(job), job.spec["edits"]
+    if subject.agent.owner_id != by.pk:
+        raise PermissionDenied("The agent that made this call is someone else's, and only they can change it.")
     subject.require_turn("change the agent")
     if not changed.keys() - {"items"}:
         raise Conflict("This replay changed nothing that belongs to the agent.")

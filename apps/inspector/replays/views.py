@@ -33,7 +33,7 @@ def tab(request: HttpRequest, subject: Subject, chosen: dict[str, Any]) -> dict[
         "shown": shown or first,
         "original": [read_item(item) for item in results.original.output],
         "changes": _changes(subject, job),
-        "can_apply": bool(job.spec["edits"].keys() - {"items"}),
+        "can_apply": subject.owns_agent and bool(job.spec["edits"].keys() - {"items"}),
     }
 
 
@@ -57,7 +57,7 @@ def _changes(subject: Subject, job: Job) -> list[tuple[str, Any]]:
 
 @require_POST
 def start(request: HttpRequest, pk: UUID) -> HttpResponse:
-    subject = Subject.find(request, pk)
+    subject = Subject.read(request, pk)
     values = from_form(ReplayInput, form.body(subject, request.POST), request)
     return show(request, services.start(subject, by=signed_in(request), **values))
 
@@ -65,8 +65,7 @@ def start(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_POST
 def branch(request: HttpRequest, pk: UUID, sample: UUID) -> HttpResponse:
     job = find_job(request, pk, kind=JobKind.REPLAY)
-    assert job.generation is not None
-    session = shown_in(request, job.generation.entry.session)
+    session = shown_in(request, Subject.of(job).session)
     services.continue_as_branch(job, get_object_or_404(job.samples, pk=sample), session)
     return HttpResponseClientRedirect(session.get_absolute_url())
 

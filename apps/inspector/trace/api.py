@@ -63,7 +63,7 @@ class RunTrace(APIView):
     @extend_schema(parameters=[TraceQuery], responses=TraceSerializer)
     def get(self, request: Request, pk: UUID) -> Response:
         """A run's spans, each after its parent."""
-        run = get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=pk)
+        run = get_object_or_404(Run.objects.readable_by(signed_in(request)), pk=pk)
         query = validated(TraceQuery, request.query_params, request)
         first, last = query["cursor"], query["cursor"] + query["limit"] - 1
         rows = list(run.entries.values_list("pk", "type", "number"))

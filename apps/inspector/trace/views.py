@@ -6,14 +6,14 @@ from django.views.decorators.http import require_GET
 
 from apps.inspector.trace import reading, wording
 from apps.sessions import branches
-from apps.sessions.views import find_session
+from apps.sessions.views import read_session
 from playhead.tracing import Span
 
 
 @require_GET
 def payload(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
     """What a row of the waterfall opens to. `span` picks one of several that the entry opened."""
-    session = find_session(request, pk)
+    session = read_session(request, pk)
     number = get_object_or_404(branches.rows_to(session.tip_id).only("number"), pk=entry).number
     runs = [run for run in reading.runs_of(session) if run.start <= number < run.stop]
     spans = reading.spans(runs[0].rows(session), [entry], session.pk) if runs else []

@@ -12,11 +12,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import signed_in
-from apps.accounts.owned_api import Visible
 from apps.agents.models import Agent
 from apps.common.rest.parsing import Reference, validated
 from apps.inspector.transfer import downloads, services
 from apps.inspector.transfer.limit import import_too_large
+from apps.sessions.access import Shareable
 from apps.sessions.models import Session
 from apps.sessions.serializers import SessionSerializer
 
@@ -30,13 +30,15 @@ class ImportQuery(serializers.Serializer[Any]):
     agent = Reference(queryset=Agent.objects, help_text="The agent that answers the session's next message.")
 
 
-class _SessionView(Visible[Session]):
+class _SessionView(Shareable[Session]):
     queryset = Session.objects.all()
     serializer_class = SessionSerializer
     lookup_url_kwarg = "id"
 
 
 class SessionExport(_SessionView):
+    for_readers = ("get",)
+
     @extend_schema(responses={(200, "application/json"): OpenApiTypes.OBJECT})
     def get(self, request: Request, id: UUID) -> HttpResponse:
         """The active branch with every request and response, as a versioned file."""
@@ -44,6 +46,8 @@ class SessionExport(_SessionView):
 
 
 class SessionExportTest(_SessionView):
+    for_readers = ("get",)
+
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
     def get(self, request: Request, id: UUID) -> HttpResponse:
         """A zip with a pytest file and its recording. Answers 409 if the session cannot be played."""

@@ -13,17 +13,17 @@ from apps.common.errors import Conflict
 from apps.inspector.transfer import downloads, services
 from apps.inspector.transfer.limit import import_too_large, takes_import
 from apps.sessions.models import Session
-from apps.sessions.views import find_session
+from apps.sessions.views import read_session
 
 
 @require_GET
 def export(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return downloads.as_json(find_session(request, pk), by=signed_in(request))
+    return downloads.as_json(read_session(request, pk), by=signed_in(request))
 
 
 @require_GET
 def export_test(request: HttpRequest, pk: UUID) -> HttpResponse:
-    session = find_session(request, pk)
+    session = read_session(request, pk)
     try:
         return downloads.as_test(session, by=signed_in(request))
     except Conflict as error:

@@ -1,0 +1,57 @@
+"""Who besides a run's owner may decide a call, and how far."""
+
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+
+from apps.accounts.models import User
+from apps.agents.models import Agent, Revision
+from apps.approvals.models import Approval
+from apps.sessions import branches, live, services
+from apps.sessions.models import Entry, Session
+from playhead import entries
+
+_ONLY = "As an approver you can approve or reject the call as it is. Only its run's owner can"
+
+
+def agent_for(wait: entries.CallSuspended, session: Session) -> Agent | None:
+    """The agent that made the call, if its approvers may decide it.
+
+    They may only in its owner's runs. Or the author of a published agent could name themselves, and so see and
+    approve calls in everyone's private sessions.
+    """
+    if wait.reason != "approval":
+        return None
+    while wait.nested:
+        inner = Entry.objects.filter(pk=wait.nested.suspension).first()
+        if not (inner and isinstance(inner.fact, entries.CallSuspended)):
+            return None
+        wait = inner.fact
+    called = branches.tail(wait.call, number=2**31 - 1, types=["model_called"]).first()
+    if not (called and called.run and isinstance(called.fact, entries.ModelCalled)):
+        return None
+    revision = Revision.objects.filter(pk=called.fact.ref or called.run.revision_id)  # The ref, after a handoff.
+    return Agent.objects.filter(revisions__in=revision, owner=session.owner_id).first()
+
+
+def decide(
+    approval: Approval, action: str, text: str, *, by: User, arguments: dict[str, Any] | None = None, trust: Any = None
+) -> None:
+    """The tool runs as the run's owner, whoever decides."""
+    if approval.run.session.owner_id != by.pk:
+        if arguments is not None or trust:
+            raise PermissionDenied(f"{_ONLY} edit its arguments or trust the tool.")
+        if action not in ("approve", "reject"):
+            raise PermissionDenied(f"{_ONLY} give a result in its place.")
+    services.resume(
+        approval.run, approval.call, action, text, by=by, arguments=arguments, trust=trust, wait=approval.pk
+    )
+
+
+def announce(session: Session) -> None:
+    """To the inboxes of those who may decide one of the calls that now wait in this session."""
+    waiting = Approval.objects.pending().filter(run__session=session, agent__approvers__isnull=False)
+    people: set[UUID] = set(waiting.values_list("agent__approvers", flat=True))
+    if people:
+        live.changed(*map(live.sessions_of, people))

@@ -1,0 +1,65 @@
+"""Finds a session, or something in one, for a request. Readers are refused by all that does not ask for them."""
+
+from collections.abc import Collection
+from typing import Any, ClassVar, TypeVar
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+from django.db import models
+from django.http import Http404
+from rest_framework.generics import get_object_or_404
+
+from apps.accounts.models import User, signed_in
+from apps.accounts.owned_api import Visible
+from apps.sessions.models import Session
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ReadOnly(PermissionDenied):
+    def __init__(self) -> None:
+        super().__init__(
+            "This is from a session that was shared with you to read, and only its owner can do that. "
+            "Fork the session to go on in one of your own."
+        )
+
+
+def own(rows: models.QuerySet[M], user: User, pk: UUID) -> M:
+    """A 403 for a reader, and a 404 for anyone else but the owner."""
+    objects: Any = rows
+    if found := objects.visible_to(user).filter(pk=pk).first():
+        return found  # type: ignore[no-any-return]
+    readable(rows, user, pk)
+    raise ReadOnly
+
+
+def readable(rows: models.QuerySet[M], user: User, pk: UUID | str) -> M:
+    objects: Any = rows
+    return get_object_or_404(objects.readable_by(user), pk=pk)  # type: ignore[no-any-return]
+
+
+def may_read(user: UUID, session: UUID | None) -> bool:
+    return session is not None and Session.objects.readable_by(User(pk=user)).filter(pk=session).exists()
+
+
+class Shareable(Visible[M]):
+    """As `own`, for the API, except in the handlers that `for_readers` names."""
+
+    for_readers: ClassVar[Collection[str]] = ()
+
+    def get_queryset(self) -> Any:
+        if getattr(self, "swagger_fake_view", False) or self._handler_name() not in self.for_readers:
+            return super().get_queryset()
+        objects: Any = self.queryset
+        return objects.readable_by(signed_in(self.request))
+
+    def get_object(self) -> M:
+        try:
+            return super().get_object()
+        except Http404:
+            objects: Any = self.queryset
+            readable(objects, signed_in(self.request), self.kwargs[self.lookup_url_kwarg or self.lookup_field])
+            raise ReadOnly from None
+
+    def _handler_name(self) -> str:
+        return str(getattr(self._handler(self.request.method), "__name__", ""))

@@ -1,0 +1,77 @@
+"""Admins manage everyone's sessions, but don't read them. So there is a list, and no page for one session."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import OuterRef, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce, Length
+from django.http import HttpRequest
+from django.template.defaultfilters import filesizeformat, pluralize
+from django.urls import URLPattern
+
+from apps.accounts.models import signed_in
+from apps.sessions import managing, services
+from apps.sessions.models import Entry, ManagedSession, Session
+
+
+@admin.register(ManagedSession)
+class SessionAdmin(admin.ModelAdmin[ManagedSession]):
+    list_display = ["short_id", "owner", "agent", "state", "background", "size", "created_at", "updated_at"]
+    list_display_links = None
+    list_filter = ["run__status", "background", "updated_at"]
+    list_select_related = ["owner", "agent", "run"]
+    search_fields = ["owner__email", "agent__name", "id"]
+    search_help_text = "By owner, agent or id. Titles and messages are for their owners alone."
+    ordering = ["-updated_at"]
+    actions = ["stop"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [url for url in super().get_urls() if (url.name or "").endswith("_changelist")]
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        # Django allows any of the model's own fields, and `?title__startswith=` would spell a title out.
+        return any(lookup == name or lookup.rpartition("__")[0] == name for name in self.list_filter)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ManagedSession]:
+        held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session")
+        size = held.annotate(bytes=Sum(Length("data") + Coalesce(Length("generation__record"), 0))).values("bytes")
+        rows = super().get_queryset(request).defer("agent__instructions", "run__output")
+        return rows.annotate(bytes=Coalesce(Subquery(size), 0))
+
+    @admin.display(description="id")
+    def short_id(self, session: ManagedSession) -> str:
+        return str(session.pk)[:8]
+
+    @admin.display(description="status", ordering="run__status")
+    def state(self, session: ManagedSession) -> str:
+        return session.status.capitalize()
+
+    @admin.display(ordering="bytes")
+    def size(self, session: ManagedSession) -> str:
+        return filesizeformat(vars(session)["bytes"])
+
+    @admin.action(description="Stop selected sessions", permissions=["delete"])
+    def stop(self, request: HttpRequest, queryset: QuerySet[ManagedSession]) -> None:
+        stopped = sum(managing.stop(session, by=signed_in(request)) for session in queryset)
+        if stopped:
+            self.message_user(request, f"Stopped {stopped} session{pluralize(stopped)}.")
+        else:
+            self.message_user(request, "None of those sessions was at work or paused.", messages.WARNING)
+
+    def get_deleted_objects(
+        self, objs: Any, request: HttpRequest
+    ) -> tuple[list[Any], dict[str, int], set[str], list[str]]:
+        # Django would name all that goes with them, such as tasks by their titles.
+        names = [f"{session} of {session.owner}, with the sessions of its calls and tasks" for session in objs]
+        return names, {"sessions": len(names)}, set(), []
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[ManagedSession]) -> None:
+        for pk in list(queryset.order_by("created_at").values_list("pk", flat=True)):
+            if session := Session.objects.filter(pk=pk).first():  # It may have gone with its parent.
+                services.delete_session(session, by=signed_in(request))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: ManagedSession | None = None) -> bool:
+        return False

@@ -1,0 +1,23 @@
+"""Whose pages must hear of a change to a session, or to who may see it."""
+
+from uuid import UUID
+
+from apps.common.sql import ancestry
+from apps.sessions import live
+from apps.sessions.models import Session, Share
+
+TEAM = live.sessions_of(UUID(int=0))
+"""Every page watches it, for the sessions that are shared with everyone."""
+SHARE_ENDED = live.sign_out_of("share")
+"""Whoever is reading another's session then checks that they still may."""
+
+
+def access_of(person: UUID) -> live.Topic:
+    return live.sign_out_of(f"person:{person}")
+
+
+def lists_of(session: Session) -> list[live.Topic]:
+    """Its owner's, and its readers'."""
+    shares = Share.objects.filter(session__in=ancestry(Session, "parent_id", session.pk))
+    readers = set(shares.values_list("reader", flat=True))
+    return [live.sessions_of(person) if person else TEAM for person in {session.owner_id, *readers}]
