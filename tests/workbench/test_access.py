@@ -1,33 +1,30 @@
-"""Every route is tried by the same people, so a new one fails here until it has a rule."""
+"""Every page, API route, admin page and socket is tried as its owner, a reader, another member, an admin and nobody.
 
-import re
+A route is its owner's alone unless a rule says otherwise. A new one fails here until `access/` gives it a rule, or an
+object of the owner's that it can be tried on.
+"""
 
 import pytest
 from asgiref.sync import async_to_sync
-from channels.testing import WebsocketCommunicator
-from django.contrib.contenttypes.models import ContentType
-from django.urls import URLResolver, get_resolver
+from channels.routing import URLRouter
 
-from apps.accounts.models import ApiToken
-from apps.audit.models import Event
+from apps.accounts.models import User
+from apps.sessions import sharing
 from apps.sessions.models import Session
-from playhead.testing import calls, says
 from tests.processes import PATIENCE
-from tests.workbench.access import accounts, approvals, audit, cron, mcp, skills, tasks, usage, webhooks, workspaces
+from tests.workbench.access import readers
 from tests.workbench.helpers import Api, refusal, rows
+from tests.workbench.routes import APPS, answer, owners_urls, read, routes
+from tests.workbench.sockets import socket_of
 from workbench.asgi import application
 
 PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive", "/accounts/link/{}", "/admin/login/"}
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
-PUBLIC |= accounts.PUBLIC | webhooks.PUBLIC
-APPS = (accounts, audit, usage, approvals, cron, mcp, skills, tasks, webhooks, workspaces)
+PUBLIC |= {route for app in APPS for route in getattr(app, "PUBLIC", ())}
 FOR_ADMINS = (
-    "/api/v1/audit",
-    "/admin/audit/",
-    "/admin/agents/price/",
-    "/admin/agents/grant/",
-    "/api/v1/grants",
-    *(r for app in APPS for r in app.FOR_ADMINS),
+    *("/api/v1/audit", "/admin/audit/", "/admin/agents/price/", "/admin/transcripts/"),
+    *("/admin/agents/grant/", "/api/v1/grants"),
+    *(route for app in APPS for route in app.FOR_ADMINS),
 )
 FOR_ANYONE_SIGNED_IN = {
     *(route for app in APPS for route in app.FOR_ANYONE_SIGNED_IN),
@@ -40,63 +37,21 @@ FOR_ANYONE_SIGNED_IN = {
     *(f"/api/v1/{name}" for name in ("replays", "blames", "cases", "checks", "sessions/import", "prices", "prices/{}")),
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
-
-
-def routes(patterns=None, prefix="/"):
-    """Each URL pattern, with {} for its arguments."""
-    for pattern in get_resolver().url_patterns if patterns is None else patterns:
-        route = prefix + re.sub(r"\(\?P<.*?\)|<.*?>", "{}", str(pattern.pattern)).strip("^$")
-        yield from routes(pattern.url_patterns, route) if isinstance(pattern, URLResolver) else [route]
+SOCKETS = {
+    "/ws/sessions": {"owner", "reader", "member", "admin"},
+    "/ws/sessions/{}": {"owner", "reader"},
+    "/": set(),  # Any other path.
+}
 
 
 @pytest.fixture
 def urls(api, provider, agent, session, paused, server, work):
-    """Each route, with a URL that leads to something of the owner's."""
-    api.patch(f"/sessions/{session['id']}", title="Private")
-    api.patch(f"/agents/{agent['id']}", name="Private")
-    api.patch(f"/providers/{provider['id']}", name="Private")
-    call, outcome = api.generations(paused)[0]["id"], {"kind": "calls", "tool": "ask"}
-    server.respond = lambda request: calls("ask") if "brief" in request.text else says("No.")
-    replay = api.make(f"/generations/{call}/replays", instructions="Private")["id"]
-    blame = api.make(f"/generations/{call}/blames", outcome=outcome, within=["instructions"])["id"]
-    case = api.make("/cases", generation=call, expectations=[outcome], name="Private")["id"]
-    check = api.make("/checks", agent=agent["id"], samples=1)["id"]
-    other = api.make("/sessions", agent=agent["id"])
-    api.upload(other, {"private.txt": b"Private"})
-    with_file = api.entries(other)[1]
-    work()
-    answered = api.make("/sessions", agent=agent["id"])
-    server.script(calls("lookup_order", order=1042))
-    api.send(answered, "Look it up")
-    work()
-    result = next(entry for entry in api.entries(answered) if entry["type"] == "call_answered")
-    arguments = {where: ids for app in APPS for where, ids in app.arguments(api, agent, session, paused).items()}
-    arguments |= {
-        r"/(replays|jobs)/": [replay, api.read(f"/replays/{replay}")["samples"][0]["id"]],
-        r"/spans/": [session["id"], call],
-        r"/prices?/": [api.make("/prices", model="scripted", input=1, output=2)["id"]],
-        r"/grants?/": [api.make("/grants", kind="tool", value="ask")["id"]],
-        r"/blames/": [blame, 0],
-        r"/cases/": [case],
-        r"/checks/": [check],
-        r"/providers?/": [provider["id"]],
-        r"/(agents|agent)/{}": [agent["id"], 1],
-        r"^/entries/{}/output": [result["id"]],
-        r"/entries/{}/files/": [with_file["id"], with_file["files"][0]["digest"]],
-        r"/entries/{}": [session["id"], api.entries(session)[1]["id"]],
-        r"/sessions/": [session["id"], api.entries(session)[-1]["id"]],
-        r"/runs/": [paused["id"], paused["suspended"][0]["id"]],
-        r"/generations/": [call],
-        r"/apitoken/": [ApiToken.objects.get().pk],
-        r"/event/": [Event.objects.first().pk],
-        r"/admin/r/": [ContentType.objects.get_for_model(Session).pk, session["id"]],
-        r"/admin/{}/": ["agents"],
-        r"": ["nothing"],
-    }
-    return {
-        route: route.format(*next(values for where, values in arguments.items() if re.search(where, route)))
-        for route in routes()
-    }
+    return owners_urls(api, provider, agent, session, paused, server, work)
+
+
+def share_all(owner, reader):
+    for session in Session.objects.filter(owner=owner):
+        sharing.share(session, people=[reader.email], by=owner)
 
 
 def private(urls):
@@ -117,34 +72,66 @@ def test_without_a_sign_in_nothing_is_served(client, urls):
     assert rows() == before
 
 
+def statuses(api, pages, url):
+    """By method, for those that the route takes."""
+    answers = {method: answer(api, pages, method, url) for method in METHODS}
+    # The admin sends an object's bare URL on to its change page without looking it up.
+    return {
+        method: each.status_code
+        for method, each in answers.items()
+        if each.status_code != 405 and each.get("location") != f"{url}change/"
+    }
+
+
 @pytest.mark.parametrize("is_admin", [False, True], ids=["member", "admin"])
-def test_another_persons_objects_are_not_found(client_for, urls, member, is_admin):
+def test_another_persons_objects_are_not_found(client_for, urls, owner, member, is_admin):
+    share_all(owner, User.objects.create_user("reader@example.com"))
     member.is_admin = is_admin
     member.save()
     api, pages = Api(member), client_for(member)
+    for_admins = [route for route in urls if route.startswith(FOR_ADMINS)]
     before = rows()
 
-    for route, url in (private(urls) | {route: urls[route] for route in NOTHING_THERE}).items():
-        send = api.request if route.startswith("/api/") else lambda *request: pages.generic(*request)
-        answers = [send(method, url) for method in METHODS]
-        # The admin sends an object's bare URL on to its change page without looking it up.
-        statuses = {answer.status_code for answer in answers if answer.get("location") != f"{url}change/"}
-        assert statuses - {405} == {404} or not statuses, route
+    for route in private(urls).keys() | NOTHING_THERE:
+        assert set(statuses(api, pages, urls[route]).values()) <= {404}, route
+    for route in [] if is_admin else for_admins:
+        assert read(api, pages, urls[route]).status_code == 403, route
+        assert min(statuses(api, pages, urls[route]).values(), default=403) > 300, route
     assert rows() == before
 
     for route in FOR_ANYONE_SIGNED_IN:
-        response = api.get(urls[route]) if route.startswith("/api/") else pages.get(urls[route], follow=True)
+        response = read(api, pages, urls[route])
         assert response.status_code < 500, route
         assert b"Private" not in response.content, route
-    for route in filter(lambda route: route.startswith(FOR_ADMINS) and not is_admin, urls):
-        response = api.get(urls[route]) if route.startswith("/api/") else pages.get(urls[route], follow=True)
-        assert response.status_code == 403, route
+    for route in for_admins if is_admin else []:
+        assert read(api, pages, urls[route]).status_code < 500, route
+
+
+def test_every_route_into_a_session_has_a_rule_for_readers():
+    assert set(filter(readers.INTO_A_SESSION.match, routes())) == readers.MAY_GET | readers.MAY_POST | readers.REFUSED
+
+
+def test_a_reader_reads_the_session_changes_nothing_and_finds_nothing_else(client_for, urls, owner, member):
+    share_all(owner, member)
+    api, pages = Api(member), client_for(member)
+    before = rows()
+
+    for route, url in private(urls).items():
+        found = statuses(api, pages, url)
+        if route in readers.MAY_GET:
+            assert found.pop("GET") in (200, 302), route
+        if route in readers.MAY_POST:
+            assert found.pop("POST") == 400, route  # It got as far as the empty body.
+        assert set(found.values()) <= {403 if readers.INTO_A_SESSION.match(route) else 404}, route
+    assert rows() == before
+
+    for route in ("/sessions/{}/send", "/api/v1/sessions/{}/runs"):
+        assert "shared with you to read" in answer(api, pages, "POST", urls[route]).text
 
 
 def test_the_owner_finds_each_of_them(api, pages, urls):
     for route, url in private(urls).items():
-        response = api.get(url) if route.startswith("/api/") else pages.get(url, follow=True)
-        assert response.status_code in (200, 405), route
+        assert read(api, pages, url).status_code in (200, 405), route
 
 
 def test_another_persons_object_cannot_be_referred_to(client_for, member, provider, agent, session):
@@ -182,20 +169,31 @@ def test_a_foreign_host_name_is_refused(client, path):
     assert b"PLAYHEAD_ALLOWED_HOSTS" in response.content
 
 
-def test_a_socket_opens_only_for_the_owner_on_the_sites_own_pages(client, client_for, pages, member, session):
-    @async_to_sync
-    async def opens(who, path=f"/ws/sessions/{session['id']}", host="localhost:8420", origin="http://localhost:8420"):
-        cookies = "; ".join(f"{name}={cookie.value}" for name, cookie in who.cookies.items())
-        headers = {b"host": host.encode(), b"origin": origin.encode(), b"cookie": cookies.encode()}
-        socket = WebsocketCommunicator(application, path, headers=[header for header in headers.items() if header[1]])
-        connected, _ = await socket.connect(PATIENCE)
-        await socket.disconnect(timeout=PATIENCE)
-        return connected
+@async_to_sync
+async def opens(who, path, **headers):
+    socket = socket_of(who, path, **headers)
+    connected, _ = await socket.connect(PATIENCE)
+    await socket.disconnect(timeout=PATIENCE)
+    return connected
 
-    assert opens(pages)
-    assert not opens(client)
-    assert not opens(client, "/ws/sessions")
-    assert not opens(client_for(member))
-    assert not opens(pages, "/ws/nothing")
-    assert not any(opens(pages, origin=origin) for origin in ("", "null", "http://localhost:3000", "http://["))
-    assert not opens(pages, host="other.invalid", origin="http://other.invalid")
+
+def test_each_socket_opens_for_those_whom_its_rule_names(client, client_for, owner, member, session):
+    router = application.application_mapping["websocket"]
+    while not isinstance(router, URLRouter):
+        router = getattr(router, "inner", None) or router._application
+    reader, admin = User.objects.create_user("reader@example.com"), User.objects.create_superuser("admin@example.com")
+    share_all(owner, reader)
+    people = {"owner": owner, "reader": reader, "member": member, "admin": admin}
+    clients = {name: client_for(person) for name, person in people.items()} | {"nobody": client}
+
+    assert {
+        route: {name for name, who in clients.items() if opens(who, route.format(session["id"]))}
+        for route in routes(router.routes)
+    } == SOCKETS
+
+
+def test_a_socket_opens_only_on_the_sites_own_pages(pages):
+    path = "/ws/sessions"
+
+    assert not any(opens(pages, path, origin=origin) for origin in ("", "null", "http://localhost:3000", "http://["))
+    assert not opens(pages, path, host="other.invalid", origin="http://other.invalid")
