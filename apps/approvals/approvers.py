@@ -6,7 +6,7 @@ from uuid import UUID
 from django.core.exceptions import PermissionDenied
 
 from apps.accounts.models import User
-from apps.agents.models import Agent, Revision
+from apps.agents.models import Agent
 from apps.approvals.models import Approval
 from apps.sessions import branches, live, services
 from apps.sessions.models import Entry, Session
@@ -31,8 +31,8 @@ def agent_for(wait: entries.CallSuspended, session: Session) -> Agent | None:
     called = branches.tail(wait.call, number=2**31 - 1, types=["model_called"]).first()
     if not (called and called.run and isinstance(called.fact, entries.ModelCalled)):
         return None
-    revision = Revision.objects.filter(pk=called.fact.ref or called.run.revision_id)  # The ref, after a handoff.
-    return Agent.objects.filter(revisions__in=revision, owner=session.owner_id).first()
+    revision = called.fact.ref or called.run.revision_id  # The ref, after a handoff.
+    return Agent.objects.filter(revisions=revision, owner=session.owner_id).first() if revision else None
 
 
 def decide(

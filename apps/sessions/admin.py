@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce, Length
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import filesizeformat, pluralize
 from django.urls import URLPattern
 
@@ -16,7 +16,7 @@ from apps.sessions.models import Entry, ManagedSession, Session
 
 @admin.register(ManagedSession)
 class SessionAdmin(admin.ModelAdmin[ManagedSession]):
-    list_display = ["short_id", "owner", "agent", "state", "background", "size", "created_at", "updated_at"]
+    list_display = ["short_id", "owner", "agent", "state", "size", "created_at", "updated_at"]
     list_display_links = None
     list_filter = ["run__status", "background", "updated_at"]
     list_select_related = ["owner", "agent", "run"]
@@ -27,6 +27,9 @@ class SessionAdmin(admin.ModelAdmin[ManagedSession]):
 
     def get_urls(self) -> list[URLPattern]:
         return [url for url in super().get_urls() if (url.name or "").endswith("_changelist")]
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return super().changelist_view(request, {"title": "Everyone's sessions"})
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # Django allows any of the model's own fields, and `?title__startswith=` would spell a title out.

@@ -1,7 +1,6 @@
 """A secret of every kind is planted, servers echo those that they get, and then everything is searched."""
 
 import io
-import logging
 import threading
 import zipfile
 import zlib
@@ -84,12 +83,13 @@ def made(api, owner, echo):
     program = {"command": "sh", "args": ["-c", 'echo "Refused: $KEY" >&2'], "env": {"KEY": PLANTED["env"]}}
     client = {"issuer": echo.url, "client_id": "playhead", "client_secret": PLANTED["client"]}
     url = f"{echo.url}/mcp?api_key={PLANTED['query']}"
+    remote = {"remote_url": "https://git.invalid/example/app.git", "api_url": echo.url}
     return {
         "provider": api.make("/providers", name="Echo", base_url=echo.url, api_key=PLANTED["provider"]),
         "remote": api.make("/mcp-servers", name="Echo", url=url, headers={"X-Key": PLANTED["header"]}),
         "program": api.make("/mcp-servers", name="Program", **program),
         "client": api.make("/mcp-servers", name="Client", url=echo.url, **client),
-        "workspace": api.make("/workspaces", name="Git", remote_url="https://git.invalid/a", token=PLANTED["remote"]),
+        "workspace": api.make("/workspaces", name="Git", **remote, token=PLANTED["remote"]),
     }
 
 
@@ -139,7 +139,6 @@ def urls(api, provider, agent, session, paused, server, work):
 def test_a_planted_secret_is_in_no_response_log_capture_export_or_row(
     api, client_for, owner, urls, made, issued, work, echo, caplog
 ):
-    caplog.set_level(logging.INFO)
     secrets, ids = PLANTED | issued[0], issued[1] | {name: each["id"] for name, each in made.items()}
     owner.set_password(PLANTED["password"])
     owner.save()

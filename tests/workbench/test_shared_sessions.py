@@ -4,12 +4,14 @@ import re
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from django.contrib.sessions.models import Session as Cookie
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
 
 from apps.accounts import hooks
 from apps.accounts.models import User
 from apps.audit.models import Event
 from apps.inspector.models import Job
+from apps.mcp.models import Attachment, Server
 from apps.sessions.models import Entry, Run, Segment, Session, StoredFile
 from apps.tasks import engine
 from apps.tasks.models import Task
@@ -192,6 +194,23 @@ def test_no_trust_or_approval_travels_with_a_readers_fork(
     assert (fork["trusts"], reader.read(f"/runs/{theirs['id']}")["pause_reason"], ledger) == ([], "approval", [])
 
 
+def test_no_workspace_file_or_mcp_server_travels_with_a_readers_fork(
+    api, pages, member, reader, share, session_with, their_agent
+):
+    session = session_with(tool_set="explore")
+    pages.post(f"/sessions/{session['id']}/files/upload", {"files": SimpleUploadedFile("notes.txt", b"Notes")})
+    usable = Server.objects.create(owner=member, name="Notes", url="https://notes.invalid/mcp")
+    Attachment.objects.create(session_id=session["id"], server=usable)
+    share(session)
+    reader.patch(f"/agents/{their_agent['id']}", tool_set="explore")
+    saved = api.entries(session)[-1]["id"]
+    fork = "/sessions/" + reader.make(f"/sessions/{session['id']}/fork", entry=saved, agent=their_agent["id"])["id"]
+
+    assert (len(api.all(f"/sessions/{session['id']}/files")), reader.all(f"{fork}/files")) == (1, [])
+    assert reader.get(f"{fork}/files/content?path=notes.txt&at={saved}").status_code == 404
+    assert reader.read(f"{fork}/mcp-servers") == {"servers": []}
+
+
 def test_a_reader_replays_and_blames_only_with_their_own_provider(
     api, client_for, member, reader, server, work, talk, share, provider, session, their_agent, their_server
 ):
@@ -290,7 +309,7 @@ def test_an_admin_stops_and_deletes_sessions_without_reading_them(api, client_fo
     pages, url = client_for(admin), "/admin/transcripts/managedsession/"
     chosen = {"_selected_action": [session["id"], task["id"]]}
 
-    listed = pages.get(url, {"run__status__exact": "paused", "o": "6"}).text
+    listed = pages.get(url, {"run__status__exact": "paused", "o": "5"}).text
     assert all(word in listed for word in (owner.email, "Helper", "Paused", "KB"))
     assert "0 results" in pages.get(url, {"q": "Otters"}).text
     assert {pages.get(url, {name: "O"}).status_code for name in ("title__startswith", "run__output__contains")} == {400}

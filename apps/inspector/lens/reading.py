@@ -42,7 +42,7 @@ class Reading:
         self._tip = tip
         generation = subject.generation
         self.previous = _call_before(subject)
-        before = Generation.objects.filter(pk=self.previous).first() if self.previous else None
+        before = Generation.objects.filter(pk=UUID(self.previous)).first() if self.previous else None
         self.lens = Lens.of(generation, Subject(before, subject.viewer).generation if before else None)
         self.repairs = generation.request.repairs
         self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window
