@@ -31,7 +31,7 @@ def agent_for(wait: entries.CallSuspended, session: Session) -> Agent | None:
     called = branches.tail(wait.call, number=2**31 - 1, types=["model_called"]).first()
     if not (called and called.run and isinstance(called.fact, entries.ModelCalled)):
         return None
-    revision = called.fact.ref or called.run.revision_id  # The ref, after a handoff.
+    revision = UUID(called.fact.ref) if called.fact.ref else called.run.revision_id  # The ref, after a handoff.
     return Agent.objects.filter(revisions=revision, owner=session.owner_id).first() if revision else None
 
 

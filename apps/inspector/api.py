@@ -96,7 +96,7 @@ class AttemptChoice(serializers.Serializer[Any]):
 class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
     """The records of model calls."""
 
-    queryset = Generation.objects.select_related("entry")
+    queryset = Generation.objects.select_related("entry__session")
     serializer_class = GenerationSerializer
     lookup_url_kwarg = "id"
     for_readers = (
@@ -168,7 +168,7 @@ class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
 class RunGenerations(generics.ListAPIView[Generation]):
     """A run's model calls, oldest first."""
 
-    queryset = Generation.objects.select_related("entry")
+    queryset = Generation.objects.select_related("entry__session")
     serializer_class = GenerationSerializer
 
     def filter_queryset(self, queryset: Any) -> Any:
