@@ -22,6 +22,7 @@ def surroundings(session: Session, user: User) -> dict[str, object]:
         "session": session,
         "is_owner": is_owner,
         "owns_agent": is_owner and session.agent.owner_id == user.pk,
+        "uses_agent": is_owner and session.agent.is_visible_to(user),
         "can_share": is_owner and User.objects.exclude(pk=user.pk).exists(),
         "is_shared": is_owner and session.shares.exists(),
         "sees_source": access.may_read(user.pk, session.forked_from_id),

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeAlias, assert_never
 from uuid import UUID
 
 from apps.accounts.models import User
-from apps.agents.models import Agent, Revision
+from apps.agents.models import Revision
 from apps.agents.prices import PriceList
 from apps.sessions import attempts, branches, notices, originals
 from apps.sessions.models import Entry, Run, Session
@@ -377,14 +377,12 @@ def _ends_of_passes_by_hand(rows: Sequence[Entry]) -> set[UUID]:
 def _revisions(rows: Sequence[Entry], viewer: User) -> dict[UUID | None, Revision | None]:
     """By run, and after a handoff by ref.
 
-    An entry has none if it was imported, has outlived its run or agent, or is of an agent that the viewer cannot see.
+    An entry has none if it was imported, has outlived its run or agent, or is of a revision that the viewer cannot see.
     """
-    agents = Agent.objects.visible_to(viewer)
+    visible = Revision.objects.visible_to(viewer)
     refs = {row.fact.ref for row in rows if row.run_id and isinstance(row.fact, entries.ModelCalled) and row.fact.ref}
-    handed = Revision.objects.filter(pk__in=refs, agent__in=agents).only("agent", "number", "name")
-    runs = Run.objects.filter(pk__in={row.run_id for row in rows}, revision__agent__in=agents).select_related(
-        "revision"
-    )
+    handed = visible.filter(pk__in=refs).only("agent", "number", "name")
+    runs = Run.objects.filter(pk__in={row.run_id for row in rows}, revision__in=visible).select_related("revision")
     runs = runs.only("revision__agent", "revision__number", "revision__name")
     return {**{run.pk: run.revision for run in runs}, **{revision.pk: revision for revision in handed}}
 

@@ -3,7 +3,6 @@ from asgiref.sync import async_to_sync, sync_to_async
 
 from apps.agents.models import Agent
 from apps.audit.models import Event
-from apps.sessions.models import Session
 from playhead.testing import calls, says
 from tests.workbench.helpers import Api, ledger, refusal
 from tests.workbench.sockets import next_frame, watching
@@ -57,20 +56,22 @@ def test_an_approver_is_not_shown_questions_or_what_others_decided(api, approver
     assert approver.get(f"/approvals/{api.all('/approvals?status=pending')[0]['id']}").status_code == 404
 
 
-def test_the_author_of_an_agent_cannot_approve_its_calls_in_anothers_session(
-    api, member, approver, name_approver, server, work, session_with
+def test_the_author_of_a_published_agent_cannot_approve_its_calls_in_anothers_session(
+    api, owner, member, server, work, provider, agent_with
 ):
-    session = session_with()
-    Agent.objects.filter(pk=session["agent"]).update(owner=member)
-    name_approver(session["agent"])
-    Session.objects.get().shares.create(reader=member)
+    api.patch(f"/providers/{provider['id']}", published=True)
+    api.make("/grants", kind="tool", value="pay")
+    agent, user = agent_with(published=True), Api(member)
+    Agent.objects.get().approvers.add(owner)
+    session = user.make("/sessions", agent=agent["id"])
     server.script(PAY)
-    api.send(session, "Pay")
+    user.send(session, "Pay")
     work()
+    decision = f"/approvals/{user.all('/approvals')[0]['id']}/decision"
 
-    assert approver.all("/approvals") == []
-    decision = f"/approvals/{api.all('/approvals')[0]['id']}/decision"
-    assert refusal(approver.post(decision, decision="approve")) == (403, "permission_denied")
+    assert refusal(api.post(decision, decision="approve")) == (404, "not_found")
+    user.request("PUT", f"/sessions/{session['id']}/sharing", {"team": True})
+    assert (api.all("/approvals"), refusal(api.post(decision, decision="approve"))) == ([], (403, "permission_denied"))
 
 
 @pytest.mark.parametrize(

@@ -237,6 +237,24 @@ def test_a_reader_replays_and_blames_only_with_their_own_provider(
     assert (reader.all("/replays"), Job.objects.first().status) == ([], "cancelled")
 
 
+def test_a_reader_forks_and_replays_with_what_is_published(
+    api, reader, server, work, talk, share, provider, agent_with
+):
+    api.patch(f"/providers/{provider['id']}", published=True)
+    session = api.make("/sessions", agent=agent_with(tools=[], published=True)["id"])
+    call = api.generations(talk(session, "Hi"))[0]["id"]
+    share(session)
+    server.script(says("Again."))
+
+    assert reader.make(f"/sessions/{session['id']}/fork", entry=call)["agent"] == session["agent"]
+    replay = reader.make(f"/generations/{call}/replays")
+    work()
+    assert (reader.read(f"/replays/{replay['id']}")["status"], server.requests[1].body) == (
+        "completed",
+        server.requests[0].body,
+    )
+
+
 def test_a_reader_watches_live_until_the_share_is_taken_back(api, client_for, member, share, session, talk):
     pages = client_for(member)
 
