@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from django.core.exceptions import DisallowedHost, ValidationError
+from django.core.exceptions import DisallowedHost, PermissionDenied, ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
@@ -43,6 +43,8 @@ class ServiceErrors(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, Conflict | StoreError):
             return error_response(request, 409, "conflict", printable(str(error)))
+        if isinstance(error, PermissionDenied) and error.args:
+            return error_response(request, 403, "permission_denied", printable(str(error)))
         if isinstance(error, ValidationError):
             return error_response(request, 400, "invalid", printable(" ".join(error.messages)))
         return None

@@ -5,6 +5,7 @@ class TasksConfig(AppConfig):
     name = "apps.tasks"
 
     def ready(self) -> None:
+        from apps.accounts import hooks as accounts
         from apps.agents import extensions
         from apps.sessions import auditing, hooks
         from apps.tasks import following, reporting, spawning
@@ -14,3 +15,4 @@ class TasksConfig(AppConfig):
         auditing.triggers.append(following.trigger_of)
         hooks.status_changed.append(following.mirror)
         hooks.deleting.append(following.let_go)
+        accounts.access_ended.append(following.end_access)
