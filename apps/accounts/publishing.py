@@ -17,10 +17,9 @@ from apps.accounts.models import User
 from apps.accounts.sharing import Shareable
 from apps.audit import services as audit
 from apps.common.errors import Conflict
-from apps.common.sql import hold
+from apps.common.sql import hold, take_turn
 from apps.common.text import one_line
 
-_LOCK = 0x5075626C
 _NAMED = 10
 
 checks: list[Callable[[Shareable], Iterable[str]]] = []
@@ -175,13 +174,11 @@ def _current(objects: Sequence[Shareable], user: User) -> list[Shareable]:
 def _take_turn(objects: Sequence[Shareable]) -> None:
     """One at a time, or an agent could be published while its provider is withdrawn.
 
-    Locking the rows that each refers to would deadlock agents that refer to each other. SQLite has one writer anyway.
+    Locking the rows that each refers to would deadlock agents that refer to each other.
     """
     for obj in sorted(objects, key=lambda obj: obj.pk):
         hold(obj)
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+    take_turn("publishing")
 
 
 def _announce(obj: Shareable, by: User) -> None:

@@ -33,7 +33,7 @@ def save_agent(agent: Agent, *, approvers: Iterable[str] | None = None, by: User
     for field in ("tools", "mcp_servers", "skills", "guardrails", "handoffs", "agent_tools", "task_agents"):
         setattr(agent, field, list(dict.fromkeys(map(str, getattr(agent, field)))))
     validation.check_agent(agent)
-    stored = Agent.objects.select_for_update().filter(pk=agent.pk).first()
+    stored = Agent.objects.select_for_update(no_key=True).filter(pk=agent.pk).first()
     with publishing.saving(agent, by=by):
         _save_revised(agent, stored, by)
     if approvers is not None:
@@ -63,7 +63,7 @@ def _set_approvers(agent: Agent, wanted: set[User], by: User) -> None:
 def restore(revision: Revision, *, by: User) -> Agent:
     """Make the agent what it was then, as a new revision. History is never rewritten."""
     revision.agent.require_owner(by)
-    agent = Agent.objects.select_for_update().filter(pk=revision.agent_id).first()
+    agent = Agent.objects.select_for_update(no_key=True).filter(pk=revision.agent_id).first()
     refusal = f"Revision {revision.number} cannot be restored"
     if agent is None or revision.provider_id is None:
         raise Conflict(f"{refusal}: its {'provider' if agent else 'agent'} has been deleted.")

@@ -1,12 +1,33 @@
+from typing import TypeVar
 from uuid import UUID
 
 from django.db import connection, models
 from django.db.models.expressions import RawSQL
 
+M = TypeVar("M", bound=models.Model)
+
 
 def hold(row: models.Model) -> None:
-    """Keep other writers from a row until the transaction ends. Read it again afterwards: it may have changed."""
+    """Keep other writers from a row until the transaction ends. Read it again afterwards: it may have changed.
+
+    Locks here and elsewhere are `no_key`. A full one also holds up each commit that refers to the row, and deadlocks.
+    """
     list(type(row)._base_manager.select_for_update(no_key=True).filter(pk=row.pk).values_list("pk"))
+
+
+def take_turn(name: str) -> None:
+    """One transaction at a time gets past this, for a rule that no one row can guard. SQLite has one writer anyway."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"playhead {name}"])
+
+
+def held_unused(unused: models.QuerySet[M]) -> models.QuerySet[M]:
+    """Those of these rows that nobody is about to refer to, held so that nobody can. A referrer locks one first."""
+    if connection.vendor != "postgresql":
+        return unused
+    free = unused.model._base_manager.filter(pk__in=unused).select_for_update(skip_locked=True)
+    return unused.filter(pk__in=list(free.values_list("pk", flat=True)))  # One may have been taken up meanwhile.
 
 
 def ancestry(

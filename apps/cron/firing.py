@@ -17,8 +17,8 @@ MAX_HISTORY = 1000
 
 def locked(pk: UUID) -> Schedule | None:
     """Its session first, as deleting that session does. None if it has been deleted."""
-    Session.objects.select_for_update(of=["self"]).filter(schedules=pk).first()
-    return Schedule.objects.select_for_update().filter(pk=pk).first()
+    Session.objects.select_for_update(of=["self"], no_key=True).filter(schedules=pk).first()
+    return Schedule.objects.select_for_update(no_key=True).filter(pk=pk).first()
 
 
 def require_target(schedule: Schedule) -> None:

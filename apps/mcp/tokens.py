@@ -38,7 +38,7 @@ class StoredTokens:
 
     @transaction.atomic
     def _swap(self, key: str, old: str | None, new: str | None, seconds: int | None) -> bool:
-        if not Server.objects.select_for_update().filter(pk=self.server.pk, url=self.server.url).exists():
+        if not Server.objects.select_for_update(no_key=True).filter(pk=self.server.pk, url=self.server.url).exists():
             return True  # It was deleted or moved while a run had it open, and its tokens went with it.
         if self._get(key) != old:
             return False

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from apps.common.sql import held_unused
 from apps.sessions import branches
 from apps.sessions.models import Entry, Generation, GenerationStatus, Segment, Session, StoredFile
 
@@ -15,7 +16,7 @@ def delete(session: Session) -> None:
     # A fork that outlived a teammate's session holds calls whose segments are that teammate's.
     owners = set(Segment.objects.filter(generations__entry__session=session).values_list("owner", flat=True).distinct())
     session.delete()
-    Segment.objects.filter(owner__in=owners, generations=None).delete()
+    held_unused(Segment.objects.filter(owner__in=owners, generations=None)).delete()
     StoredFile.objects.sweep_on_commit()
 
 

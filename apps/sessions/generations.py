@@ -21,6 +21,7 @@ def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer
     request = packer.pack(generation)
     row = Generation.objects.create(entry_id=generation.id, base_id=request.base, manifest=request.manifest, **changing)
     segments = [Segment(owner_id=owner, digest=digest, data=data) for digest, data in request.segments.items()]
+    segments.sort(key=lambda segment: segment.digest)  # So that two workers lock them in the same order.
     # The update changes nothing. It makes the database return the id of a segment that it had already.
     Segment.objects.bulk_create(
         segments, update_conflicts=True, update_fields=["digest"], unique_fields=["owner", "digest"]

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from apps.common.sql import take_turn
 from apps.common.text import one_line, searchable
 from apps.sessions import audience, branches, hooks, inbox, live
 from apps.sessions.models import OPEN, Entry, Generation, GenerationStatus, InboxItem, Run, Session, Status, StoredFile
@@ -19,7 +20,15 @@ _TITLE_LENGTH = 60
 
 def locked(session: UUID) -> Session:
     """The session as it is now, held until the transaction ends. Every writer starts here."""
-    return Session.objects.select_for_update().get(pk=session)
+    return Session.objects.select_for_update(no_key=True).get(pk=session)
+
+
+def before_locking_several() -> None:
+    """For a change that spreads from one session to others, as a deletion or a task's end does, in no fixed order.
+
+    Two at once could deadlock, or hand a session's entries to a fork that is being deleted too.
+    """
+    take_turn("several sessions")
 
 
 def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) -> None:

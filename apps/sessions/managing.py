@@ -11,7 +11,7 @@ from apps.sessions.models import OPEN, Session
 @transaction.atomic
 def stop(session: Session, *, by: User | None) -> bool:
     """Whether it had a run to stop."""
-    held = Session.objects.select_for_update().filter(pk=session.pk).first()
+    held = Session.objects.select_for_update(no_key=True).filter(pk=session.pk).first()
     if not (held and (run := held.runs.filter(status__in=OPEN).first())):
         return False
     services.cancel(run)

@@ -14,6 +14,7 @@ from django.utils import timezone
 from apps.accounts.models import Owned, OwnedQuerySet, User
 from apps.agents.models import Agent, Revision
 from apps.common.fields import JSONText
+from apps.common.sql import held_unused
 from apps.common.text import searchable
 from apps.sessions import files
 from playhead import File, entries
@@ -240,7 +241,7 @@ class StoredFileQuerySet(models.QuerySet["StoredFile"]):
     @transaction.atomic
     def _sweep(self) -> None:
         unused = self.filter(**{relation.name: None for relation in StoredFile._meta.related_objects})
-        for row in self.filter(pk__in=unused).select_for_update():
+        for row in held_unused(unused):
             row.delete()
             files.remove(row.digest)
 

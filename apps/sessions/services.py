@@ -51,6 +51,7 @@ def change_session(
 @transaction.atomic
 def delete_session(session: Session, *, by: User, with_parent: bool = False) -> None:
     """A run that is at work loses its claim with its row, and is dropped."""
+    journal.before_locking_several()
     session = locked(session.pk)
     if session.run and session.run.parent_id and session.is_working and not with_parent:
         raise Conflict("This session works for another session's agent. Stop that one first.")

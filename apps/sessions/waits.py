@@ -63,7 +63,7 @@ def expire_overdue() -> None:
 
 @transaction.atomic
 def _expire(pk: UUID, session_id: UUID) -> None:
-    session = Session.objects.select_for_update().filter(pk=session_id).first()
+    session = Session.objects.select_for_update(no_key=True).filter(pk=session_id).first()
     if not (session and (run := Run.objects.filter(pk=pk, status=Status.PAUSED).first())):
         return
     state = branches.state(session)

@@ -73,7 +73,7 @@ def upload(files: Sequence["UploadedFile[bytes]"], paths: Sequence[str], *, repl
 
 def _take(bundle: bundles.Bundle, uploaded: Uploaded, *, replace: bool, by: User) -> None:
     new = bundle.skill
-    old = Skill.objects.owned_by(by).select_for_update().filter(key=key_of(new.name)).first()
+    old = Skill.objects.owned_by(by).select_for_update(no_key=True).filter(key=key_of(new.name)).first()
     if old in uploaded.skills:
         uploaded.problems.append(f"A second skill called {new.name} was left out. Give it another name.")
     elif old and not replace:

@@ -17,7 +17,7 @@ def adopt(fact: entries.Entry, session: Session, run: Run | None) -> None:
     if not (run and session.background and isinstance(fact, entries.RunStarted)):
         return
     task = (
-        Task.objects.select_for_update()
+        Task.objects.select_for_update(no_key=True)
         .filter(pk=session.pk, run__isnull=False)
         .exclude(status=Status.COMPLETED)
         .first()
@@ -46,7 +46,7 @@ def rewind(fact: entries.Entry, session: Session, run: Run | None) -> None:
 
 def mirror(run: Run) -> None:
     if run.status == Status.PAUSED:
-        for task in Task.objects.select_for_update().under_way().filter(run=run):
+        for task in Task.objects.select_for_update(no_key=True).under_way().filter(run=run):
             was, task.status, task.pause_reason = task.status, Status.PAUSED, run.pause_reason
             task.save(update_fields=["status", "pause_reason"])
             for hook in hooks.paused if was != Status.PAUSED else ():
@@ -75,7 +75,7 @@ def end_access(person: User) -> None:
 
 def let_go(session: Session) -> None:
     """Its tasks go with it."""
-    for task in Task.objects.select_for_update().filter(session=session):
+    for task in Task.objects.select_for_update(no_key=True).filter(session=session):
         release_dependents(task)
 
 
@@ -84,7 +84,7 @@ def release_dependents(task: Task) -> None:
     for waiting in task.dependents.filter(status=Status.QUEUED).values_list("pk", flat=True):
         if (found := lifecycle.locked(waiting)) and found[1].status == Status.QUEUED:
             lifecycle.end(found[1], work.End("cancelled", error=lifecycle.NEED_DELETED))
-    for each in task.dependents.select_for_update().filter(run=None):
+    for each in task.dependents.select_for_update(no_key=True).filter(run=None):
         if each.error and each.error["code"] == lifecycle.NEED_ENDED:  # Trying another need again must not revive it.
             each.error = lifecycle.NEED_DELETED.model_dump()
             each.save(update_fields=["error"])

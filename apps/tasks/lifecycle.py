@@ -5,7 +5,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from apps.audit import services as audit
-from apps.sessions import inbox, live
+from apps.sessions import inbox, journal, live
 from apps.sessions import services as sessions
 from apps.sessions.models import OPEN, Session, Status
 from apps.tasks import hooks, specs
@@ -19,6 +19,7 @@ NEED_DELETED = entries.Failure(code=NEED_ENDED, message="A task that it needs ha
 
 def locked(pk: UUID) -> tuple[Session, Task] | None:
     """Its session first, as every writer of entries does. None if it has been deleted."""
+    journal.before_locking_several()
     session = Session.objects.select_for_update(of=["self"], no_key=True).filter(tasks=pk).first()
     return (session, Task.objects.select_for_update(no_key=True).get(pk=pk)) if session else None
 
@@ -63,7 +64,7 @@ def end(task: Task, ending: work.End) -> None:
         if ending.status != "completed":
             waiting += [
                 (each, _for_want_of(task))
-                for each in task.dependents.select_for_update().filter(status=Status.QUEUED)
+                for each in task.dependents.select_for_update(no_key=True).filter(status=Status.QUEUED)
                 if all(each != other for other, _ in waiting)
             ]
             stop_children(task)
@@ -98,7 +99,7 @@ def retry(task: Task, session: Session) -> None:
     _reopen(task)
     waiting = [task]
     while waiting:
-        for each in waiting.pop().dependents.select_for_update().filter(run=None, has_credentials=False):
+        for each in waiting.pop().dependents.select_for_update(no_key=True).filter(run=None, has_credentials=False):
             if _can_wait_again(each):
                 _reopen(each)
                 waiting.append(each)

@@ -22,8 +22,8 @@ def tell_parents() -> bool:
 
 @transaction.atomic
 def _tell(pk: UUID) -> bool:
-    session = Session.objects.select_for_update().filter(pk=pk).first()
-    owed = Task.objects.select_for_update().filter(parent=pk, owed=True)
+    session = Session.objects.select_for_update(no_key=True).filter(pk=pk).first()
+    owed = Task.objects.select_for_update(no_key=True).filter(parent=pk, owed=True)
     # A task that has failed or was stopped is not woken. If it is tried again, it is owed these once more.
     own = Task.objects.filter(pk=pk).first()
     if session is None or (own and (own.stopping or own.status in (Status.FAILED, Status.CANCELLED))):

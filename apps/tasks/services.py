@@ -116,7 +116,7 @@ def _own_session(task: Task) -> Session:
 
 def _wait_for(task: Task, needs: Sequence[Task]) -> None:
     waiting = _waiting_for(task) if needs and task.parent_id else set()
-    for need in Task.objects.select_for_update().filter(pk__in=[need.pk for need in needs]):
+    for need in Task.objects.select_for_update(no_key=True).filter(pk__in=[need.pk for need in needs]):
         if need.status in (Status.FAILED, Status.CANCELLED):
             raise ValidationError({"needs": f"The task {need.title!r} has ended as {need.status}. Try it again first."})
         if need.pk in waiting:

@@ -72,7 +72,7 @@ class _Host:
 
     async def read(self, context: ToolContext[Any], task: str) -> Report:
         def read() -> Report:
-            found = self._tasks().select_for_update().get(pk=task)
+            found = self._tasks().select_for_update(no_key=True).get(pk=task)
             if not found.is_open:
                 self._tasks().filter(pk=task).update(read_by=context.call)
             return found.report

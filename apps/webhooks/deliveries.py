@@ -117,4 +117,4 @@ def _log(delivery: Delivery, outcome: Outcome) -> Delivery:
 
 def _locked(pk: UUID) -> Webhook:
     """A webhook's deliveries take turns, which settles both duplicates and the rate."""
-    return get_object_or_404(Webhook.objects.select_for_update(), pk=pk)
+    return get_object_or_404(Webhook.objects.select_for_update(no_key=True), pk=pk)

@@ -69,7 +69,7 @@ def send_again(notice: Notice, *, by: User) -> Notice:
 
 
 def _turned_on(pk: uuid.UUID) -> Endpoint:
-    endpoint = get_object_or_404(Endpoint.objects.select_for_update(), pk=pk)
+    endpoint = get_object_or_404(Endpoint.objects.select_for_update(no_key=True), pk=pk)
     if not endpoint.enabled:
         raise Conflict("This endpoint is turned off. Turn it on first.")
     return endpoint
@@ -105,8 +105,8 @@ def survey(held: Set[uuid.UUID]) -> Work[Notice]:
 @transaction.atomic
 def record(claimed: Notice, answer: Answer) -> None:
     """How a try went, and when the next is due."""
-    endpoint = Endpoint.objects.select_for_update().filter(pk=claimed.endpoint_id).first()
-    notice = Notice.objects.select_for_update().filter(pk=claimed.pk, claim=claimed.claim).first()
+    endpoint = Endpoint.objects.select_for_update(no_key=True).filter(pk=claimed.endpoint_id).first()
+    notice = Notice.objects.select_for_update(no_key=True).filter(pk=claimed.pk, claim=claimed.claim).first()
     if not (endpoint and notice):
         return
     now, wait = timezone.now(), _wait_after(notice, answer)

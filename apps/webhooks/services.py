@@ -113,7 +113,7 @@ def _current(signed: S) -> S:
     """Read again under a lock, or saving it could bring back a secret that was rotated meanwhile."""
     if signed._state.adding:
         return signed
-    return get_object_or_404(type(signed)._default_manager.select_for_update(), pk=signed.pk)
+    return get_object_or_404(type(signed)._default_manager.select_for_update(no_key=True), pk=signed.pk)
 
 
 def _save(signed: S, by: User, **details: object) -> S:

@@ -7,8 +7,8 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.utils import timezone
 
-from apps.audit import services as audit
 from apps.accounts.models import User
+from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.inspector.models import UNFINISHED, Case, Job, JobStatus, Sample
 from apps.sessions import live

@@ -97,7 +97,7 @@ def apply_to_agent(job: Job, *, by: User) -> Agent:
     subject.require_turn("change the agent")
     if not changed.keys() - {"items"}:
         raise Conflict("This replay changed nothing that belongs to the agent.")
-    agent, was = Agent.objects.select_for_update().get(pk=subject.agent.pk), edits.original(subject)
+    agent, was = Agent.objects.select_for_update(no_key=True).get(pk=subject.agent.pk), edits.original(subject)
     if "instructions" in changed:
         texts = was["instructions"], changed["instructions"]
         agent.instructions = _instructions(agent, *(_own_words(text, subject) for text in texts))
