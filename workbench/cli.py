@@ -4,14 +4,17 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 
 from playhead import __version__
-from workbench import environment, user_flags
+from workbench import environment, logs, user_flags
 
 DEFAULT_PORT = 8420
+_SERVICES = ("serve", "worker")
+"""Their output is a log. That of the others is an answer."""
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -23,20 +26,30 @@ def main(argv: Sequence[str] | None = None) -> None:
             if value := getattr(arguments, name, None):
                 os.environ[f"PLAYHEAD_{name.upper()}"] = environment.joined(value) if name == "tools" else value
         os.environ["DJANGO_SETTINGS_MODULE"] = "workbench.settings"
-        django.setup()
-        from apps.agents import toolbox
-        from apps.audit.origins import Channel, through
-        from workbench import commands
-
-        if arguments.command == "serve" and (tools := toolbox.loaded()):
-            print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
-        with through(Channel.SERVER if arguments.command in ("serve", "worker") else Channel.COMMAND):
-            getattr(commands, arguments.command.replace("-", "_"))(arguments)
+        _run(arguments)
     except ImproperlyConfigured as error:
-        print(f"playhead: {error}", file=sys.stderr)
+        logs.refuse(str(error), as_log=words[0] in _SERVICES)
         sys.exit(2 if words[0] == "check" else 1)  # From `check`, 1 means that a case failed.
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    if arguments.command == "doctor":  # It sets Django up itself, since that may be what fails.
+        from workbench.doctor import visit
+
+        sys.exit(visit.run(arguments))
+    if arguments.command in _SERVICES:
+        logs.capture_output()
+    django.setup()
+    from apps.agents import toolbox
+    from apps.audit.origins import Channel, through
+    from workbench import commands
+
+    if arguments.command == "serve" and (tools := toolbox.loaded()):
+        print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
+    with through(Channel.SERVER if arguments.command in _SERVICES else Channel.COMMAND):
+        getattr(commands, arguments.command.replace("-", "_"))(arguments)
 
 
 def _with_command(argv: list[str]) -> list[str]:
@@ -64,10 +77,7 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     serve = command("serve", "migrate the database and serve the workbench")
-    serve.add_argument("--host", default=environment.text("HOST", "127.0.0.1"), help="default: %(default)s")
-    serve.add_argument(
-        "--port", type=_port, default=environment.text("PORT", str(DEFAULT_PORT)), help="default: %(default)s"
-    )
+    _address_flags(serve)
     serve.add_argument(
         "--no-browser", action="store_true", default=environment.flag("NO_BROWSER"), help="only print the link"
     )
@@ -77,8 +87,44 @@ def _parser() -> argparse.ArgumentParser:
     _check_flags(command("check", "run agents' saved cases; exits 1 if one fails, 2 if they could not be run"))
     _tools_flag(command("worker", "work on runs for the server, on the same PostgreSQL"))
     user_flags.add(command("user", "add people, and let them back in"))
+    backup = command("backup", "write the database and its files to one file; the server may be running")
+    backup.add_argument("file", type=Path, metavar="FILE_OR_FOLDER", help="in a folder, it gets a name with the time")
+    _restore_flags(command("restore", "load a backup, made on either database; the server must be stopped"))
+    _doctor_flags(command("doctor", "look for problems, and change nothing; exits 1 if it finds one"))
+    command("rotate-key", "encrypt the stored secrets under a new secret key; signs everyone out")
     command("forget-keys", "erase the stored keys that the present secret key cannot decrypt")
     return parser
+
+
+def _address_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--host", default=environment.text("HOST", "127.0.0.1"), help="default: %(default)s")
+    command.add_argument(
+        "--port", type=_port, default=environment.text("PORT", str(DEFAULT_PORT)), help="default: %(default)s"
+    )
+
+
+def _restore_flags(restore: argparse.ArgumentParser) -> None:
+    restore.add_argument("file", type=Path, metavar="FILE")
+    restore.add_argument(
+        "--replace", action="store_true", default=environment.flag("REPLACE"), help="erase what the install holds"
+    )
+    restore.add_argument(
+        "--forget-keys",
+        action="store_true",
+        default=environment.flag("FORGET_KEYS"),
+        help="leave out the stored keys that the present secret key cannot decrypt",
+    )
+
+
+def _doctor_flags(doctor: argparse.ArgumentParser) -> None:
+    _address_flags(doctor)
+    _tools_flag(doctor)
+    doctor.add_argument(
+        "--providers",
+        action="store_true",
+        default=environment.flag("PROVIDERS"),
+        help="also ask each provider for its models",
+    )
 
 
 def _tools_flag(command: argparse.ArgumentParser) -> None:

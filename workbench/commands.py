@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from apps.accounts import services as accounts
 from apps.accounts.models import User
 from workbench import check as checking
-from workbench import keys, users
+from workbench import environment, keys, users
 from workbench.runtime import instance, startup
 
 
@@ -49,10 +49,42 @@ def check(arguments: Namespace) -> None:
     sys.exit(checking.run(_user(arguments.user), arguments))
 
 
+def backup(arguments: Namespace) -> None:
+    from workbench.backups import saving
+
+    saved = saving.save(arguments.file)
+    for warning in saved.warnings:
+        print(f"playhead: {warning}", file=sys.stderr)
+    key = "PLAYHEAD_SECRET_KEY" if environment.text("SECRET_KEY") else settings.DATA_DIR / environment.KEY_FILE
+    print(f"Saved {saved.contents}. The secret key is not in the backup: keep a copy of {key}.", file=sys.stderr)
+    print(saved.path)
+
+
+def restore(arguments: Namespace) -> None:
+    from workbench.backups import restoring
+
+    restored = restoring.restore(arguments.file, replace=arguments.replace, forget_keys=arguments.forget_keys)
+    print(f"Restored {restored.contents}, as of {restored.made_at:%Y-%m-%d %H:%M:%S} UTC.")
+    if restored.forgotten:
+        print(_erased(restored.forgotten))
+
+
+def rotate_key(arguments: Namespace) -> None:
+    from workbench import rotation
+
+    with instance.lock():
+        startup.migrate()
+        print(rotation.rotate())
+
+
 def forget_keys(arguments: Namespace) -> None:
     startup.migrate_if_needed()
     names = [str(row) for row in keys.forget_unreadable()]
-    print(f"Erased the keys of: {', '.join(names)}. Enter or rotate them again." if names else "All keys can be read.")
+    print(_erased(names) if names else "All keys can be read.")
+
+
+def _erased(names: list[str]) -> str:
+    return f"Erased the keys of: {', '.join(names)}. Enter or rotate them again."
 
 
 def _user(email: str) -> User:

@@ -1,14 +1,18 @@
 """Reads `PLAYHEAD_*` variables, and prepares the data folder."""
 
 import csv
+import hmac
 import os
 import secrets
-import tempfile
 from pathlib import Path
 
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
+from workbench import durable
+
+KEY_FILE = "secret.key"
+OLD_KEY_FILE = "secret.key.old"
 _SHORTEST_KEY = 32
 
 
@@ -23,10 +27,10 @@ def flag(name: str) -> bool:
     return value in ("1", "true", "yes", "on")
 
 
-def number(name: str, default: int) -> int:
+def number(name: str, default: int, *, least: int = 1) -> int:
     value = text(name, str(default))
-    if not value.isdecimal() or int(value) < 1:
-        raise ImproperlyConfigured(f"PLAYHEAD_{name} must be a whole number from 1 up, not {value!r}.")
+    if not value.isdecimal() or int(value) < least:
+        raise ImproperlyConfigured(f"PLAYHEAD_{name} must be a whole number from {least} up, not {value!r}.")
     return int(value)
 
 
@@ -41,8 +45,12 @@ def joined(values: list[str]) -> str:
     return ",".join('"' + value.replace('"', '""') + '"' for value in values)
 
 
+def data_dir_path() -> Path:
+    return Path(text("DATA_DIR") or platformdirs.user_data_dir("playhead", appauthor=False)).expanduser().resolve()
+
+
 def data_dir() -> Path:
-    folder = Path(text("DATA_DIR") or platformdirs.user_data_dir("playhead", appauthor=False)).expanduser().resolve()
+    folder = data_dir_path()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -54,16 +62,49 @@ def data_dir() -> Path:
 
 def master_key(folder: Path) -> str:
     """The key that all others are derived from. It is made at first start, unless the environment gives it."""
-    path = folder / "secret.key"
     if key := text("SECRET_KEY"):
-        source = "PLAYHEAD_SECRET_KEY"
-    else:
-        try:
-            if not path.exists():
-                _create_key(path)
-            key, source = path.read_text(encoding="utf-8-sig").strip(), str(path)
-        except (OSError, UnicodeError) as error:
-            raise ImproperlyConfigured(f"Cannot read or make the key {path}: {error}.") from error
+        return _long_enough(key, "PLAYHEAD_SECRET_KEY")
+    path = folder / KEY_FILE
+    try:
+        if not path.exists():
+            _create_key(path)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot make the key {path}: {error}.") from error
+    return read_key(path)
+
+
+def old_keys(folder: Path) -> list[str]:
+    """Those that secrets may still be under, until a rotation is finished."""
+    path = folder / OLD_KEY_FILE
+    keys = [_long_enough(key, "PLAYHEAD_OLD_SECRET_KEY")] if (key := text("OLD_SECRET_KEY")) else []
+    return [*keys, read_key(path)] if os.path.lexists(path) else keys
+
+
+def read_key(path: Path) -> str:
+    try:
+        return _long_enough(path.read_text(encoding="utf-8-sig").strip(), str(path))
+    except (OSError, UnicodeError) as error:
+        raise ImproperlyConfigured(f"Cannot read the key {path}: {error}.") from error
+
+
+def new_key() -> str:
+    return secrets.token_urlsafe(48)
+
+
+def write_key(path: Path, key: str) -> None:
+    with durable.replacing(path) as draft:
+        draft.write_text(key + "\n", encoding="utf-8")
+
+
+def derived(master: str, purpose: str) -> bytes:
+    return hmac.digest(master.encode(), purpose.encode(), "sha256")
+
+
+def encryption_key(master: str) -> bytes:
+    return derived(master, "secrets at rest")
+
+
+def _long_enough(key: str, source: str) -> str:
     if len(key) < _SHORTEST_KEY:
         raise ImproperlyConfigured(f"The key in {source} must have at least {_SHORTEST_KEY} characters.")
     return key
@@ -75,8 +116,4 @@ def _create_key(path: Path) -> None:
     # Two commands may start at once, and neither may see half a key or replace the other's.
     with filelock.FileLock(path.with_name("setup.lock")):
         if not path.exists():
-            with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:  # Made with mode 600.
-                draft.write(secrets.token_urlsafe(48) + "\n")
-                draft.flush()
-                os.fsync(draft.fileno())
-            Path(draft.name).replace(path)
+            write_key(path, new_key())

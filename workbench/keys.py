@@ -1,47 +1,70 @@
 """Every stored secret that the secret key encrypts, across the apps."""
 
+from collections.abc import Iterator
+
 from django.db import models, transaction
 
 from apps.agents import secrets
 from apps.agents.models import Provider
 from apps.audit import services as audit
-from apps.mcp.models import Server
+from apps.mcp.models import Credential, Server
 from apps.tasks.models import Task
 from apps.webhooks.models import Endpoint, Webhook
 from apps.workspaces.models import Setup
 from playhead.errors import ConfigError
 
-_ENCRYPTED: dict[type[models.Model], str] = {
-    Provider: "encrypted_key",
-    Server: "encrypted",
-    Setup: "encrypted_token",
-    Task: "encrypted_credentials",
-    Webhook: "encrypted_secrets",
-    Endpoint: "encrypted_secrets",
+NEEDED: dict[type[models.Model], tuple[str, ...]] = {
+    Provider: ("encrypted_key",),
+    Server: ("encrypted",),
+    Setup: ("encrypted_token",),
+    Task: ("encrypted_credentials",),
+    Webhook: ("encrypted_secrets",),
+    Endpoint: ("encrypted_secrets",),
 }
+"""The server does not start if it cannot read one of these."""
+_RENEWABLE: dict[type[models.Model], tuple[str, ...]] = {Credential: ("encrypted",)}
+"""Signing in to the MCP server again replaces one that cannot be read."""
+ENCRYPTED = NEEDED | _RENEWABLE
 
 
 def unreadable() -> list[models.Model]:
-    return [
-        row
-        for model, field in _ENCRYPTED.items()
-        for row in model._default_manager.exclude(**{field: ""})
-        if not _opens(getattr(row, field))
-    ]
+    return list(dict.fromkeys(row for row, field in _stored(NEEDED) if not opens(getattr(row, field))))
 
 
 @transaction.atomic
 def forget_unreadable() -> list[models.Model]:
     rows = unreadable()
     for row in rows:
-        type(row)._default_manager.filter(pk=row.pk).update(**{_ENCRYPTED[type(row)]: ""})
+        _write(row, {field: "" for field in NEEDED[type(row)] if not opens(getattr(row, field))})
         audit.record(f"{row._meta.model_name}.key_forgotten", actor=None, target=row, name=str(row))
+    for row, field in _stored(_RENEWABLE):
+        if not opens(getattr(row, field)):
+            row.delete()
     return rows
 
 
-def _opens(encrypted: str) -> bool:
+@transaction.atomic
+def encrypt_again(key: bytes) -> int:
+    """Put all that can be read under this key, and return how many those are. No server may be running."""
+    readable = [(row, field) for row, field in _stored(ENCRYPTED) if opens(getattr(row, field))]
+    for row, field in readable:
+        _write(row, {field: secrets.encrypt(secrets.decrypt(getattr(row, field)), key)})
+    return len(readable)
+
+
+def opens(encrypted: str) -> bool:
     try:
         secrets.decrypt(encrypted)
     except ConfigError:
         return False
     return True
+
+
+def _stored(kinds: dict[type[models.Model], tuple[str, ...]]) -> Iterator[tuple[models.Model, str]]:
+    for model, fields in kinds.items():
+        for field in fields:
+            yield from ((row, field) for row in model._base_manager.exclude(**{field: ""}))
+
+
+def _write(row: models.Model, values: dict[str, str]) -> None:
+    type(row)._base_manager.filter(pk=row.pk).update(**values)

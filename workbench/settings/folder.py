@@ -1,10 +1,9 @@
 """The data folder, and the keys that are derived from its secret key."""
 
-import hmac
-
 from workbench import environment
 
 DATA_DIR = environment.data_dir()
-_MASTER_KEY = environment.master_key(DATA_DIR).encode()
-SECRET_KEY = hmac.new(_MASTER_KEY, b"django signing", "sha256").hexdigest()
-ENCRYPTION_KEY = hmac.digest(_MASTER_KEY, b"secrets at rest", "sha256")
+_MASTER_KEY = environment.master_key(DATA_DIR)
+SECRET_KEY = environment.derived(_MASTER_KEY, "django signing").hex()
+ENCRYPTION_KEY = environment.encryption_key(_MASTER_KEY)
+OLD_ENCRYPTION_KEYS = [environment.encryption_key(key) for key in environment.old_keys(DATA_DIR)]

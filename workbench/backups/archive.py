@@ -1,0 +1,175 @@
+"""The backup's file: a gzipped tar of a header, members, and a checksum of both. It is only ever streamed.
+
+The format is released. A change takes a new `VERSION`, and every earlier one must still be read.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import AwareDatetime, BaseModel
+
+from playhead import __version__
+from workbench.schema import Migration
+
+VERSION = 1
+_HEADER, _CHECKSUM = "playhead-backup.json", "checksum"
+_MAX_HEADER_BYTES = 2**24
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError)
+
+
+class BackupError(ImproperlyConfigured):
+    pass
+
+
+class Header(BaseModel):
+    version: int = VERSION
+    written_by: str = f"playhead {__version__}"
+    made_at: AwareDatetime
+    migrations: list[Migration]
+    key_check: str
+    """One of the stored secrets, as it is encrypted. Empty if there are none, and any key will do."""
+
+
+def damaged(reason: object) -> BackupError:
+    return BackupError(f"The backup is damaged or incomplete ({reason}). Copy it again, or use another.")
+
+
+class _Checksum:
+    """Of each member's name, kind and content, in order."""
+
+    def __init__(self) -> None:
+        self.digest = hashlib.sha256()
+
+    def of(self, member: tarfile.TarInfo, source: IO[bytes] | None) -> IO[bytes]:
+        """Returns the content, which counts as it is read."""
+        self.digest.update(
+            json.dumps([member.name, member.type[0], member.mode, member.size, member.linkname]).encode()
+        )
+        self._source = source or io.BytesIO()
+        return cast(IO[bytes], self)
+
+    def read(self, size: int = -1) -> bytes:
+        self.digest.update(data := self._source.read(size))
+        return data
+
+
+class Writer:
+    def __init__(self, tar: tarfile.TarFile) -> None:
+        self._tar = tar
+        self._checksum = _Checksum()
+
+    def add_bytes(self, name: str, data: bytes) -> None:
+        self.add_file(name, io.BytesIO(data), len(data))
+
+    def add_file(self, name: str, source: IO[bytes], size: int, mode: int = 0o600) -> None:
+        self._add(name, source, size=size, mode=mode)
+
+    def add_folder(self, name: str, mode: int) -> None:
+        self._add(name, None, type=tarfile.DIRTYPE, mode=mode)
+
+    def add_link(self, name: str, target: str) -> None:
+        self._add(name, None, type=tarfile.SYMTYPE, linkname=target)
+
+    def seal(self) -> None:
+        self.add_bytes(_CHECKSUM, self._checksum.digest.hexdigest().encode())
+
+    def _add(self, name: str, source: IO[bytes] | None, **facts: Any) -> None:
+        member = tarfile.TarInfo(name)
+        for fact, value in {"mtime": int(time.time()), **facts}.items():
+            setattr(member, fact, value)
+        self._tar.addfile(member, self._checksum.of(member, source))
+        _forget_members(self._tar)
+
+
+@contextmanager
+def writing(path: Path, header: Header) -> Iterator[Writer]:
+    # The fastest level: the responses and most attachments are compressed already.
+    with (
+        path.open("wb") as file,
+        gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed,
+        tarfile.open(fileobj=packed, mode="w|", encoding="utf-8") as tar,
+    ):
+        writer = Writer(tar)
+        writer.add_bytes(_HEADER, header.model_dump_json(indent=1).encode())
+        yield writer
+        writer.seal()
+
+
+class Reader:
+    def __init__(self, tar: tarfile.TarFile, header: Header, checksum: _Checksum) -> None:
+        self._tar = tar
+        self.header = header
+        self._checksum = checksum
+
+    def members(self) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
+        """The caller reads each content to its end, and trusts none until this has ended without an error."""
+        try:
+            while (member := self._tar.next()) and member.name != _CHECKSUM:
+                yield member, self._checksum.of(member, _content(self._tar, member))
+                _forget_members(self._tar)
+        except (ValueError, RecursionError) as error:  # From tarfile, for a garbled extended header.
+            raise damaged(error) from None
+        if not (member and (stated := _content(self._tar, member))):
+            raise damaged("it ends too soon")
+        if stated.read(100) != self._checksum.digest.hexdigest().encode() or self._tar.next():
+            raise damaged("its checksum is wrong")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Reader]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BackupError(f"Cannot read {path}: {error.strerror}. Name a file that `playhead backup` made.") from None
+    with file:
+        start = file.peek(16)
+        if start.startswith(b"SQLite format 3"):
+            raise BackupError(
+                f"{path} is a SQLite database, not a backup. Put it in a data folder as playhead.sqlite3."
+            )
+        # Some browsers and archivers take the gzip off.
+        stream = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+        try:
+            yield _open(path, cast(IO[bytes], stream))
+        except DAMAGE as error:
+            raise damaged(error) from None
+
+
+def _open(path: Path, stream: IO[bytes]) -> Reader:
+    foreign = BackupError(f"{path} is not a Playhead backup. Name a file as `playhead backup` made it.")
+    try:
+        tar = tarfile.open(fileobj=stream, mode="r|", encoding="utf-8")  # noqa: SIM115 - it holds only the stream
+    except (tarfile.TarError, ValueError):
+        raise foreign from None
+    first, checksum = tar.next(), _Checksum()
+    if not (first and first.name == _HEADER and first.isfile() and first.size < _MAX_HEADER_BYTES):
+        raise foreign
+    return Reader(tar, _header(checksum.of(first, _content(tar, first)).read()), checksum)
+
+
+def _header(data: bytes) -> Header:
+    try:
+        if (version := json.loads(data)["version"]) > VERSION:
+            raise BackupError(f"A newer Playhead made this backup, in format {version}. Upgrade to restore it.")
+        return Header.model_validate_json(data)
+    except (ValueError, LookupError, TypeError):
+        raise damaged("its header cannot be read") from None
+
+
+def _content(tar: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes] | None:
+    return tar.extractfile(member) if member.isfile() else None
+
+
+def _forget_members(tar: tarfile.TarFile) -> None:
+    """Even a stream lists all that has passed, which would take memory for every file."""
+    vars(tar)["members"].clear()

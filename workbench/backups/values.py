@@ -1,0 +1,60 @@
+"""A column's values as JSON, the same from either database.
+
+They are read and written below the models, so that no default, `auto_now` or custom field changes one.
+"""
+
+import base64
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db import connection, models
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Codec(NamedTuple):
+    out: Callable[[Any], Any]
+    """From what a cursor gives."""
+    back: Callable[[Any], Any]
+    """To what a cursor takes."""
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _moment(value: datetime) -> str:
+    return (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)).isoformat()
+
+
+def _through(kind: "type[models.Field[Any, Any]]", parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    field = kind()
+    return lambda value: field.get_db_prep_value(parse(value), connection)
+
+
+_AS_THEY_ARE = ("CharField", "TextField", "SlugField", "FileField", "FilePathField", "FloatField", "JSONField")
+"""A cursor gives and takes JSON as text."""
+_CODECS = {
+    **dict.fromkeys(_AS_THEY_ARE, Codec(_same, _same)),
+    "BooleanField": Codec(bool, bool),
+    "BinaryField": Codec(lambda value: base64.b64encode(value).decode(), base64.b64decode),
+    "UUIDField": Codec(lambda value: str(UUID(str(value))), _through(models.UUIDField, UUID)),
+    "DecimalField": Codec(str, Decimal),
+    "GenericIPAddressField": Codec(str, _same),
+    "DateTimeField": Codec(_moment, _through(models.DateTimeField, datetime.fromisoformat)),
+    "DateField": Codec(date.isoformat, _through(models.DateField, date.fromisoformat)),
+    "TimeField": Codec(time.isoformat, _through(models.TimeField, time.fromisoformat)),
+    "DurationField": Codec(
+        lambda value: value if isinstance(value, int) else value // _MICROSECOND,
+        _through(models.DurationField, lambda value: value * _MICROSECOND),
+    ),
+}
+
+
+def codec(field: "models.Field[Any, Any]") -> Codec:
+    while isinstance(field, models.ForeignKey):
+        field = field.target_field
+    return Codec(_same, _same) if isinstance(field, models.IntegerField) else _CODECS[field.get_internal_type()]

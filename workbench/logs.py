@@ -1,0 +1,116 @@
+"""The log, as text or as one JSON object a line, and without secrets either way."""
+
+import io
+import json
+import logging
+import os
+import re
+import sys
+import threading
+from datetime import UTC, datetime
+from types import TracebackType
+
+from django.core.exceptions import ImproperlyConfigured
+
+from workbench import environment
+
+_LEVELS = ("debug", "info", "warning", "error")
+_HIDDEN = "[hidden]"
+_SECRETS = re.compile(
+    r"""
+    (/accounts/(?:[\w-]+/)+?)[\w:.~-]{20,}      # A sign-in or invitation link.
+    | (/[^\s?]{0,200}\?)[^\s"'>]+               # A query, which may hold a code or such a link.
+    | (://)[^\s/]+(?=@)                         # A user and password in an address.
+    | (\bBearer\ )[\w.~+/=-]{16,}
+    | (\bph_|\bwhsec_)[\w+/=-]{16,}             # An API token, or a webhook's secret.
+    """,
+    re.VERBOSE,
+)
+_SECRET_VARIABLE = re.compile(r"PLAYHEAD_\w*(SECRET|PASSWORD)\w*|\w+_API_KEY")
+
+
+def is_json() -> bool:
+    if (name := environment.text("LOG_FORMAT", "text").lower()) not in ("text", "json"):
+        raise ImproperlyConfigured(f"PLAYHEAD_LOG_FORMAT must be text or json, not {name!r}.")
+    return name == "json"
+
+
+def level() -> int:
+    if (name := environment.text("LOG_LEVEL", "warning").lower()) not in _LEVELS:
+        raise ImproperlyConfigured(f"PLAYHEAD_LOG_LEVEL must be one of {', '.join(_LEVELS)}, not {name!r}.")
+    return logging.getLevelNamesMapping()[name.upper()]
+
+
+def masked(text: str) -> str:
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.fullmatch(name) and len(secret := value.strip()) >= 12:  # A short one may be any word.
+            text = text.replace(secret, _HIDDEN)
+    return _SECRETS.sub(lambda found: found[found.lastindex or 0] + _HIDDEN, text)
+
+
+class Text(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("{asctime} {levelname} {name}: {message}", style="{")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return masked(super().format(record))
+
+
+class Json(logging.Formatter):
+    """A record's other attributes are left out: Django puts the whole request there."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "process": record.process,
+            "message": masked(record.getMessage()),
+        }
+        if record.exc_info and record.exc_info[0]:
+            fields["traceback"] = masked(self.formatException(record.exc_info))
+        return json.dumps(fields)
+
+
+def capture_output() -> None:
+    """In a JSON log, what is printed, warned of or never caught must be JSON too."""
+    if is_json():
+        sys.stdout = _Printed()
+        sys.excepthook = _uncaught
+        sys.unraisablehook = lambda event: _uncaught(event.exc_type, event.exc_value, event.exc_traceback)
+        threading.excepthook = lambda event: _uncaught(event.exc_type, event.exc_value, event.exc_traceback)
+        logging.captureWarnings(True)
+
+
+def refuse(message: str, *, as_log: bool) -> None:
+    """Say why a command cannot go on."""
+    if as_log and environment.text("LOG_FORMAT").lower() == "json":
+        _write(logging.ERROR, message)
+    else:
+        print(f"playhead: {message}", file=sys.stderr)
+
+
+class _Printed(io.TextIOBase):
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._begun = ""
+        self._lock = threading.RLock()
+
+    def write(self, text: str) -> int:
+        with self._lock:
+            *lines, self._begun = (self._begun + text).split("\n")
+            for line in filter(None, map(str.strip, lines)):
+                _write(logging.INFO, line)
+        return len(text)
+
+
+def _uncaught(kind: type[BaseException], error: BaseException | None, traceback: TracebackType | None) -> None:
+    _write(logging.CRITICAL, f"Uncaught {kind.__name__}", error and error.with_traceback(traceback))
+
+
+def _write(level: int, message: str, error: BaseException | None = None) -> None:
+    """At any level, and also before Django has set logging up."""
+    raised = (type(error), error, error.__traceback__) if error else None
+    sys.stderr.write(Json().format(logging.LogRecord("workbench", level, "", 0, message, None, raised)) + "\n")
+    sys.stderr.flush()

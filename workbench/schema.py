@@ -1,0 +1,43 @@
+"""Which migrations a database has had, and the tables that follow from them."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import TypeAlias
+
+from django.db import connection, models
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
+
+Migration: TypeAlias = tuple[str, str]
+"""An app's label and a migration's name."""
+
+
+def applied() -> list[Migration]:
+    return sorted(MigrationRecorder(connection).applied_migrations())
+
+
+def known() -> set[Migration]:
+    return set(_on_disk().graph.nodes)
+
+
+def unknown(migrations: Collection[Migration]) -> str:
+    """Names those that only a newer version can have made. Empty if there are none."""
+    names = [".".join(migration) for migration in sorted(set(migrations) - known())]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
+
+def tables(migrations: Collection[Migration]) -> Mapping[str, type[models.Model]]:
+    """By name, as they were after these migrations. Today's models may have other columns."""
+    return _tables(tuple(sorted(migrations)))
+
+
+@cache
+def _on_disk() -> MigrationLoader:
+    return MigrationLoader(None)
+
+
+@cache
+def _tables(migrations: tuple[Migration, ...]) -> Mapping[str, type[models.Model]]:
+    state = _on_disk().project_state(list(migrations))
+    found = state.apps.get_models(include_auto_created=True)
+    return {model._meta.db_table: model for model in found if model._meta.managed and not model._meta.proxy}
