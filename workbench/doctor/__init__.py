@@ -1,0 +1,1 @@
+"""`playhead doctor`: finds what is wrong with an install, and changes nothing."""

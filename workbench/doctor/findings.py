@@ -1,0 +1,20 @@
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    fix: str = ""
+    """Empty if the text holds it."""
+
+
+def ok(text: str) -> Finding:
+    return Finding("ok", text)
+
+
+def warning(text: str, fix: str = "") -> Finding:
+    return Finding("warning", text, fix)
+
+
+def problem(text: str, fix: str = "") -> Finding:
+    return Finding("problem", text, fix)
