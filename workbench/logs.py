@@ -16,16 +16,13 @@ from workbench import environment
 
 _LEVELS = ("debug", "info", "warning", "error")
 _HIDDEN = "[hidden]"
-_SECRETS = re.compile(
-    r"""
-    (/accounts/(?:[\w-]+/)+?)[\w:.~-]{20,}      # A sign-in or invitation link.
-    | (/[^\s?]{0,200}\?)[^\s"'>]+               # A query, which may hold a code or such a link.
-    | (://)[^\s/]+(?=@)                         # A user and password in an address.
-    | (\bBearer\ )[\w.~+/=-]{16,}
-    | (\bph_|\bwhsec_)[\w+/=-]{16,}             # An API token, or a webhook's secret.
-    """,
-    re.VERBOSE,
+_SECRETS = (
+    re.compile(r"(/accounts/(?:[\w-]+/)+?)[\w:.~-]{20,}"),  # A sign-in or invitation link.
+    re.compile(r"(://)[^\s/]+(?=@)"),  # A user and password in an address.
+    re.compile(r"(/[^\s?]{0,200}\?)[^\s\"'>]+"),  # A query, which may hold a code or such a link.
+    re.compile(r"(\bBearer |\bph_|\bwhsec_)[\w.~+/=-]{16,}"),  # A token, or a webhook's secret.
 )
+"""The group is what comes before the secret."""
 _SECRET_VARIABLE = re.compile(r"PLAYHEAD_\w*(SECRET|PASSWORD)\w*|\w+_API_KEY")
 
 
@@ -45,7 +42,9 @@ def masked(text: str) -> str:
     for name, value in os.environ.items():
         if _SECRET_VARIABLE.fullmatch(name) and len(secret := value.strip()) >= 12:  # A short one may be any word.
             text = text.replace(secret, _HIDDEN)
-    return _SECRETS.sub(lambda found: found[found.lastindex or 0] + _HIDDEN, text)
+    for pattern in _SECRETS:
+        text = pattern.sub(rf"\1{_HIDDEN}", text)
+    return text
 
 
 class Text(logging.Formatter):

@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from tests.processes import PATIENCE, Workbench
-from workbench import logs
+from workbench import cli, logs
 
 SECRET = "wXh3-kQ9_zLm2Pv8Rt5Yb7Nc4Df6Gj1Hs0Ae"
 NOISY = """
@@ -28,7 +28,7 @@ thread.join()
     "text",
     [
         f"Not Found: /accounts/link/{SECRET}",
-        f"https://playhead.example/accounts/invitation/{SECRET}/",
+        f"https://playhead.example/accounts/invitation/{SECRET}?from=mail",
         f"<WebRequest method=GET uri=/accounts/login?next=%2Faccounts%2Freset%2F{SECRET} clientproto=HTTP/1.1>",
         f"GET /mcp/1/callback/a?code={SECRET}&state=1",
         f"postgresql://playhead:{SECRET}@db/playhead",
@@ -73,8 +73,10 @@ def test_every_line_of_a_json_log_is_an_object_and_none_holds_a_link(tmp_path):
     assert SECRET not in said
 
 
-def test_a_refusal_to_start_is_json_too(tmp_path):
-    env = {"PLAYHEAD_LOG_FORMAT": "json", "PLAYHEAD_LOG_LEVEL": "loud"}
-    result = Workbench(tmp_path / "data", env=env, empty=True, on_postgres=False).run("serve")
+def test_a_refusal_to_start_is_json_too(monkeypatch, capsys):
+    monkeypatch.setenv("PLAYHEAD_LOG_FORMAT", "json")
+    monkeypatch.setenv("PLAYHEAD_NO_BROWSER", "maybe")
+    with pytest.raises(SystemExit):
+        cli.main(["serve"])
 
-    assert json.loads(result.stderr)["message"].startswith("PLAYHEAD_LOG_LEVEL must be one of")
+    assert json.loads(capsys.readouterr().err)["message"].startswith("PLAYHEAD_NO_BROWSER must be")

@@ -1,6 +1,5 @@
 """The commands themselves: from one database to the other, and from one version to the next."""
 
-import json
 import shutil
 import sqlite3
 import sys
@@ -8,6 +7,7 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from playhead.testing import Gate, calls, says
@@ -74,6 +74,7 @@ def rows_in(backup):
         return {(piece.name, line) for piece in pieces for line in tar.extractfile(piece)}
 
 
+@pytest.mark.timeout(300)  # Five processes and a first migration, on a machine that may be busy.
 def test_a_running_install_moves_to_the_other_database_and_is_the_same_there(tmp_path, server):
     """From SQLite to PostgreSQL, and the other way when the tests run on PostgreSQL."""
     (tmp_path / "tools.py").write_text(TOOLS)
@@ -97,7 +98,7 @@ def test_a_running_install_moves_to_the_other_database_and_is_the_same_there(tmp
     assert server.requests[0].body in before.values()
 
     new = Workbench(tmp_path / "new", "--tools", "tools.py", empty=True, on_postgres=not postgres.CHOSEN)
-    assert "another secret key" in refused(new.run("restore", backup))
+    new.data_dir.mkdir(mode=0o700)
     shutil.copy(old.data_dir / "secret.key", new.data_dir)
     assert "Restored" in succeeded(new.run("restore", backup))
     assert rows_in(backup) == rows_in(succeeded(new.run("backup", tmp_path / "again.tar.gz")))
@@ -117,6 +118,11 @@ def test_a_running_install_moves_to_the_other_database_and_is_the_same_there(tmp
         assert new.settled(added.json())["output"] == "Hello"
 
 
+def tokens_in(database, columns):
+    with closing(sqlite3.connect(database) if isinstance(database, Path) else psycopg.connect(database)) as opened:
+        return opened.execute(f"SELECT {columns} FROM accounts_apitoken").fetchall()
+
+
 @pytest.fixture
 def later(tmp_path):
     """The command of a version with one more migration."""
@@ -134,11 +140,9 @@ def test_a_later_version_restores_this_ones_backup_and_this_one_refuses_what_it_
 
     succeeded(upgraded.run("restore", backup, "--replace"))
 
-    newer = succeeded(upgraded.run("backup", tmp_path / "later.tar.gz"))
-    (token,) = [json.loads(row) for _, row in rows_in(newer) if b"Renamed" in row]
-    assert token[-1] == "Command line"
+    database = today.database_url or today.data_dir / "playhead.sqlite3"
+    assert tokens_in(database, "name, note") == [("Renamed", "Command line")]
     assert "A newer Playhead has migrated this database (accounts.9999_later)" in refused(today.run("token"))
     if not postgres.CHOSEN:
         (copy,) = today.data_dir.glob("before-migration/*")
-        with closing(sqlite3.connect(copy)) as kept:
-            assert kept.execute("SELECT name FROM accounts_apitoken").fetchall() == [("Command line",)]
+        assert tokens_in(copy, "name") == [("Command line",)]

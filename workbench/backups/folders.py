@@ -36,6 +36,8 @@ def scratch() -> Iterator[Path]:
         lock.acquire()
     except filelock.Timeout:
         raise BackupError(f"Another backup or restore is at work in {settings.DATA_DIR}. Wait for it to end.") from None
+    except OSError as error:
+        raise BackupError(f"Cannot open {lock.lock_file}: {error.strerror}. Run this as its owner.") from error
     try:
         remove(path)
         path.mkdir(mode=0o700)

@@ -1,6 +1,8 @@
 import logging
+import sys
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management.commands.migrate import Command as DjangoMigrate
 
 from workbench.runtime import startup
@@ -10,6 +12,12 @@ logger = logging.getLogger(__name__)
 
 class Command(DjangoMigrate):
     help = "Updates the database's schema. It first keeps a copy of a SQLite database, and refuses a newer one."
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        try:
+            super().run_from_argv(argv)
+        except ImproperlyConfigured as error:
+            sys.exit(str(error))
 
     def handle(self, *args: Any, **options: Any) -> None:
         may_change = startup.migrations_pending() or options["migration_name"]
