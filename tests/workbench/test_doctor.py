@@ -37,6 +37,15 @@ def test_it_goes_on_past_each_fault_and_changes_nothing(tmp_path):
     assert {path: path.read_bytes() for path in bench.data_dir.iterdir()} == before
 
 
+def test_a_database_that_cannot_be_reached_is_named_without_its_password(tmp_path):
+    url = f"postgresql://playhead:hunter2@127.0.0.1:{postgres.free_port()}/playhead"
+    result = Workbench(tmp_path, env={"PLAYHEAD_DATABASE_URL": url}).run("doctor", "--port", "0")
+
+    assert (result.returncode, result.stderr, "hunter2" in result.stdout) == (1, "", False)
+    assert "Cannot open the database playhead" in result.stdout
+    assert "git is installed" in result.stdout
+
+
 def test_it_makes_no_data_folder(tmp_path):
     result = Workbench(tmp_path / "data", empty=True, on_postgres=False).run("doctor")
 

@@ -19,6 +19,10 @@ _COPIES_KEPT = 3
 
 def migrations_pending() -> bool:
     """Every command asks this first, so this is where a database that cannot be used is refused."""
+    if connection.vendor == "postgresql":
+        from workbench.runtime import postgres  # Only those who use it pay for the import.
+
+        postgres.require_reachable()
     try:
         applied = schema.applied()
     except DatabaseError as error:
