@@ -15,7 +15,6 @@ import pytest
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, models
-from django.utils import timezone
 
 from apps.audit import services as audit
 from apps.audit.models import Event
@@ -104,7 +103,7 @@ def test_a_restore_brings_back_every_row_and_file_and_nothing_later(api, attach,
 
 def test_the_id_of_a_deleted_row_is_not_given_out_again(owner, tmp_path):
     last = Event.objects.get().pk
-    audit.forget_before(timezone.now())
+    Event._base_manager.all().delete()
     restoring.restore(saving.save(tmp_path).path, replace=True)
 
     assert Event.objects.get().pk == last + 1
