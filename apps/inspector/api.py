@@ -64,6 +64,9 @@ class GenerationSerializer(serializers.Serializer[Any]):
     duration = serializers.FloatField(source="record.duration", allow_null=True)
     attempts = AttemptSerializer(source="record.attempts", many=True)
     created_at = serializers.DateTimeField(source="row.created_at")
+    removed_at = serializers.DateTimeField(
+        source="row.removed_at", allow_null=True, help_text="When retention took its request and response."
+    )
 
     def to_representation(self, instance: Generation) -> dict[str, Any]:
         record = generations.summary(instance)
@@ -114,7 +117,7 @@ class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
     @action(detail=True, url_path="response", url_name="response")
     def response_body(self, request: Request, id: str) -> HttpResponse:
         """The exact bytes that came back."""
-        call = generations.summary(self.get_object())
+        call = generations.summary(generations.whole(self.get_object()))
         return captures.response_bytes(call, validated(AttemptChoice, request.query_params, request).get("attempt"))
 
     @extend_schema(responses=ContextSerializer)

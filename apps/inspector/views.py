@@ -81,6 +81,7 @@ def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
         if tab not in tabs:
             del chosen["tab"]
             tab = "context"
+        is_gone = row.removed_at is not None and tab not in ("trace", "tasks")
         context |= {
             "tab": tab,
             "tabs": tabs,
@@ -91,10 +92,11 @@ def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
             "count": len(calls),
             "previous": calls[position - 1] if position else None,
             "next": calls[position + 1] if position + 1 < len(calls) else None,
-            "template": _TABS[tab],
+            "template": "inspector/_removed.html" if is_gone else _TABS[tab],
+            "removed_at": row.removed_at,
             "is_settled": tab in _WORKED_ON or ("call" in chosen and row.status != "running" and tab != "trace"),
             "guide": guide.next_step(session, chosen) if is_owner and subject.is_own else None,
-            **_tab(request, session, subject, generation, chosen),
+            **({} if is_gone else _tab(request, session, subject, generation, chosen)),
         }
     query = f"?{urlencode(chosen)}" if chosen else ""
     return replace_url(render(request, "inspector/_panel.html", context), session.get_absolute_url() + query)
@@ -158,5 +160,5 @@ def request_body(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_GET
 def response_body(request: HttpRequest, pk: UUID) -> HttpResponse:
-    call = generations.summary(Subject.read(request, pk).row)
+    call = generations.summary(generations.whole(Subject.read(request, pk).row))
     return captures.response_bytes(call, Selection(request.GET).chosen().get("attempt"))

@@ -5,19 +5,30 @@ from typing import cast
 from uuid import UUID
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 import playhead
-from apps.common.sql import ancestry
+from apps.common.sql import ancestry, hold
 from apps.sessions import files
 from apps.sessions.models import Generation, Segment
+from playhead.errors import StoreError
 from playhead.generation import GenerationStatus
+from playhead.request import Repair
 from playhead.sessions import packing
+
+REMOVED = Repair("removed", "", "The request and response of this call were removed, since they were too old to keep.")
+"""In an export, it stands in their place."""
 
 
 def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer) -> None:
     changing = {"record": packing.pack_record(generation), "status": generation.status}
     if Generation.objects.filter(pk=UUID(generation.id)).update(**changing):
         return
+    if REMOVED in generation.request.repairs:
+        Generation.objects.create(entry_id=generation.id, manifest="[]", removed_at=timezone.now(), **changing)
+        return
+    if generation.previous:
+        hold(Generation(pk=UUID(generation.previous)))  # Against retention, until this one is seen to stand on it.
     request = packer.pack(generation)
     row = Generation.objects.create(entry_id=generation.id, base_id=request.base, manifest=request.manifest, **changing)
     segments = [Segment(owner_id=owner, digest=digest, data=data) for digest, data in request.segments.items()]
@@ -32,8 +43,15 @@ def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer
 
 def load(row: Generation) -> playhead.Generation:
     """With its whole request."""
-    stored = Segment.objects.filter(generations__in=_chain(row.pk)).values_list("digest", "data")
+    row = whole(row)
+    stored = Segment.objects.filter(generations__in=chain(row.pk)).values_list("digest", "data")
     return _unpack(row, manifests(row.pk), {digest: bytes(data) for digest, data in stored})
+
+
+def whole(row: Generation) -> Generation:
+    if row.removed_at:
+        raise StoreError(REMOVED.reason)
+    return row
 
 
 def summary(row: Generation) -> playhead.Generation:
@@ -42,19 +60,19 @@ def summary(row: Generation) -> playhead.Generation:
 
 
 def find(id: str) -> playhead.Generation | None:
-    row = Generation.objects.filter(pk=UUID(id)).first()
+    row = Generation.objects.filter(pk=UUID(id), removed_at=None).first()
     return load(row) if row else None
 
 
 def manifests(id: UUID | str) -> list[str]:
-    return list(_chain(id).order_by("entry__number").values_list("manifest", flat=True))
+    return list(chain(id).order_by("entry__number").values_list("manifest", flat=True))
 
 
-def _chain(id: UUID | str) -> QuerySet[Generation]:
+def chain(id: UUID | str) -> QuerySet[Generation]:
     return Generation.objects.filter(pk__in=ancestry(Generation, "base_id", id))
 
 
-def _unpack(row: Generation, chain: list[str], segments: dict[str, bytes]) -> playhead.Generation:
-    generation = packing.unpack(str(row.pk), bytes(row.record), chain, lambda digests: segments, files.read)
+def _unpack(row: Generation, packed: list[str], segments: dict[str, bytes]) -> playhead.Generation:
+    generation = packing.unpack(str(row.pk), bytes(row.record), packed, lambda digests: segments, files.read)
     # After a crash only the row is corrected, since nobody holds the record any more.
     return replace(generation, status=cast(GenerationStatus, row.status))

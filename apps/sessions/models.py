@@ -343,11 +343,14 @@ class Generation(models.Model):
     record = models.BinaryField()
     status = models.CharField(max_length=12, choices=GenerationStatus)
     created_at = models.DateTimeField(auto_now_add=True)
+    removed_at = models.DateTimeField(null=True)
+    """When retention took its request and response."""
 
     objects = GenerationQuerySet.as_manager()
 
     class Meta:
         ordering = ["-created_at"]
+        indexes = [models.Index(fields=["created_at"], condition=Q(removed_at=None), name="whole_generations")]
 
     def __str__(self) -> str:
         return f"Generation {self.pk}"

@@ -304,6 +304,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("removed_at", models.DateTimeField(null=True)),
                 (
                     "base",
                     models.ForeignKey(
@@ -318,6 +319,12 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["-created_at"],
             },
+        ),
+        migrations.AddIndex(
+            model_name="generation",
+            index=models.Index(
+                condition=models.Q(("removed_at", None)), fields=["created_at"], name="whole_generations"
+            ),
         ),
         migrations.AddConstraint(
             model_name="segment",

@@ -15,7 +15,7 @@ from django.db import connection
 from apps.sessions import claims
 from apps.sessions.live import WORK, hub
 from playhead import __version__
-from workbench.runtime import postgres
+from workbench.runtime import postgres, startup
 from workbench.runtime.crew import Crew
 from workbench.runtime.runs import RunHandler
 from workbench.workers import previews, queue, relay
@@ -44,6 +44,7 @@ def work_until_stopped() -> None:
     )
     _wait_for_server()
     _require_same_terms()
+    startup.migrations_pending()  # It refuses a database that a newer version has migrated.
     connection.close()
     hub.outlet = relay.tell_server
     asyncio.run(_Worker().work())

@@ -41,8 +41,9 @@ class Reading:
         self._subject = subject
         self._tip = tip
         generation = subject.generation
-        self.previous = _call_before(subject)
-        before = Generation.objects.filter(pk=UUID(self.previous)).first() if self.previous else None
+        call = _call_before(subject)
+        before = Generation.objects.filter(pk=UUID(call), removed_at=None).first() if call else None
+        self.previous = call if before else None
         self.lens = Lens.of(generation, Subject(before, subject.viewer).generation if before else None)
         self.repairs = generation.request.repairs
         self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window

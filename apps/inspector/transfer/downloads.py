@@ -3,6 +3,7 @@
 import asyncio
 import io
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 from django.db import transaction
@@ -14,7 +15,7 @@ from apps.agents import toolbox
 from apps.agents.demo import desk
 from apps.audit import services as audit
 from apps.common.errors import Conflict
-from apps.sessions import branches, files
+from apps.sessions import branches, files, generations
 from apps.sessions.models import Generation, Segment, Session
 from playhead import Tool
 from playhead.archive import Archive, ArchiveError, dumps
@@ -33,8 +34,11 @@ def as_json(session: Session, *, by: User) -> HttpResponse:
 
 def as_test(session: Session, *, by: User) -> HttpResponse:
     """Raises `Conflict`, with the reason, if the session cannot be played."""
+    archive = _archive(session)
+    if any(generations.REMOVED in call.request.repairs for call in archive.generations):
+        raise Conflict("A test needs every request and response, and some were removed as too old to keep.")
     try:
-        contents = asyncio.run(export_test(_archive(session), _tool_sources(by, demo=session.agent.is_demo)))
+        contents = asyncio.run(export_test(archive, _tool_sources(by, demo=session.agent.is_demo)))
     except ArchiveError as error:
         raise Conflict(str(error)) from None
     packed = io.BytesIO()
@@ -58,7 +62,12 @@ def _archive(session: Session) -> Archive:
         used = Generation.segments.through.objects.filter(generation__in=calls).values("segment")
         stored = Segment.objects.filter(pk__in=used).values_list("digest", "data")
         segments = {digest: bytes(data) for digest, data in stored}
-    return Archive(entries, packing.unpack_branch(rows, segments, files.read), session.title)
+        removed = set(map(str, calls.exclude(removed_at=None).values_list("pk", flat=True)))
+    marked = [
+        replace(call, request=replace(call.request, repairs=(generations.REMOVED,))) if call.id in removed else call
+        for call in packing.unpack_branch(rows, segments, files.read)
+    ]
+    return Archive(entries, marked, session.title)
 
 
 def _tool_sources(user: User, *, demo: bool) -> dict[str, ToolSource]:
