@@ -1,9 +1,16 @@
+import gc
 import os
 
 import pytest
 
 from playhead.models.adapters import ADAPTERS
 from playhead.testing import ScriptedServer
+
+
+def pytest_collection_finish():
+    """What is imported by now stays, and the collector need not walk it again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """A PostgreSQL server of the tests' own, on loopback."""
 
-import atexit
 import os
 import shutil
 import socket
@@ -13,8 +12,11 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.leash import Leash
+
 CHOSEN = os.environ.get("TEST_DATABASE") == "postgresql"
 """Whether this run of the tests puts the workbench on PostgreSQL."""
+_NOT_NEEDED = ("fsync", "full_page_writes", "autovacuum", "jit")
 
 
 def free_port():
@@ -22,26 +24,26 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def _programs():
-    """Debian keeps them off the PATH."""
+def programs():
+    """Their folder, if PostgreSQL is installed. Debian keeps them off the PATH."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if not found:
-        pytest.skip("This test needs PostgreSQL's initdb.")
-    return Path(found).resolve().parent
+    return found and Path(found).resolve().parent
 
 
 class Cluster:
     def __init__(self):
-        self._programs = _programs()
+        self._programs = programs() or pytest.skip("This test needs PostgreSQL's initdb.")
         self._folder = Path(tempfile.mkdtemp(prefix="playhead-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         if self._user:
             shutil.chown(self._folder, self._user)
+        stop = self._command("pg_ctl", "stop", "--mode", "immediate")
+        self._leash = Leash(stop, ["rm", "-rf", self._folder], user=self._user, cwd=self._folder)
         self.port = free_port()
         self._run("initdb", "--username=playhead", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c full_page_writes=off -c autovacuum=off"
+        options = f"-h 127.0.0.1 -p {self.port} -k ''" + "".join(f" -c {name}=off" for name in _NOT_NEEDED)
         self._run("pg_ctl", "start", "--log", self._folder / "log", "-o", options)
         return self
 
@@ -59,8 +61,11 @@ class Cluster:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
         return self.url(name)
 
+    def _command(self, program, *arguments):
+        return [self._programs / program, "-D", self._folder / "data", *arguments]
+
     def _run(self, program, *arguments):
-        command = [self._programs / program, "-D", self._folder / "data", *arguments]
+        command = self._command(program, *arguments)
         done = subprocess.run(command, user=self._user, cwd=self._folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -68,14 +73,10 @@ class Cluster:
         return self.start()
 
     def __exit__(self, *exc_info):
-        if (self._folder / "data" / "postmaster.pid").exists():
-            self.stop("immediate")
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._leash.pull()
 
 
 @cache
 def cluster():
     """The one that this process's tests share. A test that stops the server makes its own."""
-    shared = Cluster().start()
-    atexit.register(shared.__exit__)
-    return shared
+    return Cluster().start()

@@ -1,4 +1,4 @@
-"""A real `playhead` process, as a user starts it."""
+"""Real `playhead` processes."""
 
 import atexit
 import os
@@ -14,7 +14,8 @@ from pathlib import Path
 
 import httpx
 
-from tests import postgres
+from tests import forks, postgres, twice
+from tests.leash import Leash
 
 PATIENCE = 60
 _NOT_INHERITED = ("PLAYHEAD_", "DJANGO_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_")
@@ -30,6 +31,89 @@ def eventually(check, what="the condition", patience=PATIENCE):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.03)
     return value
+
+
+def _launch(command, *, env, fork, **options):
+    command = [str(word) for word in command]
+    if fork and forks.can_fork(command, env):
+        return forks.Fork(command, env={name: str(value) for name, value in env.items()}, **options)
+    return subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, **options)
+
+
+def run_command(command, *, env, cwd, fork=True):
+    """As `subprocess.run` with its output captured as text."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        process = _launch(command, env=env, cwd=cwd, fork=fork, stdout=out.fileno(), stderr=err.fileno())
+        try:
+            code = process.wait()
+        finally:
+            process.kill()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, code, out.read(), err.read())
+
+
+class Running:
+    """A command that goes on until it is stopped. `output` has the lines that it has printed so far."""
+
+    def __init__(self, command, *, env, cwd, fork=True, output=None):
+        self.output = [] if output is None else output
+        self._first = len(self.output)
+        self._printed = threading.Condition()
+        self._silent = False
+        reading, writing = os.pipe()
+        self.process = _launch(command, env=env, cwd=cwd, fork=fork, stdout=writing, stderr=writing)
+        os.close(writing)
+        self.pid = self.process.pid
+        self._leash = Leash(["kill", "-9", self.pid])
+        self._reader = threading.Thread(target=self._read, args=(reading,), daemon=True)
+        self._reader.start()
+
+    def _read(self, descriptor):
+        with os.fdopen(descriptor, errors="replace") as lines:
+            for line in lines:
+                with self._printed:
+                    self.output.append(line)
+                    self._printed.notify_all()
+        self._leash.drop()  # It has ended, and its pid may go to another.
+        with self._printed:
+            self._silent = True
+            self._printed.notify_all()
+
+    def said(self, pattern):
+        return re.search(pattern, "".join(self.output[self._first :]), re.MULTILINE)
+
+    def wait_for(self, pattern):
+        """The match, once it has printed this."""
+        with self._printed:
+            self._printed.wait_for(lambda: self._silent or self.said(pattern), PATIENCE * 2)
+        found = self.said(pattern)
+        assert found, f"It never printed {pattern!r}:\n" + "".join(self.output)
+        return found
+
+    def stop(self):
+        self.process.terminate()
+        return self.reap()
+
+    def kill(self):
+        self.process.kill()
+        self.reap()
+
+    def reap(self):
+        code = self.process.wait(PATIENCE)
+        self._reader.join(PATIENCE)
+        return code
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, *exc_info):
+        self.kill()
+        log = "".join(self.output)
+        if kind is None:
+            assert "Traceback" not in log, log
+        else:
+            print(log)
 
 
 @cache
@@ -51,8 +135,14 @@ class Workbench:
         env=None,
         empty=False,
         on_postgres=postgres.CHOSEN,
+        fork=True,
     ):
-        """With `empty`, it begins without a data folder, as a first start does."""
+        """With `empty`, it begins without a data folder, as a first start does.
+
+        Without `fork`, each command starts a new interpreter, which costs a second or two.
+        """
+        twice.note_use()
+        self._fork = fork
         self._token = None
         env = dict(env or {})
         if not (empty or data_dir.exists() or _URL in env):
@@ -76,44 +166,35 @@ class Workbench:
 
     def start(self):
         """After a stop or a kill it takes the same port again, so that open pages can reconnect."""
-        self.process = subprocess.Popen(
-            [*self.command, "--data-dir", self.data_dir, "--no-browser", "--port", str(self.port), *self.flags],
-            env=self.env,
-            cwd=self.data_dir.parent,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        for line in self.process.stdout:
-            self.output.append(line)
-            if found := re.search(r"is running at (http://\S+:(\d+))", line):
-                self.url, self.port, self.link = found[1], int(found[2]), None
-            elif found := re.search(r"\S+/accounts/link/\S+", line):
-                self.link = found[0]
-            elif line.startswith("Press Ctrl-C"):
-                self._reader = threading.Thread(target=self.output.extend, args=(self.process.stdout,), daemon=True)
-                self._reader.start()
-                return self
-        raise AssertionError("The server did not start:\n" + "".join(self.output))
+        self._server = self._spawn(["--no-browser", "--port", self.port, *self.flags], self.env, self.output)
+        self.process = self._server.process
+        self._server.wait_for("^Press Ctrl-C")
+        found = self._server.wait_for(r"is running at (http://\S+:(\d+))")
+        self.url, self.port = found[1], int(found[2])
+        self.link = (found := self._server.said(r"\S+/accounts/link/\S+")) and found[0]
+        return self
 
     def stop(self):
-        self.process.terminate()
-        return self.reap()
+        return self._server.stop()
 
     def kill(self):
-        self.process.kill()
-        self.reap()
+        self._server.kill()
 
     def reap(self):
-        code = self.process.wait(PATIENCE)
-        self._reader.join(PATIENCE)
-        self.process.stdout.close()
-        return code
+        return self._server.reap()
 
     def run(self, *arguments):
         """Another `playhead` command on the same data folder."""
         command = [*self.command, *arguments, "--data-dir", self.data_dir]
-        return subprocess.run(command, env=self.env, cwd=self.data_dir.parent, capture_output=True, text=True)
+        return run_command(command, env=self.env, cwd=self.data_dir.parent, fork=self._fork)
+
+    def spawn(self, *arguments, env=None):
+        """As `run`, for a command that goes on: `with bench.spawn("worker") as worker`."""
+        return self._spawn(arguments, self.env | (env or {}))
+
+    def _spawn(self, arguments, env, output=None):
+        command = [*self.command, "--data-dir", self.data_dir, *arguments]
+        return Running(command, env=env, cwd=self.data_dir.parent, fork=self._fork, output=output)
 
     @cached_property
     def api(self):
@@ -123,6 +204,7 @@ class Workbench:
             headers={"authorization": f"Bearer {token}", "connection": "close"},
             timeout=PATIENCE,
             trust_env=False,
+            verify=False,  # It speaks plain HTTP, and loading the certificates is slow.
         )
 
     def post(self, path, **body):
@@ -152,9 +234,4 @@ class Workbench:
     def __exit__(self, kind, *exc_info):
         if "api" in vars(self):
             self.api.close()
-        self.kill()
-        log = "".join(self.output)
-        if kind is None:
-            assert "Traceback" not in log, log
-        else:
-            print(log)
+        self._server.__exit__(kind, *exc_info)

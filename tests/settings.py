@@ -19,5 +19,6 @@ from workbench.settings import DATA_DIR, DATABASES  # noqa: E402
 
 if not postgres.CHOSEN:  # A file, as in real use: the supervisor reaches it from a thread of its own.
     DATABASES["default"]["TEST"] = {"NAME": DATA_DIR / "test.sqlite3"}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # Or every test client would list all static files first.

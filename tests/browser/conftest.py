@@ -10,14 +10,18 @@ expect.set_options(timeout=PATIENCE * 500)
 OWN = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
 
 
-# Playwright keeps an event loop running in this thread, which async tests in other modules must not meet.
-@pytest.fixture(scope="module")
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+"""The first is the same engine without the browser's own windows, which cost more than our pages do."""
+
+
+# Playwright keeps an event loop running in this thread, which async tests in other folders must not meet.
+@pytest.fixture(scope="package")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         pytest.skip("Browser tests need chromium on the PATH.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The real command, in real processes. Each start costs seconds, so each test covers a whole story."""
+"""The real command, in real processes."""
 
 import json
 import socket
@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from playhead.testing import Gate, calls, says
-from tests.processes import PATIENCE, Workbench, eventually
+from tests.processes import PATIENCE, Workbench, eventually, run_command
 from tests.workbench.helpers import KEY
 
 MANAGE = Path(__file__).parents[2] / "manage.py"
@@ -64,7 +64,7 @@ async def slow(name: str) -> None:
 @pytest.fixture
 def bench(tmp_path):
     """Not started yet."""
-    return Workbench(tmp_path / "data", empty=True)
+    return Workbench(tmp_path / "data")
 
 
 def refused(result):
@@ -73,7 +73,8 @@ def refused(result):
     return result.stderr
 
 
-def test_a_run_outlives_a_kill_and_a_clean_stop_in_mid_reply(bench, server):
+def test_a_run_outlives_a_kill_and_a_clean_stop_in_mid_reply(tmp_path, server):
+    bench = Workbench(tmp_path / "data", empty=True, fork=False)
     gates = Gate(), Gate()
     server.script(says("First"), *(says("Half", gate, " way") for gate in gates), says("Whole"))
     with bench:
@@ -231,12 +232,13 @@ services.start_run(services.create_session(demo_agent(user), by=user), "Order 10
 """
 
 
-def test_manage_py_works_and_its_server_runs_what_another_process_queued(bench, tmp_path):
+def test_manage_py_works_and_its_server_runs_what_another_process_queued(tmp_path):
+    bench, other = (Workbench(tmp_path / name, empty=True) for name in ("data", "copy"))
     env = bench.env | {"PLAYHEAD_DATA_DIR": str(bench.data_dir), "DJANGO_SUPERUSER_PASSWORD": "a long enough phrase"}
 
     def manage(*arguments, **variables):
-        result = subprocess.run([sys.executable, MANAGE, *arguments], env=env | variables, capture_output=True)
-        assert result.returncode == 0, result.stderr.decode()
+        result = run_command([sys.executable, MANAGE, *arguments], env=env | variables, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
         return result.stdout
 
     manage("check", "--fail-level", "WARNING")
@@ -254,8 +256,8 @@ def test_manage_py_works_and_its_server_runs_what_another_process_queued(bench, 
         assert process.wait(PATIENCE) == 0
 
     dump = ("dumpdata", "accounts", "agents", "audit", "transcripts")
-    (tmp_path / "dump.json").write_bytes(dumped := manage(*dump))
-    copy = {"PLAYHEAD_DATA_DIR": str(tmp_path / "copy")}
+    (tmp_path / "dump.json").write_text(dumped := manage(*dump))
+    copy = other.env | {"PLAYHEAD_DATA_DIR": str(other.data_dir)}
     manage("migrate", **copy)
     manage("loaddata", tmp_path / "dump.json", **copy)
-    assert manage(*dump, **copy).replace(b".000Z", b"Z") == dumped.replace(b".000Z", b"Z")
+    assert manage(*dump, **copy).replace(".000Z", "Z") == dumped.replace(".000Z", "Z")

@@ -1,0 +1,36 @@
+"""Clearing up that happens however the tests end, even by `kill -9`."""
+
+import atexit
+import shlex
+import subprocess
+import threading
+
+
+class Leash:
+    """A shell waits on a pipe from this process, and runs these commands when the pipe closes."""
+
+    def __init__(self, *commands, **options):
+        script = "; ".join(shlex.join(map(str, command)) for command in commands)
+        self._shell = subprocess.Popen(
+            ["sh", "-c", f"read -r line || {{ {script}; }}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C must not reach it.
+            **options,
+        )
+        self._closing = threading.Lock()
+        atexit.register(self.pull)
+
+    def pull(self):
+        """Runs the commands now."""
+        self._close(b"")
+
+    def drop(self):
+        """They are no longer needed."""
+        self._close(b"\n")
+
+    def _close(self, line):
+        with self._closing:
+            if self._shell.returncode is None:
+                self._shell.communicate(line)
