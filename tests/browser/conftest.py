@@ -43,7 +43,8 @@ def cookies(browser, workbench):
 def context(browser):
     """It fails the test on a script error, or on a request to any other site."""
     problems = []
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
+    # Without reduced motion, a working session's pulsing dot has the page drawn 60 times a second.
+    context = browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce")
     context.set_default_timeout(PATIENCE * 500)
     context.grant_permissions(["clipboard-read", "clipboard-write"])
     context.on("weberror", lambda error: problems.append(error.error))
