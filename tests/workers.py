@@ -1,12 +1,12 @@
 """A real `playhead worker`, beside a `Workbench`."""
 
 import signal
-import subprocess
-import threading
 
 import psycopg
 
-from tests.processes import PATIENCE, eventually
+from tests.processes import eventually
+
+_LATEST = "SELECT coalesce(max(id), 0) FROM playhead_queue.procrastinate_workers"
 
 
 def sql(bench, query, *values):
@@ -17,23 +17,16 @@ def sql(bench, query, *values):
 
 class Worker:
     def __init__(self, bench, name):
-        self.bench, self.name, self.output = bench, name, []
+        self.bench, self.name, self.lives = bench, name, []
+
+    def __getattr__(self, name):
+        return getattr(self.lives[-1], name)
 
     def start(self):
-        bench, count = self.bench, "SELECT coalesce(max(id), 0) FROM playhead_queue.procrastinate_workers"
-        before = sql(bench, count)
-        self.process = subprocess.Popen(
-            [*bench.command, "worker", "--data-dir", bench.data_dir, *bench.flags],
-            env=bench.env | {"WORKER_NAME": self.name},
-            cwd=bench.data_dir.parent,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        self._reader = threading.Thread(target=self.output.extend, args=(self.process.stdout,), daemon=True)
-        self._reader.start()
-        eventually(lambda: self.process.poll() is not None or sql(bench, count) > before, "the worker to register")
-        assert self.process.poll() is None, "".join(self.output)
+        before = sql(self.bench, _LATEST)
+        self.lives.append(self.bench.spawn("worker", *self.bench.flags, env={"WORKER_NAME": self.name}))
+        self.wait_for("^Press Ctrl-C")
+        eventually(lambda: sql(self.bench, _LATEST) > before, "the worker to register")
         return self
 
     def freeze(self):
@@ -42,27 +35,9 @@ class Worker:
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
 
-    def stop(self):
-        self.process.terminate()
-        return self.reap()
-
-    def kill(self):
-        self.process.kill()
-        self.reap()
-
-    def reap(self):
-        code = self.process.wait(PATIENCE)
-        self._reader.join(PATIENCE)
-        self.process.stdout.close()
-        return code
-
     def __enter__(self):
         return self.start()
 
-    def __exit__(self, kind, *exc_info):
-        self.kill()
-        log = "".join(self.output)
-        if kind is None:
-            assert "Traceback" not in log, log
-        else:
-            print(log)
+    def __exit__(self, *exc_info):
+        for life in reversed(self.lives):
+            life.__exit__(*exc_info)

@@ -11,6 +11,7 @@ from apps.accounts.models import User
 from workbench import check as checking
 from workbench import environment, keys, users
 from workbench.runtime import instance, startup
+from workbench.workers import queue
 
 
 def serve(arguments: Namespace) -> None:
@@ -73,6 +74,7 @@ def rotate_key(arguments: Namespace) -> None:
     from workbench import rotation
 
     with instance.lock():
+        queue.require_no_workers()
         startup.migrate()
         print(rotation.rotate())
 

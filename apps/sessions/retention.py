@@ -13,6 +13,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.common.sql import held_unused
 from apps.sessions import generations
 from apps.sessions.models import OPEN, Generation, Segment
 from playhead.sessions import packing
@@ -61,11 +62,4 @@ def _empty(row: Generation) -> None:
 
 
 def _delete_unused(segments: list[int]) -> None:
-    # A call that is being saved holds those that it uses. Only a second look sees one that has just been committed.
-    unused = Segment.objects.filter(pk__in=segments).exclude(pk__in=_used(segments))
-    held = list(unused.select_for_update(skip_locked=True).values_list("pk", flat=True))
-    Segment.objects.filter(pk__in=held).exclude(pk__in=_used(held)).only("pk").delete()
-
-
-def _used(segments: list[int]) -> list[int]:
-    return list(_Use.objects.filter(segment__in=segments).values_list("segment", flat=True).distinct())
+    held_unused(Segment.objects.filter(pk__in=segments, generations=None)).only("pk").delete()

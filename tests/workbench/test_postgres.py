@@ -90,6 +90,16 @@ def test_without_its_lock_a_server_schedules_and_runs_nothing_and_then_goes_on(t
         assert len(eventually(lambda: bench.get(f"/schedules/{schedule}/history")["results"])) == 1
 
 
+def test_a_server_stops_if_a_newer_one_has_migrated_while_its_lock_was_lost(tmp_path):
+    with Workbench(tmp_path / "data", on_postgres=True) as bench:
+        sql(bench, "INSERT INTO django_migrations (app, name, applied) VALUES ('agents', '9999_later', now())")
+        sql(bench, f"SELECT pg_terminate_backend(({LOCK}))")
+
+        bench.reap()
+
+        assert "A newer Playhead has migrated" in "".join(bench.output)
+
+
 def test_a_crash_of_the_database_loses_no_run_and_repeats_no_call(tmp_path, server):
     server.script(calls("write", name="a"), says("Half", gate := Gate(), " way"), says("Done."))
     with (

@@ -59,6 +59,7 @@ def test_a_worker_streams_is_approved_steered_and_stopped_and_outlives_the_serve
         assert ledger(bench, "a") == ["one"]
 
         bench.kill()
+        assert "Workers are using this database (1)" in bench.run("rotate-key").stderr
         bench.start()
         deltas(bench, run, until=f"Once {long}")
         bench.post(f"/runs/{run['id']}/steer", input="Go on.")

@@ -21,6 +21,7 @@ from workbench import durable, environment, keys, schema
 from workbench.backups import archive, folders, staging, tables
 from workbench.backups.archive import BackupError
 from workbench.runtime import instance, startup
+from workbench.workers import queue
 
 _MADE_BY_MIGRATING = ("contenttypes", "auth")
 _STORES = (folders.ATTACHED, folders.SNAPSHOTTED)
@@ -38,6 +39,7 @@ def restore(path: Path, *, replace: bool = False, forget_keys: bool = False) -> 
     with archive.reading(path.expanduser()) as reader:
         _check(reader.header, forget_keys=forget_keys)
         with instance.lock(), folders.scratch() as staged:
+            queue.require_no_workers()
             if (occupied := _holds_data()) and not replace:
                 raise BackupError(
                     f"This install has data in {connection.settings_dict['NAME']}. Restore into an empty one, "

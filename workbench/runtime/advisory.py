@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from collections.abc import Callable
 from typing import Any, Self
 
 import psycopg
@@ -21,7 +22,9 @@ _LOOK_SECONDS = 0.5
 
 
 class DatabaseLock:
-    def __init__(self) -> None:
+    def __init__(self, may_go_on: Callable[[], bool]) -> None:
+        """`may_go_on` is asked when a lost lock is back, since its holder in between may have changed anything."""
+        self._may_go_on = may_go_on
         self._connection: psycopg.Connection[Any] | None = None
         self._released = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="lock", daemon=True)
@@ -32,30 +35,18 @@ class DatabaseLock:
 
     def __enter__(self) -> Self:
         postgres.require_reachable()
-        if holder := self._take():
+        if isinstance(holder := _take(), str):
             raise ImproperlyConfigured(
                 f"Another Playhead is using {postgres.describe()}: {holder}. A database has one server. "
                 "Use that one or stop it; to add machines, run `playhead worker` on them."
             )
+        self._connection = holder
         self._keeper.start()
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self._released.set()
         self._keeper.join(2 * _LOOK_SECONDS)  # It may be waiting for a database that is away. It is a daemon.
-
-    def _take(self) -> str:
-        """Who has it instead, or "" once this process does."""
-        held = postgres.connect(application_name=f"process {os.getpid()} on {socket.gethostname()}")
-        try:
-            # The short wait lets a server that is restarting get out of the way.
-            held.execute("SET lock_timeout = '1s'")
-            held.execute("SELECT pg_advisory_lock(%s)", [KEY])
-        except psycopg.errors.LockNotAvailable:
-            with held:
-                return _holder(held)
-        self._connection = held
-        return ""
 
     def _keep(self) -> None:
         while self._connection:
@@ -77,14 +68,30 @@ class DatabaseLock:
         told = ""
         while not self._released.wait(_LOOK_SECONDS):
             try:
-                holder = self._take()
+                holder = _take()
             except psycopg.Error:
                 continue
-            if not holder:
+            if isinstance(holder, str):
+                if holder != told:
+                    logger.warning("Another Playhead has the database's lock now: %s.", told := holder)
+            elif postgres.is_back() and self._may_go_on():
+                self._connection = holder
                 logger.warning("The database's lock is back.")
                 return
-            if holder != told:
-                logger.warning("Another Playhead has the database's lock now: %s.", told := holder)
+            else:
+                holder.close()
+
+
+def _take() -> psycopg.Connection[Any] | str:
+    """The connection that holds the lock, or else who has it."""
+    held = postgres.connect(application_name=f"process {os.getpid()} on {socket.gethostname()}")
+    try:
+        held.execute("SET lock_timeout = '1s'")  # The short wait lets a server that is restarting get out of the way.
+        held.execute("SELECT pg_advisory_lock(%s)", [KEY])
+    except psycopg.errors.LockNotAvailable:
+        with held:
+            return _holder(held)
+    return held
 
 
 def _holder(connection: psycopg.Connection[Any]) -> str:

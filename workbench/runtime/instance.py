@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from django.db import connection
 if TYPE_CHECKING:
     from workbench.runtime.advisory import DatabaseLock
 
+before_going_on: list[Callable[[], bool]] = []
+"""Asked when the database's lock is back after it was lost."""
 _database_locks: list["DatabaseLock"] = []
 
 
@@ -36,7 +38,7 @@ def _database_lock() -> Iterator[None]:
         return
     from workbench.runtime.advisory import DatabaseLock  # Only those who use it pay for the import.
 
-    with DatabaseLock() as held:
+    with DatabaseLock(lambda: all(check() for check in before_going_on)) as held:
         _database_locks.append(held)
         try:
             yield

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import logging
 import os
 import socket
 import sys
@@ -13,7 +14,7 @@ from typing import Any
 from daphne.server import Server, twisted_loop  # First: it installs the reactor that Twisted then uses.
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connection
+from django.db import DatabaseError, connection
 from twisted.internet import defer, reactor
 
 from apps.accounts import services as accounts
@@ -22,6 +23,7 @@ from workbench.asgi import application
 from workbench.runtime import instance, startup
 from workbench.runtime.supervisor import Supervisor
 
+logger = logging.getLogger(__name__)
 _reactor: Any = reactor
 
 
@@ -63,6 +65,7 @@ def _runtime() -> tuple[Supervisor, Callable[[], Coroutine[Any, Any, None]]]:
     from workbench.workers import dispatch, queue, relay  # Only those who can have workers pay for the import.
 
     queue.install()
+    instance.before_going_on.append(_is_still_ours)
     supervisor = Supervisor(dispatch.Dispatcher().survey)
 
     async def work() -> None:
@@ -73,6 +76,26 @@ def _runtime() -> tuple[Supervisor, Callable[[], Coroutine[Any, Any, None]]]:
             hearing.cancel()
 
     return supervisor, work
+
+
+def _is_still_ours() -> bool:
+    """If not, the server stops, as it would have refused to start."""
+    from workbench.runtime import postgres
+
+    try:
+        if startup.migrations_pending():
+            raise ImproperlyConfigured("The database has been replaced by one that is not migrated.")
+        startup.check_key()
+    except ImproperlyConfigured as error:
+        if postgres.is_back():  # Or that was only the next outage.
+            logger.error("Stopping, since the database changed while its lock was lost. %s", error)
+            _reactor.callFromThread(_reactor.stop)
+        return False
+    except DatabaseError:
+        return False
+    finally:
+        connection.close()
+    return True
 
 
 def _link(address: str) -> str:

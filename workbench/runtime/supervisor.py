@@ -12,6 +12,7 @@ from apps.sessions.claims import Work
 from apps.sessions.models import Run
 from apps.tasks import engine as tasks
 from apps.webhooks import outbox
+from workbench import retention
 from workbench.runtime.crew import Crew
 from workbench.runtime.database import GivenUp
 from workbench.runtime.handler import Handler
@@ -23,8 +24,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 Survey: TypeAlias = Callable[[Set[UUID]], Work[T]]
 """Claims the rows of one kind that nobody is working on, and names the held claims that are to stop."""
-_CLOCKS = (cron.tick, tasks.tick)
-"""They only write rows: a task for each slot that is due, then the next run of each task."""
+_CLOCKS = (cron.tick, tasks.tick, retention.tick)
+"""They only write rows: a task for each slot that is due, the next run of each task, and the removal of old records."""
 
 
 class Supervisor(Crew):

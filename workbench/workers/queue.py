@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 
 from playhead import __version__
@@ -42,14 +43,30 @@ class Standing:
 
 
 def standing() -> Standing:
-    values = {"timeout": settings.WORKER_TIMEOUT}
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {_ALIVE}", values)
-        (workers,) = cursor.fetchone()
-        cursor.execute(_CLAIMS, values)
+        cursor.execute(_CLAIMS, _values())
         claims = cursor.fetchall()
     waiting = {claim for claim, is_waiting in claims if is_waiting}
-    return Standing(workers, waiting, {claim for claim, _ in claims} - waiting)
+    return Standing(_workers(), waiting, {claim for claim, _ in claims} - waiting)
+
+
+def require_no_workers() -> None:
+    """For a command that changes the data or the key under them."""
+    if connection.vendor == "postgresql" and servers_terms() and (count := _workers()):
+        raise ImproperlyConfigured(
+            f"Workers are using this database ({count}). Stop them first. "
+            f"One that was killed counts for {settings.WORKER_TIMEOUT} seconds more."
+        )
+
+
+def _workers() -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {_ALIVE}", _values())
+        return int(cursor.fetchone()[0])
+
+
+def _values() -> dict[str, int]:
+    return {"timeout": settings.WORKER_TIMEOUT}
 
 
 def clear_up() -> None:
