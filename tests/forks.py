@@ -34,7 +34,11 @@ def can_fork(command, env):
     """Whether a fork would behave as a new interpreter does."""
     if "PYTEST_VERSION" not in os.environ:  # `multiprocessing` would run a script that uses this again.
         return False
-    return command[0] == sys.executable and _read_at_start(env) == _read_at_start(os.environ) == _AT_START
+    return (
+        command[0] == sys.executable
+        and command[1] != "-c"
+        and _read_at_start(env) == _read_at_start(os.environ) == _AT_START
+    )
 
 
 class Fork:

@@ -338,7 +338,9 @@ class Generation(models.Model):
     base = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, related_name="+")
     """It is earlier on the same branch, so it lives at least as long as this one."""
     manifest = models.TextField()
-    segments = models.ManyToManyField(Segment, related_name="generations")
+    segments: "models.ManyToManyField[Segment, SegmentUse]" = models.ManyToManyField(
+        Segment, related_name="generations", through="SegmentUse"
+    )
     """Those that the manifest adds to its base."""
     record = models.BinaryField()
     status = models.CharField(max_length=12, choices=GenerationStatus)
@@ -354,3 +356,14 @@ class Generation(models.Model):
 
     def __str__(self) -> str:
         return f"Generation {self.pk}"
+
+
+class SegmentUse(models.Model):
+    generation = models.ForeignKey(Generation, on_delete=models.CASCADE, db_index=False)  # The constraint's serves.
+    segment = models.ForeignKey(Segment, on_delete=models.CASCADE)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["generation", "segment"], name="one_use_of_a_segment")]
+
+    def __str__(self) -> str:
+        return f"Use of segment {self.segment_id}"

@@ -18,11 +18,77 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Entry",
+            fields=[
+                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
+                ("number", models.PositiveIntegerField()),
+                ("type", models.CharField(max_length=32)),
+                ("data", models.TextField()),
+                ("search", models.TextField(blank=True)),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="children",
+                        to="transcripts.entry",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "entries",
+                "ordering": ["number"],
+            },
+        ),
+        migrations.CreateModel(
             name="StoredFile",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("digest", models.CharField(max_length=64, unique=True)),
             ],
+        ),
+        migrations.CreateModel(
+            name="Generation",
+            fields=[
+                (
+                    "entry",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="generation",
+                        serialize=False,
+                        to="transcripts.entry",
+                    ),
+                ),
+                ("manifest", models.TextField()),
+                ("record", models.BinaryField()),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("completed", "Completed"),
+                            ("failed", "Failed"),
+                            ("interrupted", "Interrupted"),
+                        ],
+                        max_length=12,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("removed_at", models.DateTimeField(null=True)),
+                (
+                    "base",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="transcripts.generation",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-created_at"],
+            },
         ),
         migrations.CreateModel(
             name="Run",
@@ -74,37 +140,12 @@ class Migration(migrations.Migration):
                 "ordering": ["-created_at"],
             },
         ),
-        migrations.CreateModel(
-            name="Entry",
-            fields=[
-                ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
-                ("number", models.PositiveIntegerField()),
-                ("type", models.CharField(max_length=32)),
-                ("data", models.TextField()),
-                ("search", models.TextField(blank=True)),
-                (
-                    "parent",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="children",
-                        to="transcripts.entry",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="entries",
-                        to="transcripts.run",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name_plural": "entries",
-                "ordering": ["number"],
-            },
+        migrations.AddField(
+            model_name="entry",
+            name="run",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="entries", to="transcripts.run"
+            ),
         ),
         migrations.CreateModel(
             name="Segment",
@@ -277,53 +318,23 @@ class Migration(migrations.Migration):
             field=models.ManyToManyField(related_name="entries", to="transcripts.storedfile"),
         ),
         migrations.CreateModel(
-            name="Generation",
+            name="SegmentUse",
             fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("segment", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="transcripts.segment")),
                 (
-                    "entry",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="generation",
-                        serialize=False,
-                        to="transcripts.entry",
-                    ),
-                ),
-                ("manifest", models.TextField()),
-                ("record", models.BinaryField()),
-                (
-                    "status",
-                    models.CharField(
-                        choices=[
-                            ("running", "Running"),
-                            ("completed", "Completed"),
-                            ("failed", "Failed"),
-                            ("interrupted", "Interrupted"),
-                        ],
-                        max_length=12,
-                    ),
-                ),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("removed_at", models.DateTimeField(null=True)),
-                (
-                    "base",
+                    "generation",
                     models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="transcripts.generation",
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, to="transcripts.generation"
                     ),
                 ),
-                ("segments", models.ManyToManyField(related_name="generations", to="transcripts.segment")),
             ],
-            options={
-                "ordering": ["-created_at"],
-            },
         ),
-        migrations.AddIndex(
+        migrations.AddField(
             model_name="generation",
-            index=models.Index(
-                condition=models.Q(("removed_at", None)), fields=["created_at"], name="whole_generations"
+            name="segments",
+            field=models.ManyToManyField(
+                related_name="generations", through="transcripts.SegmentUse", to="transcripts.segment"
             ),
         ),
         migrations.AddConstraint(
@@ -350,6 +361,16 @@ class Migration(migrations.Migration):
             model_name="share",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("reader", None)), fields=("session",), name="one_share_with_the_team"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="segmentuse",
+            constraint=models.UniqueConstraint(fields=("generation", "segment"), name="one_use_of_a_segment"),
+        ),
+        migrations.AddIndex(
+            model_name="generation",
+            index=models.Index(
+                condition=models.Q(("removed_at", None)), fields=["created_at"], name="whole_generations"
             ),
         ),
     ]

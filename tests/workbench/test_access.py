@@ -123,7 +123,9 @@ def test_a_reader_reads_the_session_changes_nothing_and_finds_nothing_else(clien
         if route in readers.MAY_POST:
             assert found.pop("POST") == 400, route  # It got as far as the empty body.
         assert set(found.values()) <= {403 if readers.INTO_A_SESSION.match(route) else 404}, route
-    assert rows() == before
+    after = rows()
+    assert {event[2] for event in after.pop("audit.Event")[len(before.pop("audit.Event")) :]} == {"session.exported"}
+    assert after == before
 
     for route in ("/sessions/{}/send", "/api/v1/sessions/{}/runs"):
         assert "shared with you to read" in answer(api, pages, "POST", urls[route]).text
