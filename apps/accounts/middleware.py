@@ -1,15 +1,21 @@
 from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
+from apps.accounts import refusals
+
 
 class SignInRequired(LoginRequiredMiddleware):
-    """Every view needs a sign-in unless it says otherwise."""
+    """Every view needs a sign-in unless it says otherwise. What a signed-in person is refused is audited."""
 
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         if getattr(request, "htmx", False):  # A redirect would put the sign-in page inside a panel.
             return HttpResponseClientRedirect(reverse("account_login"))
         return super().handle_no_permission(request, view_func)
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        refusals.note(request, response)  # Here, since a refusal rolls its own transaction back.
+        return response

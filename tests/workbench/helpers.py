@@ -9,6 +9,7 @@ from django.test import Client
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from apps.accounts import services as accounts
+from apps.audit.models import Event
 from playhead import Suspend, tool
 from tests.processes import PATIENCE, eventually
 
@@ -103,7 +104,12 @@ def refusal(response):
 def rows():
     """All that is stored, for showing that nothing changed or that a secret is nowhere."""
     models = [model for model in apps.get_models() if model._meta.app_label != "contenttypes"]  # Made on demand.
-    return {model._meta.label: list(model._base_manager.order_by("pk").values_list(*_kept(model))) for model in models}
+    return {model._meta.label: list(_stored(model).order_by("pk").values_list(*_kept(model))) for model in models}
+
+
+def _stored(model):
+    """Even a refused request is audited."""
+    return model._base_manager.exclude(action="access.refused") if model is Event else model._base_manager
 
 
 def _kept(model):

@@ -4,8 +4,10 @@ import asyncio
 import csv
 import io
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
@@ -228,3 +230,26 @@ def test_an_export_reads_no_further_than_its_client_and_never_looks_whole_if_it_
     asyncio.run(asyncio.wait_for(client.download(api, 2 + len(last)), PATIENCE))
 
     assert (client.chunks, client.fate) == ([exporting.BATCH, exporting.BATCH, *last], fate)
+
+
+def test_a_refusal_is_recorded_once_an_hour_for_a_person_and_a_route(api, client_for, owner, member, session):
+    theirs, pages = Api(member), client_for(member)
+    for person in (owner, member):
+        theirs.patch(f"/people/{person.pk}", is_admin=True)
+    page = pages.get("/admin/usage/limit/?q=typed")
+    pages.get(f"/sessions/{session['id']}")
+    assert client_for(member, enforce_csrf_checks=True).post("/setup/demo").status_code == 403
+
+    assert (page.status_code, "That is for admins" in page.text) == (403, True)
+    assert events(api, "action=access", "actor", "channel", "token", "method", "path") == [
+        (member.email, "api", "Tests", "PATCH", f"/api/v1/people/{owner.pk}"),
+        (member.email, "admin", "", "GET", "/admin/usage/limit/"),
+    ]
+
+
+def test_every_kind_of_action_is_documented():
+    root = Path(__file__).parents[2]
+    source = "".join(path.read_text() for folder in ("apps", "workbench") for path in (root / folder).rglob("*.py"))
+    recorded = set(re.findall(r'(?:audit\.record\(\s*|action = )"(\w+)\.', source))
+
+    assert {"user", "provider"} < recorded <= set(re.findall(r"`(\w+)\.", (root / "docs/audit.md").read_text()))
