@@ -10,18 +10,19 @@ from django.template.defaultfilters import filesizeformat, pluralize
 from django.urls import URLPattern
 
 from apps.accounts.models import signed_in
+from apps.agents.models import Agent
 from apps.sessions import managing, services
 from apps.sessions.models import Entry, ManagedSession, Session
 
 
 @admin.register(ManagedSession)
 class SessionAdmin(admin.ModelAdmin[ManagedSession]):
-    list_display = ["short_id", "owner", "agent", "state", "size", "created_at", "updated_at"]
+    list_display = ["short_id", "owner", "agent_name", "state", "size", "created_at", "updated_at"]
     list_display_links = None
     list_filter = ["run__status", "background", "updated_at"]
-    list_select_related = ["owner", "agent", "run"]
-    search_fields = ["owner__email", "agent__name", "id"]
-    search_help_text = "By owner, agent or id. Titles and messages are for their owners alone."
+    list_select_related = ["owner", "run"]
+    search_fields = ["owner__email", "agent_name", "id"]
+    search_help_text = "By owner, agent or id. Titles, messages and private agents’ names are for their owners alone."
     ordering = ["-updated_at"]
     actions = ["stop"]
 
@@ -38,12 +39,17 @@ class SessionAdmin(admin.ModelAdmin[ManagedSession]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[ManagedSession]:
         held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session")
         size = held.annotate(bytes=Sum(Length("data") + Coalesce(Length("generation__record"), 0))).values("bytes")
-        rows = super().get_queryset(request).defer("agent__instructions", "run__output")
-        return rows.annotate(bytes=Coalesce(Subquery(size), 0))
+        rows = super().get_queryset(request).defer("run__output")
+        name = Agent.objects.visible_to(signed_in(request)).filter(pk=OuterRef("agent")).order_by().values("name")
+        return rows.annotate(bytes=Coalesce(Subquery(size), 0), agent_name=Subquery(name))
 
     @admin.display(description="id")
     def short_id(self, session: ManagedSession) -> str:
         return str(session.pk)[:8]
+
+    @admin.display(description="agent", ordering="agent_name")
+    def agent_name(self, session: ManagedSession) -> str:
+        return vars(session)["agent_name"] or f"Another person’s agent {session.agent_id.hex[:6]}"
 
     @admin.display(description="status", ordering="run__status")
     def state(self, session: ManagedSession) -> str:

@@ -5,9 +5,8 @@ import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from django.contrib.sessions.models import Session as Cookie
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db import transaction
 
-from apps.accounts import hooks
+from apps.accounts import people
 from apps.accounts.models import User
 from apps.audit.models import Event
 from apps.inspector.models import Job
@@ -56,14 +55,6 @@ def audited(prefix):
     return list(
         Event.objects.filter(action__startswith=prefix).order_by("pk").values_list("action", "actor", "details")
     )
-
-
-def end_access(person, **changes):
-    with transaction.atomic():
-        User.objects.filter(pk=person.pk).update(**changes)
-        person.refresh_from_db()
-        for hook in hooks.access_ended:
-            hook(person)
 
 
 def test_a_share_is_listed_searched_audited_and_taken_back(
@@ -296,7 +287,7 @@ def test_sockets_close_when_access_ends_even_in_another_process(client_for, owne
     @async_to_sync
     async def watch():
         async with watching(here) as first, watching(disabled) as second, watching(cookieless) as third:
-            await sync_to_async(end_access)(owner)
+            await sync_to_async(people.sign_out_everywhere)(owner, by=owner)
             await sync_to_async(without_a_signal)()
             assert [await close_code(socket) for socket in (first, second, third)] == [GONE] * 3
 
@@ -313,9 +304,10 @@ def test_disabling_a_person_stops_their_work_and_signing_them_out_does_not(api, 
     def statuses():
         return {row.status for model in (Run, Job, Task) for row in model.objects.all()}
 
-    end_access(owner)
+    admin = Api(User.objects.create_superuser("admin@example.com"))
+    assert admin.post(f"/people/{owner.pk}/sign-out").status_code == 204
     assert "cancelled" not in statuses()
-    end_access(owner, is_active=False)
+    assert admin.patch(f"/people/{owner.pk}", is_active=False).status_code == 200
     work()
     assert (statuses(), Run.objects.count()) == ({"cancelled"}, 2)
 
@@ -328,8 +320,9 @@ def test_an_admin_stops_and_deletes_sessions_without_reading_them(api, client_fo
     chosen = {"_selected_action": [session["id"], task["id"]]}
 
     listed = pages.get(url, {"run__status__exact": "paused", "o": "5"}).text
-    assert all(word in listed for word in (owner.email, "Helper", "Paused", "KB"))
-    assert "0 results" in pages.get(url, {"q": "Otters"}).text
+    assert all(word in listed for word in (owner.email, "Paused", "KB"))
+    assert all("0 results" in pages.get(url, {"q": word}).text for word in ("Otters", "Helper"))
+    assert ("Helper" in listed, "Helper" in client_for(owner).get(url, {"q": "help"}).text) == (False, True)
     assert {pages.get(url, {name: "O"}).status_code for name in ("title__startswith", "run__output__contains")} == {400}
     stopped = pages.post(url, {"action": "stop", **chosen}, follow=True).text
     assert api.read(f"/runs/{paused['id']}")["status"] == "cancelled"
