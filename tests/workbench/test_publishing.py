@@ -269,6 +269,11 @@ def test_what_an_agent_was_while_private_and_its_cases_stay_their_makers(
     assert [each["case"] for each in theirs.read(f"/checks/{check['id']}")["results"]] == [case["id"]]
     assert api.read(f"{path}/matrix")["cells"] == []
 
+    act(api, "withdraw", agent)
+    for url in (f"/cases/{case['id']}", f"/sessions/{run['session']}/inspector?tab=case"):
+        page = pages.get(url).text
+        assert ("not published any more" in page, f"{path}/cases" in page) == (True, False)
+
 
 def test_an_admin_withdraws_anyones_and_takes_over_from_someone_disabled(api, pages, theirs, member, owner):
     provider = theirs.make("/providers", name="P", base_url="http://p.invalid")
