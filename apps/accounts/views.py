@@ -6,7 +6,6 @@ from typing import Any
 from allauth.account import views as allauth
 from allauth.account.utils import get_next_redirect_url
 from allauth.socialaccount.adapter import get_adapter
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import SetPasswordForm
@@ -17,7 +16,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
-from apps.accounts import attempts, invitations, providers, services
+from apps.accounts import attempts, invitations, providers, services, team
 from apps.accounts.models import User, signed_in
 
 _PROVIDER_FAULTS = (OSError, LookupError, TypeError, ValueError, AttributeError)
@@ -28,8 +27,7 @@ _PROVIDER_FAULTS = (OSError, LookupError, TypeError, ValueError, AttributeError)
 def login(request: HttpRequest) -> HttpResponse:
     if request.method not in ("GET", "HEAD") and (refusal := attempts.too_many(request)):
         return refusal
-    offered = providers.configured()
-    context = {"providers": offered, "is_team": offered or settings.PUBLIC_URL or User.objects.count() > 1}
+    context = {"providers": providers.configured(), "is_team": team.is_team()}
     response: HttpResponse = allauth.LoginView.as_view(extra_context=context)(request)
     return response
 
