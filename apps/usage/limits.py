@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 from django.db import IntegrityError, transaction
-from django.db.models import F, Q, Sum
+from django.db.models import Exists, F, Q, QuerySet, Sum
 
 from apps.accounts.models import User
 from apps.audit import services as audit
@@ -22,6 +22,12 @@ class LimitReached(PlayheadError):
     """Not a `ModelError`: nothing is wrong with the model, so nothing retries, falls back or opens a breaker."""
 
     code = "daily_limit"
+
+
+class OwnerDisabled(PlayheadError):
+    """Disabling stops a person's work, but cannot see what a request under way is about to start."""
+
+    code = "owner_disabled"
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,12 @@ class Standing:
         return None
 
 
+def _applying(person: User) -> QuerySet[Limit]:
+    return Limit.objects.filter(Q(person=person) | Q(person=None))
+
+
 def limit_of(person: User) -> Limit | None:
-    applying = Limit.objects.filter(Q(person=person) | Q(person=None))
-    return applying.order_by(F("person").asc(nulls_last=True)).first()
+    return _applying(person).order_by(F("person").asc(nulls_last=True)).first()
 
 
 def standing_of(person: User) -> Standing:
@@ -69,7 +78,10 @@ def _standing(person: User, limit: Limit | None, *, priced: bool) -> Standing:
 
 def enforce(person: User) -> None:
     """Before every model call. Nothing is remembered, so a change holds at once and in every process."""
-    if (limit := limit_of(person)) is None:
+    is_active, is_limited = User.objects.values_list("is_active", Exists(_applying(person))).get(pk=person.pk)
+    if not is_active:
+        raise OwnerDisabled(f"{person.email} was disabled, so no model was called. Once enabled, they can try again.")
+    if not is_limited or (limit := limit_of(person)) is None:
         return
     standing = _standing(person, limit, priced=limit.cost is not None)
     if not standing.reached:

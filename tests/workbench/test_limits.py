@@ -5,7 +5,9 @@ from datetime import timedelta
 import pytest
 from django.db import IntegrityError
 
+from apps.accounts.models import User
 from apps.audit.models import Event
+from apps.sessions.models import Run
 from apps.usage import limits
 from apps.usage.models import Limit, Tally, today
 from playhead.testing import calls, says, uses
@@ -155,3 +157,12 @@ def test_admins_set_limits_in_the_admin_and_by_api_and_each_change_is_audited(ap
         ("limit.created", "api", {"person": member.email, "tokens": None, "cost": "2.50"}),
         ("limit.created", "admin", {"person": None, "tokens": 1000, "cost": None}),
     ]
+
+
+def test_a_run_that_began_as_its_owner_was_disabled_calls_no_model(api, member, server, session_with, work):
+    api.send(session_with(tools=[]), "Hi")
+    User.objects.update(is_active=False)  # As if the disabling had looked for runs just before this one was stored.
+    work()
+
+    assert (Run.objects.get().status, server.requests) == ("failed", [])
+    assert Run.objects.get().error["code"] == "owner_disabled"
