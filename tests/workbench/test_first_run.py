@@ -99,3 +99,13 @@ def test_the_demo_needs_no_key_and_goes_through_the_real_loop(api, pages, work):
     _, last = api.generations(run)
     assert api.get(f"/generations/{last['id']}/request").json()["input"][-1]["type"] == "function_call_output"
     assert b"scripted" in pages.get(f"/sessions/{session['id']}").content.lower()
+
+
+def test_the_set_up_leads_to_the_inbox_and_the_account_only_in_a_team(pages, settings):
+    def links():
+        page = pages.get("/", follow=True).text
+        return [f'href="{path}"' in page for path in ("/inbox", "/accounts/me", "/accounts/people")]
+
+    assert not any(links())
+    settings.PUBLIC_URL = "http://testserver"
+    assert all(links())
