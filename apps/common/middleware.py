@@ -1,6 +1,8 @@
 from collections.abc import Callable
 
 from django.core.exceptions import DisallowedHost, PermissionDenied, ValidationError
+from django.core.handlers.asgi import ASGIRequest
+from django.db import DataError, close_old_connections
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
@@ -30,7 +32,14 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
             return error_response(request, 400, "bad_host", stranger)
         if excess := bodies.too_large(request):
             return error_response(request, 413, "too_large", excess)
-        response = get_response(request)
+        # PostgreSQL would refuse to look one up.
+        request.COOKIES = {name: value for name, value in request.COOKIES.items() if "\0" not in value}
+        try:
+            response = get_response(request)
+        finally:
+            # Django does this too late: Daphne cancels a slow request whose client has left, and the pool would shrink.
+            if isinstance(request, ASGIRequest):
+                close_old_connections()
         response.headers.setdefault("Content-Security-Policy", _POLICY)
         return response
 
@@ -47,4 +56,6 @@ class ServiceErrors(MiddlewareMixin):
             return error_response(request, 403, "permission_denied", printable(str(error)))
         if isinstance(error, ValidationError):
             return error_response(request, 400, "invalid", printable(" ".join(error.messages)))
+        if isinstance(error, DataError) and "NUL" in str(error):  # Django's admin filters by any text.
+            return error_response(request, 400, "invalid", "The request holds a NUL character. Leave that out.")
         return None
