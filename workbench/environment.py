@@ -13,6 +13,8 @@ from workbench import durable
 
 KEY_FILE = "secret.key"
 OLD_KEY_FILE = "secret.key.old"
+FOLDER_FILE = "folder.id"
+"""A server on PostgreSQL marks its data folder with it."""
 _SHORTEST_KEY = 32
 
 

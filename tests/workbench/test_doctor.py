@@ -37,6 +37,7 @@ def test_it_goes_on_past_each_fault_and_changes_nothing(tmp_path):
     assert {path: path.read_bytes() for path in bench.data_dir.iterdir()} == before
 
 
+@pytest.mark.one_database
 def test_a_database_that_cannot_be_reached_is_named_without_its_password(tmp_path):
     url = f"postgresql://playhead:hunter2@127.0.0.1:{postgres.free_port()}/playhead"
     result = Workbench(tmp_path, env={"PLAYHEAD_DATABASE_URL": url}).run("doctor", "--port", "0")
@@ -46,27 +47,38 @@ def test_a_database_that_cannot_be_reached_is_named_without_its_password(tmp_pat
     assert "git is installed" in result.stdout
 
 
+@pytest.mark.one_database
 def test_it_makes_no_data_folder(tmp_path):
     result = Workbench(tmp_path / "data", empty=True, on_postgres=False).run("doctor")
 
     assert (result.returncode, "no data folder" in result.stdout, list(tmp_path.iterdir())) == (1, True, [])
 
 
+@pytest.mark.one_database
+def test_a_command_without_the_url_does_not_take_the_sqlite_file_that_a_move_left_behind(tmp_path):
+    bench = Workbench(tmp_path / "data", on_postgres=False)
+    (bench.data_dir / "folder.id").write_text("mark")
+
+    result = bench.run("backup", tmp_path)
+
+    assert (result.returncode, "Set PLAYHEAD_DATABASE_URL" in result.stderr) == (1, True)
+
+
 def test_it_finds_what_is_wrong_with_the_data(api, session, settings, tmp_path):
     settings.DATA_DIR = tmp_path
     api.upload(session, {"photo.png": picture()})
-    assert [levels(check()) for check in (data.database, *data.CHECKS, serving.agents_tools)] == [["ok"]] * 5 + [[]]
+    assert [levels(check()) for check in (data.database, *data.CHECKS, serving.agents_tools)] == [["ok"]] * 5 + [[]] * 2
 
     shutil.rmtree(tmp_path / "files")
     User.objects.update(is_admin=False)
     Agent.objects.update(tools=["gone"])
-    settings.OLD_ENCRYPTION_KEYS = [bytes(32)]
+    settings.OLD_ENCRYPTION_KEYS, settings.WORKERS = [bytes(32)], True
     for entry in Entry.objects.all():
         entry.data = json.dumps(json.loads(entry.data) | {"at": time.time() - timedelta(hours=1).total_seconds()})
         entry.save()
 
     found = [finding for check in (*data.CHECKS, serving.agents_tools) for finding in check()]
-    assert levels(found) == ["warning", "problem", "problem", "warning", "warning"]
+    assert levels(found) == ["warning", "problem", "problem", "warning", "warning", "warning"]
     assert all(finding.fix for finding in found)
 
 

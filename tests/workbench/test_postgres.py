@@ -1,7 +1,10 @@
 """One server for a database, and a database that goes away."""
 
+import asyncio
+from contextlib import contextmanager
 from pathlib import Path
 
+import aiohttp
 import httpx
 import psycopg
 import pytest
@@ -9,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from playhead.testing import Gate, calls, says
 from tests.postgres import Cluster, cluster, free_port
-from tests.processes import Workbench, eventually
+from tests.processes import PATIENCE, Workbench, eventually
 from tests.workers import sql
 from workbench.runtime.advisory import KEY
 from workbench.settings.database import from_url
@@ -38,6 +41,23 @@ def health(bench):
     return httpx.get(f"{bench.url}/healthz", trust_env=False).status_code
 
 
+@contextmanager
+def page_of(bench):
+    """An open page's socket. Gives a function that waits until it is closed."""
+
+    async def connect():
+        client = aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True))
+        (await client.get(bench.link, allow_redirects=False)).release()
+        return client, await client.ws_connect(f"{bench.url}/ws/sessions", origin=bench.url)
+
+    with asyncio.Runner() as loop:
+        client, socket = loop.run(connect())
+        try:
+            yield lambda: loop.run(socket.receive(PATIENCE)).data
+        finally:
+            loop.run(client.close())
+
+
 def test_a_second_server_is_refused_and_after_a_kill_of_the_first_it_finishes_the_runs(tmp_path, server):
     server.script(says("Half", gate := Gate(), " way"), says("Whole"))
     with Workbench(tmp_path / "data", on_postgres=True) as first:
@@ -51,6 +71,13 @@ def test_a_second_server_is_refused_and_after_a_kill_of_the_first_it_finishes_th
         first.kill()
         with second:
             assert second.settled(run)["output"] == "Whole"
+
+
+def test_a_role_that_does_not_own_its_database_is_told_what_to_do(tmp_path):
+    with psycopg.connect(url := cluster().new_database()) as superuser:
+        superuser.execute("CREATE ROLE guest LOGIN")
+
+    assert "OWNER TO guest" in refusal(beside(tmp_path, url.replace("//playhead@", "//guest@")).run("token"))
 
 
 def test_a_server_is_refused_before_it_migrates(tmp_path):
@@ -95,8 +122,7 @@ def test_a_server_stops_if_a_newer_one_has_migrated_while_its_lock_was_lost(tmp_
         sql(bench, "INSERT INTO django_migrations (app, name, applied) VALUES ('agents', '9999_later', now())")
         sql(bench, f"SELECT pg_terminate_backend(({LOCK}))")
 
-        bench.reap()
-
+        assert bench.reap() == 1
         assert "A newer Playhead has migrated" in "".join(bench.output)
 
 
@@ -111,10 +137,12 @@ def test_a_crash_of_the_database_loses_no_run_and_repeats_no_call(tmp_path, serv
         talking = bench.post(f"/sessions/{bench.new_session(server)}/runs", input="Talk")
         gate.wait_reached()
 
-        database.stop("immediate")
-        (tmp_path / "a.go").touch()
-        gate.open()
-        answer = bench.api.get("/runs")
+        with page_of(bench) as close_code:
+            database.stop("immediate")
+            (tmp_path / "a.go").touch()
+            gate.open()
+            answer = bench.api.get("/runs")
+            assert close_code() == 1011  # On which the page connects again, and catches up.
         assert (answer.status_code, answer.json()["error"]["code"], health(bench)) == (503, "unavailable", 503)
         database.start()
         eventually(lambda: health(bench) == 200)
@@ -144,6 +172,7 @@ def test_a_database_that_cannot_be_reached_is_named_without_its_password(tmp_pat
         "hunter2",
         "postgresql://me:a@hunter2@db/team",
         "postgresql://me:a/hunter2@db/team",
+        "postgresql://me:hunter2/team",
     ],
 )
 def test_a_url_that_cannot_be_used_is_refused_without_being_shown(url):

@@ -13,7 +13,7 @@ from playhead import CallDelta, TextDelta
 from playhead.testing import Gate, calls, says
 from tests.processes import Workbench, eventually
 from tests.workers import Worker, sql
-from workbench.workers import previews
+from workbench.workers import dispatch, previews
 
 pytestmark = pytest.mark.one_database
 TOOLS = ("--tools", str(Path(__file__).with_name("held_tools.py")))
@@ -124,6 +124,13 @@ def test_a_worker_needs_postgresql_and_the_servers_folder_and_key(bench, tmp_pat
     assert "Workers need PostgreSQL" in refusal(tmp_path / "alone")
     assert "data folder" in refusal(tmp_path / "alone", **same)
     assert "secret key" in refusal(bench.data_dir, **same, PLAYHEAD_SECRET_KEY="x" * 40)
+
+
+def test_silence_is_not_held_against_workers_for_the_time_that_the_server_was_cut_off_too(settings):
+    settings.WORKER_TIMEOUT, absence = 30, dispatch.Absence()
+    looks = [0, 1, 101, 110, 120, 130, 131]
+
+    assert [absence.excused(now) for now in looks] == [0, 0, 100, 100, 100, 100, 0]
 
 
 @given(st.lists(st.tuples(st.booleans(), st.text(max_size=3), st.sampled_from([1, 400]), st.booleans()), max_size=8))

@@ -13,6 +13,7 @@ from workbench import schema
 from workbench.doctor import serving
 from workbench.doctor.findings import Finding, ok, problem, warning
 from workbench.runtime import startup
+from workbench.workers.queue import workers as count_workers
 
 _PATIENCE = timedelta(minutes=5)
 
@@ -80,4 +81,12 @@ def queue() -> Iterator[Finding]:
         yield warning(f"Runs that are queued, with no server here to take them: {stuck:,}.", "Start `playhead`.")
 
 
-CHECKS = (secrets, admins, attached_files, queue)
+def workers() -> Iterator[Finding]:
+    if count := count_workers():
+        yield ok(f"Workers that are alive: {count}.")
+    elif settings.WORKERS:
+        fix = "Start `playhead worker`, or unset PLAYHEAD_WORKERS so that the server does them."
+        yield (problem if serving.is_running() else warning)("There is no worker, and runs wait for one.", fix)
+
+
+CHECKS = (secrets, admins, attached_files, queue, workers)

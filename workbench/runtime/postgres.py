@@ -38,6 +38,21 @@ def require_reachable() -> None:
         )
 
 
+def require_right_to_create() -> None:
+    """Tables, and the schema of the workers' queue. Since PostgreSQL 15 only a database's owner has both by default."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT quote_ident(current_user), quote_ident(current_database()), "
+            "has_database_privilege(current_database(), 'CREATE') AND has_schema_privilege(current_schema(), 'CREATE')"
+        )
+        role, name, may = cursor.fetchone()
+    if not may:
+        raise ImproperlyConfigured(
+            f"The role {role} may not create tables and schemas in {describe()}. "
+            f"As a superuser, run: ALTER DATABASE {name} OWNER TO {role}"
+        )
+
+
 def is_back() -> bool:
     """If so, the pool is rid of its dead connections, each of which would cost somebody a wait."""
     try:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import logging
 import os
 import socket
 import sys
@@ -12,9 +11,10 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from daphne.server import Server, twisted_loop  # First: it installs the reactor that Twisted then uses.
+from daphne.ws_protocol import WebSocketProtocol
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 from twisted.internet import defer, reactor
 
 from apps.accounts import services as accounts
@@ -23,8 +23,15 @@ from workbench.asgi import application
 from workbench.runtime import instance, startup
 from workbench.runtime.supervisor import Supervisor
 
-logger = logging.getLogger(__name__)
 _reactor: Any = reactor
+_refusals: list[str] = []
+"""Why the server has stopped itself."""
+
+
+class _Socket(WebSocketProtocol):
+    def serverClose(self, code: int | None = None) -> None:  # noqa: N802 - its name there
+        """Daphne's own raises for 1011, on which a page connects again, and leaves the socket open and silent."""
+        self.sendCloseFrame(code=code or 1000)
 
 
 def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bool = True) -> None:
@@ -48,6 +55,7 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
     server.endpoints = []  # The socket is bound already, so that a port in use gets a plain message.
 
     def begin() -> None:
+        server.ws_factory.protocol = _Socket
         _reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
         listener.close()
         working = twisted_loop.create_task(work(), context=contextvars.Context())
@@ -56,6 +64,8 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
 
     _reactor.callWhenRunning(begin)
     server.run()
+    if _refusals:
+        raise ImproperlyConfigured(_refusals[0])
 
 
 def _runtime() -> tuple[Supervisor, Callable[[], Coroutine[Any, Any, None]]]:
@@ -88,10 +98,10 @@ def _is_still_ours() -> bool:
         startup.check_key()
     except ImproperlyConfigured as error:
         if postgres.is_back():  # Or that was only the next outage.
-            logger.error("Stopping, since the database changed while its lock was lost. %s", error)
+            _refusals.append(f"Stopped, since the database changed while its lock was lost. {error}")
             _reactor.callFromThread(_reactor.stop)
         return False
-    except DatabaseError:
+    except Error:
         return False
     finally:
         connection.close()

@@ -23,6 +23,7 @@ def migrations_pending() -> bool:
         from workbench.runtime import postgres  # Only those who use it pay for the import.
 
         postgres.require_reachable()
+    _require_the_folders_database()
     try:
         applied = schema.applied()
     except DatabaseError as error:
@@ -36,14 +37,28 @@ def migrations_pending() -> bool:
     return bool(schema.known() - set(applied))
 
 
+def _require_the_folders_database() -> None:
+    """A command that lacks the server's variables would work on a new SQLite file, or the one left by a move."""
+    if connection.vendor == "sqlite" and (mark := settings.DATA_DIR / environment.FOLDER_FILE).exists():
+        raise ImproperlyConfigured(
+            f"The data folder {settings.DATA_DIR} is that of a server on PostgreSQL. Set PLAYHEAD_DATABASE_URL as the "
+            f"server has it. To use SQLite here from now on, delete {mark}."
+        )
+
+
 def database_exists() -> bool:
     """Connecting would make SQLite's file."""
+    _require_the_folders_database()
     return connection.vendor != "sqlite" or Path(connection.settings_dict["NAME"]).exists()
 
 
 def migrate() -> None:
     """The caller holds the instance lock."""
     if migrations_pending():
+        if connection.vendor == "postgresql":
+            from workbench.runtime import postgres
+
+            postgres.require_right_to_create()
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)  # Ours, which keeps a copy.
 
 

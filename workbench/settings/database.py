@@ -7,7 +7,7 @@ from django.core.exceptions import ImproperlyConfigured
 from workbench import environment
 from workbench.settings.folder import DATA_DIR
 
-DATABASE_CONNECTIONS = environment.number("DATABASE_CONNECTIONS", 20)
+DATABASE_CONNECTIONS = environment.number("DATABASE_CONNECTIONS", 20, least=2)  # The supervisor keeps one.
 WORKERS = environment.flag("WORKERS")
 WORKER_RUNS = environment.number("WORKER_RUNS", 100)
 WORKER_TIMEOUT = environment.number("WORKER_TIMEOUT", 30)
@@ -21,7 +21,10 @@ _SQLITE = {
 # By default PostgreSQL would keep the locks of a machine that has lost power for two hours.
 _VANISHED_PEER = "-c tcp_keepalives_idle=15 -c tcp_keepalives_interval=5 -c tcp_user_timeout=30s"
 _FORM = "postgresql://USER:PASSWORD@HOST:5432/DATABASE"
-_UNREADABLE = f"PLAYHEAD_DATABASE_URL cannot be read as {_FORM}. Percent-encode any @, / or % in the password."
+_UNREADABLE = (
+    f"PLAYHEAD_DATABASE_URL cannot be read as {_FORM}. Percent-encode any @, / or % in the password, "
+    "and put only libpq's options after a question mark."
+)
 
 
 def from_url(url: str) -> dict[str, Any]:
@@ -33,7 +36,8 @@ def from_url(url: str) -> dict[str, Any]:
         given: dict[str, Any] = conninfo.conninfo_to_dict(url)
     except (ProgrammingError, UnicodeError):  # The message would quote the URL, password and all.
         raise ImproperlyConfigured(_UNREADABLE) from None
-    if any("@" in given.get(name, "") for name in ("host", "port", "dbname")):  # That is part of the password.
+    # Either is part of the password, which later messages would show.
+    if any("@" in given.get(name, "") for name in ("host", "dbname")) or given.get("port", "").strip("0123456789,"):
         raise ImproperlyConfigured(_UNREADABLE)
     if not given.get("dbname"):
         raise ImproperlyConfigured(f"PLAYHEAD_DATABASE_URL names no database. It must look like {_FORM}.")

@@ -1,6 +1,7 @@
 """The server's side: it reserves each run for a worker, and takes it back from one that has gone silent."""
 
 import logging
+import time
 from collections.abc import Set
 from functools import cache
 from typing import TYPE_CHECKING
@@ -20,13 +21,31 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+class Absence:
+    """While the server could not reach the database, its workers may not have either, and that is no sign of death."""
+
+    def __init__(self) -> None:
+        self._looked: float | None = None
+        self._seconds = self._until = 0.0
+
+    def excused(self, now: float) -> float:
+        """After a gap between two looks, each worker has its whole time again."""
+        if now >= self._until:
+            self._seconds = 0
+        if self._looked is not None and (gap := now - self._looked) > max(2, settings.WORKER_TIMEOUT / 3):
+            self._seconds, self._until = self._seconds + gap, now + settings.WORKER_TIMEOUT
+        self._looked = now
+        return self._seconds
+
+
 class Dispatcher:
     def __init__(self) -> None:
         self._workers: int | None = None
+        self._absence = Absence()
 
     def survey(self, held: Set[UUID]) -> Work[Run]:
         """In place of `claims.survey`. While there is no worker, the server may do the runs itself."""
-        now = queue.standing()
+        now = queue.standing(self._absence.excused(time.monotonic()))
         self._note(now.workers)
         if now.workers or settings.WORKERS:
             work = claims.reserve(held | now.taken | now.waiting)

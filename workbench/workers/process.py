@@ -10,8 +10,9 @@ from uuid import UUID
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connection
+from django.db import Error, connection
 
+from apps.common.outages import is_passing
 from apps.sessions import claims
 from apps.sessions.live import WORK, hub
 from playhead import __version__
@@ -51,10 +52,20 @@ def work_until_stopped() -> None:
 
 
 def _wait_for_server() -> None:
-    if queue.servers_terms() is None:
+    if not _has_server():
         print(f"Waiting for a server to start on {postgres.describe()}.", flush=True)
-    while queue.servers_terms() is None:
+    while not _has_server():
         time.sleep(0.5)
+
+
+def _has_server() -> bool:
+    try:
+        return queue.servers_terms() is not None
+    except Error as error:
+        if not is_passing(error):
+            raise
+        connection.close()
+        return False
 
 
 def _require_same_terms() -> None:

@@ -15,6 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
 
 from playhead import __version__
+from workbench import environment
 
 SCHEMA = "playhead_queue"
 TASK = "run"
@@ -42,31 +43,36 @@ class Standing:
     """Claims that live workers have."""
 
 
-def standing() -> Standing:
+def standing(excused: float = 0) -> Standing:
+    """`excused` is seconds of silence that are not held against a worker."""
     with connection.cursor() as cursor:
-        cursor.execute(_CLAIMS, _values())
+        cursor.execute(_CLAIMS, _values(excused))
         claims = cursor.fetchall()
     waiting = {claim for claim, is_waiting in claims if is_waiting}
-    return Standing(_workers(), waiting, {claim for claim, _ in claims} - waiting)
+    return Standing(_workers(excused), waiting, {claim for claim, _ in claims} - waiting)
 
 
 def require_no_workers() -> None:
     """For a command that changes the data or the key under them."""
-    if connection.vendor == "postgresql" and servers_terms() and (count := _workers()):
+    if count := workers():
         raise ImproperlyConfigured(
             f"Workers are using this database ({count}). Stop them first. "
             f"One that was killed counts for {settings.WORKER_TIMEOUT} seconds more."
         )
 
 
-def _workers() -> int:
+def workers() -> int:
+    return _workers(0) if connection.vendor == "postgresql" and servers_terms() else 0
+
+
+def _workers(excused: float) -> int:
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {_ALIVE}", _values())
+        cursor.execute(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {_ALIVE}", _values(excused))
         return int(cursor.fetchone()[0])
 
 
-def _values() -> dict[str, int]:
-    return {"timeout": settings.WORKER_TIMEOUT}
+def _values(excused: float) -> dict[str, float]:
+    return {"timeout": settings.WORKER_TIMEOUT + excused}
 
 
 def clear_up() -> None:
@@ -113,7 +119,7 @@ def _tables() -> str:
 
 
 def _folder_file() -> Path:
-    return settings.DATA_DIR / "folder.id"
+    return settings.DATA_DIR / environment.FOLDER_FILE
 
 
 def _folder_mark() -> str:
