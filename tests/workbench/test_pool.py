@@ -1,10 +1,13 @@
 """What only PostgreSQL would trip over in a request."""
 
 import asyncio
+from functools import partial
+from unittest.mock import AsyncMock, Mock
 
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test import Client
 
+from apps.common.rest import sequels
 from tests import postgres
 from tests.processes import eventually
 from workbench.asgi import application
@@ -44,3 +47,19 @@ def test_a_nul_in_an_admin_filter_or_a_cookie_is_no_fault_of_the_server(pages):
 
     assert pages.get("/admin/accounts/apitoken/?name=%00").status_code == (400 if postgres.CHOSEN else 200)
     assert Client().get("/", headers={"cookie": cookies}).status_code == 302
+
+
+async def test_a_wait_that_fails_after_its_answer_leaves_the_connection_alone():
+    request = Mock(spec=["registerProducer", "loseConnection"])
+
+    async def wait(answer):
+        await answer.send_whole()
+        raise OperationalError
+
+    async def django(scope, receive, send):
+        sequels.leave(Mock(scope=scope), wait)
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+
+    await sequels.Sequels(django)({}, asyncio.Queue().get, partial(AsyncMock(), request))
+
+    request.loseConnection.assert_not_called()

@@ -5,7 +5,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from apps.sessions.live import Preview, hub
@@ -134,6 +134,7 @@ def test_silence_is_not_held_against_workers_for_the_time_that_the_server_was_cu
 
 
 @given(st.lists(st.tuples(st.booleans(), st.text(max_size=3), st.sampled_from([1, 400]), st.booleans()), max_size=8))
+@example([(False, "\ud83c" + "\udf31", 400, False)])
 def test_a_preview_arrives_whole_whichever_notifications_are_lost(steps):
     def shown(preview):
         return [(type(item.first), "".join(item.pieces)) for item in preview.items]

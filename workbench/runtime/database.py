@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,6 +16,8 @@ logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 _WAIT_SECONDS = 0.2
+_QUIET_SECONDS = 10
+"""Between two warnings. With a full disk, every try of every run fails anew."""
 
 
 class GivenUp(SessionConflict):
@@ -37,6 +40,7 @@ class DatabaseThread:
         self._away = False
         self._patient = True
         self._given_up = False
+        self._quiet_until = 0.0
 
     async def __call__(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         loop, bound = asyncio.get_running_loop(), partial(work, *args, **kwargs)
@@ -66,7 +70,9 @@ class DatabaseThread:
             connection.close()  # It may be broken. The next query opens another.
             if not passing:
                 raise
-            logger.warning("Waiting for the database: %s", str(error).partition("\n")[0])
+            if (now := time.monotonic()) >= self._quiet_until:
+                self._quiet_until = now + _QUIET_SECONDS
+                logger.warning("Waiting for the database: %s", str(error).partition("\n")[0])
             self._away = True
             raise _NotNow from None
 

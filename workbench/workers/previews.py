@@ -3,6 +3,7 @@
 Each piece says where in the text it belongs, so one that comes twice does no harm, and a gap is noticed.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -13,8 +14,9 @@ from apps.sessions.live import Preview, PreviewItem, hub, preview_of
 from playhead import CallDelta, OutputDelta, ReasoningDelta, TextDelta
 
 _KINDS = {kind.__name__: kind for kind in (TextDelta, ReasoningDelta, CallDelta, OutputDelta)}
-_PIECE = 500
-"""Characters. Escaped, each may take 12 of the 8,000 bytes that a notification holds."""
+_PIECE = re.compile(r"[^\ud800-\udbff]{0,499}.|\A\Z", re.DOTALL)
+"""Escaped, a character may take 12 of the 8,000 bytes that a notification holds. JSON would make one of the two halves
+of a surrogate pair, and so move all that follows."""
 _IDLE_SECONDS = 600
 
 
@@ -52,9 +54,8 @@ def _pieces(sent: _Progress, position: int, item: PreviewItem) -> Iterator[dict[
     text, at = "".join(item.pieces[had:]), sent.characters.get(position, 0)
     sent.pieces[position], sent.characters[position] = len(item.pieces), at + len(text)
     delta = {name: value[:100] if isinstance(value, str) else value for name, value in asdict(item.first).items()}
-    for start in range(0, len(text) or 1, _PIECE):
-        piece = delta | {"text": text[start : start + _PIECE]}
-        yield {"at": at + start, "kind": type(item.first).__name__, "delta": piece}
+    for piece in _PIECE.finditer(text):
+        yield {"at": at + piece.start(), "kind": type(item.first).__name__, "delta": delta | {"text": piece[0]}}
 
 
 class Receiver:

@@ -28,6 +28,7 @@ class Answer:
     headers: list[tuple[bytes, bytes]] = field(default_factory=list)
     body: bytes = b""
     begun: bool = False
+    ended: bool = False
 
     def take(self, message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -40,6 +41,7 @@ class Answer:
         await self.send({"type": "http.response.start", "status": self.status, "headers": self.headers})
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
+        self.ended = last
         await self.send({"type": "http.response.body", "body": data, "more_body": not last})
 
     async def send_whole(self) -> None:
@@ -97,7 +99,8 @@ async def _or_hang_up(sequel: Sequel, answer: Answer) -> None:
         if not (answer.begun and (request := daphnes_request(answer.send))):
             raise
         logger.exception("An answer failed midway")
-        request.loseConnection()
+        if not answer.ended:  # Its connection may be serving the next request by now.
+            request.loseConnection()
 
 
 async def _until(disconnect: Awaitable[object], work: Awaitable[None]) -> None:
