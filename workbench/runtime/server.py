@@ -28,7 +28,7 @@ _refusals: list[str] = []
 """Why the server has stopped itself."""
 
 
-class _Socket(WebSocketProtocol):
+class _Socket(WebSocketProtocol):  # type: ignore[misc]
     def serverClose(self, code: int | None = None) -> None:  # noqa: N802 - its name there
         """Daphne's own raises for 1011, on which a page connects again, and leaves the socket open and silent."""
         self.sendCloseFrame(code=code or 1000)
