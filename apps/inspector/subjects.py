@@ -10,7 +10,7 @@ from django.http import HttpRequest
 import playhead
 from apps.accounts.models import User, signed_in
 from apps.agents.building import build_wrapped, family_of
-from apps.agents.extensions import Caller
+from apps.agents.extensions import Caller, Database
 from apps.agents.models import Agent, Provider, Revision
 from apps.common.errors import Conflict
 from apps.inspector.models import Job
@@ -121,14 +121,14 @@ class Subject:
                 f"This model call wrote a summary or judged the work, and is not a turn, so it cannot {action}."
             )
 
-    def model_on(self, provider: Provider | None, name: str, *, by: User) -> Model:
+    def model_on(self, provider: Provider | None, name: str, *, by: User, database: Database) -> Model:
         """To make the call again with. A model that was asked for its tool calls in text is asked so again."""
         if provider is None:
             raise ConfigError("The provider has been deleted.")
         if provider not in self.providers:
             raise ConfigError(f"The provider {provider} is no longer published. Start again with one of yours.")
         in_text = name == self.generation.model and used_text_tools(self.generation)
-        return build_wrapped(provider, name, Caller(by, self.agent), text_tools=in_text)
+        return build_wrapped(provider, name, Caller(by, self.agent, database), text_tools=in_text)
 
     def _fallback(self) -> Provider | None:
         """The one that took the call, if any did. Its address would not tell it from another account's."""

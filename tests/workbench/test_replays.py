@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from apps.agents.models import Agent
+from apps.inspector.jobs import services as jobs
 from apps.inspector.models import Job, Sample
 from playhead.testing import Gate, ScriptedServer, calls, fails, says, thinks, uses
 from tests.processes import PATIENCE, eventually
@@ -169,6 +170,15 @@ def test_after_a_restart_a_replay_makes_only_the_samples_that_it_lacks(api, serv
         "Three.",
         "Two.",
     ]
+
+
+def test_a_sample_that_comes_again_after_a_dropped_connection_is_kept_once(server, replay):
+    server.script(says("One."))
+    replay()
+
+    jobs.keep(Job.objects.get(), Sample.objects.get(), {})
+
+    assert Sample.objects.count() == 1
 
 
 def test_a_replay_continues_as_a_branch_with_its_edits_and_its_calls_are_then_run(

@@ -1,16 +1,23 @@
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
+from apps.agents.extensions import Database
 from apps.inspector.blames import services as blames
 from apps.inspector.cases import checking
 from apps.inspector.jobs import services
+from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler
 from apps.inspector.models import Job, JobKind
 from apps.inspector.replays import plan as replays
 from playhead.entries import Failure
 from workbench.runtime.handler import Handler
 
-_PREPARE = {JobKind.REPLAY: replays.prepare, JobKind.BLAME: blames.prepare, JobKind.CHECK: checking.prepare}
+_PREPARE: dict[JobKind, Callable[[Job, Database], Plan]] = {
+    JobKind.REPLAY: replays.prepare,
+    JobKind.BLAME: blames.prepare,
+    JobKind.CHECK: checking.prepare,
+}
 
 
 class JobHandler(Handler[Job]):
@@ -28,7 +35,8 @@ class JobHandler(Handler[Job]):
 
     async def _drive(self) -> None:
         job = self.row
-        plan, made = await self._database(lambda: (_PREPARE[JobKind(job.kind)](job), list(job.samples.all())))
+        prepare = _PREPARE[JobKind(job.kind)]
+        plan, made = await self._database(lambda: (prepare(job, self._database), list(job.samples.all())))
         self._calls = asyncio.ensure_future(
             plan(Sampler(job, made, lambda *result: self._database(services.keep, job, *result)))
         )

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from apps.accounts.models import User
 from apps.agents.building import build_model
+from apps.agents.extensions import Database
 from apps.agents.models import Provider
 from apps.agents.validation import about
 from apps.inspector.jobs import services as jobs
@@ -44,10 +45,10 @@ def start(
     return jobs.queue(job)
 
 
-def prepare(job: Job) -> Plan:
+def prepare(job: Job, database: Database) -> Plan:
     subject = Subject.of(job)
     prompt, search = subject.prompt, _search(subject, job.spec)
-    model = subject.model_on(job.provider, job.model, by=job.owner)
+    model = subject.model_on(job.provider, job.model, by=job.owner, database=database)
 
     async def work(sampler: Sampler) -> dict[str, Any]:
         async def ask(trial: str, number: int, edits: Edits) -> Generation:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from apps.agents.building import build_agent
+from apps.agents.extensions import Database, in_thread
 from apps.inspector.cases.history import load
 from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler, together
@@ -17,8 +18,8 @@ from playhead.prompt import ContextItem, Prompt
 from playhead.tools import Opening
 
 
-def prepare(job: Job) -> Plan:
-    agent = build_agent(job.revision, job.owner, fallbacks=False)
+def prepare(job: Job, database: Database = in_thread) -> Plan:
+    agent = build_agent(job.revision, job.owner, database=database, fallbacks=False)
     cases = list(Case.objects.filter(pk__in=job.spec["cases"]))
 
     async def one(sampler: Sampler, agent: Agent, case: Case, history: list[ContextItem], number: int) -> None:

@@ -112,7 +112,7 @@ def record(job: Job, samples: list[Sample], failure: Failure | None) -> None:
 def _save(sample: Sample) -> None:
     # A case may have been deleted, or given other expectations, while its sample was being made.
     if sample.case is None or Case.objects.filter(pk=sample.case.pk, expectations=sample.case.expectations).exists():
-        sample.save(force_insert=True)
+        sample.save()  # It may be there already, if the connection dropped between a commit and its answer.
 
 
 @transaction.atomic

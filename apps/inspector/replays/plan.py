@@ -1,6 +1,7 @@
 from contextlib import AsyncExitStack
 from typing import Any
 
+from apps.agents.extensions import Database
 from apps.inspector.jobs.plans import Plan
 from apps.inspector.jobs.sampling import Sampler, together
 from apps.inspector.models import Job, Sample
@@ -20,13 +21,13 @@ def sides(job: Job) -> list[str]:
     return ["after"] if job.spec["samples"] == 1 or not job.spec["has_home"] else ["after", "before"]
 
 
-def prepare(job: Job) -> Plan:
+def prepare(job: Job, database: Database) -> Plan:
     subject = Subject.of(job)
     original, prompt = subject.generation, subject.prompt
     models = {
-        side: subject.model_on(job.provider, job.model, by=job.owner)
+        side: subject.model_on(job.provider, job.model, by=job.owner, database=database)
         if side == "after"
-        else subject.model_on(subject.home, original.model, by=job.owner)
+        else subject.model_on(subject.home, original.model, by=job.owner, database=database)
         for side in sides(job)
     }
     changes = {"after": edits.to_edits(job.spec["edits"]), "before": None}
