@@ -21,6 +21,7 @@ from playhead.prompt import Instruction, Setup
 from playhead.result import RunResult
 from playhead.sessions.session import LiveRun, Session
 from playhead.settings import ModelSettings
+from playhead.strategy import Strategy
 from playhead.stream import RunStream
 from playhead.tools.base import Tool
 from playhead.tools.middleware import Middleware
@@ -61,6 +62,7 @@ class Agent:
         handoffs: Sequence["Agent | Handoff"] = (),
         max_handoffs: int = DEFAULT_MAX_HANDOFFS,
         must_finish: bool = False,
+        strategies: Sequence[Strategy] = (),
         ref: str | None = None,
     ) -> None:
         if not isinstance(model, Model):
@@ -75,7 +77,13 @@ class Agent:
             raise ConfigError(f"The budget of agent {name!r} must be a Budget(tokens=..., seconds=...).")
         if not isinstance(max_handoffs, int) or max_handoffs < 0:
             raise ConfigError(f"max_handoffs of agent {name!r} must be a whole number from 0 up.")
-        lists = {"tools": tools, "guardrails": guardrails, "middleware": middleware, "handoffs": handoffs}
+        lists = {
+            "tools": tools,
+            "guardrails": guardrails,
+            "middleware": middleware,
+            "handoffs": handoffs,
+            "strategies": strategies,
+        }
         for option in (option for option, given in lists.items() if not isinstance(given, Iterable)):
             raise ConfigError(f"The {option} of agent {name!r} must be a list, even of one.")
         _check_window(name, context_window, compact_at)
@@ -97,7 +105,9 @@ class Agent:
         self.max_turns = max_turns
         self.span_processors = live.checked(name, span_processors)
         transfers = [each if isinstance(each, Handoff) else Handoff(each) for each in handoffs]
-        self._tools, self.toolsets = _sorted(name, [*tools, *transfers, *self.policy.tools])
+        self.strategies = _checked_strategies(name, strategies)
+        brought = [tool for strategy in self.strategies for tool in strategy.tools]
+        self._tools, self.toolsets = _sorted(name, [*tools, *transfers, *self.policy.tools, *brought])
         specs = tuple(tool.spec for tool in self._tools.values())
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
         self._pieces += tuple(self.policy.instructions)
@@ -131,6 +141,12 @@ class Agent:
         other._pieces = (*self._pieces, *instructions)
         specs = tuple(tool.spec for tool in other._tools.values())
         other._setup = replace(self._setup, instructions=(*self._setup.instructions, *instructions), tools=specs)
+        return other
+
+    def shaped(self, model: Model, setup: Setup, context_window: int | None) -> "Agent":
+        """A copy whose model calls are made with these."""
+        other = copy.copy(self)
+        other.model, other._setup, other._pieces, other.context_window = model, setup, (), context_window
         return other
 
     def under(self, policy: Policy) -> "Agent":
@@ -243,6 +259,16 @@ def _check_window(agent: str, window: object, share: object) -> None:
         raise ConfigError(f"context_window of agent {agent!r} must be a whole number of tokens, not {window!r}.")
     if not (isinstance(share, int | float) and 0 < share <= 1):
         raise ConfigError(f"compact_at of agent {agent!r} must be a share above 0 and up to 1, not {share!r}.")
+
+
+def _checked_strategies(agent: str, given: Sequence[Strategy]) -> tuple[Strategy, ...]:
+    named: dict[str, Strategy] = {}
+    for each in given:
+        if not (isinstance(each, Strategy) and isinstance(getattr(each, "name", None), str)):
+            raise ConfigError(f"Agent {agent!r} was given {each!r}, which is not a Strategy with a name.")
+        if named.setdefault(each.name, each) is not each:
+            raise ConfigError(f"Agent {agent!r} has two strategies called {each.name!r}. Give it one.")
+    return tuple(named.values())
 
 
 def _sorted(agent: str, tools: Sequence[Tool | Toolset]) -> tuple[dict[str, Tool], tuple[Toolset, ...]]:

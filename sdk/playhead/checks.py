@@ -81,7 +81,7 @@ class ToolsSucceeded(Check):
         self._names = names
 
     async def failure(self, run: Run, answer: str) -> str | None:
-        branch = await run.journal.store.branch(run.journal.session)
+        branch = run.journal.entries
         names = {entry.id: items.name_of(entry.item) for entry in branch if isinstance(entry, OutputAdded)}
         done = {names[entry.call] for entry in branch if isinstance(entry, CallAnswered) and entry.outcome == "ok"}
         lacking = [name for name in self._names if name not in done]

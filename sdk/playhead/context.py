@@ -7,12 +7,14 @@ from functools import reduce
 from playhead import items
 from playhead.compaction.text import summarising_item, summary_item
 from playhead.entries import (
+    RUNTIME,
     AnswerRejected,
     Branched,
     CallAnswered,
     Compacted,
     CompactionFailed,
     CompactionStarted,
+    Decided,
     Entry,
     EntryId,
     FilesWithheld,
@@ -27,6 +29,7 @@ from playhead.entries import (
     ReplyEnded,
     RunEnded,
     RunStarted,
+    TextAdded,
 )
 from playhead.errors import ConfigError
 from playhead.files import withholding
@@ -43,7 +46,7 @@ class Context:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.items: list[ContextItem] = []
         self.generation: EntryId | None = None
-        """The latest model call."""
+        """The latest model call that was no aside."""
         self.pinned: set[EntryId] = set()
         self.folded: dict[EntryId, ContextItem] = {}
         self.counted: tuple[int, int] | None = None
@@ -85,10 +88,14 @@ class Context:
                         entry.id, entry.item, files=entry.files, is_request=entry.source not in ("task", "goal")
                     )
                 )
-            case RepeatNoticed() | AnswerRejected():
+            case RepeatNoticed() | AnswerRejected() | TextAdded():
                 self.items.append(ContextItem(entry.id, entry.item))
+            case ModelCalled(aside=str()):
+                self._aside = True
             case ModelCalled():
-                self.generation, self._sent, self._aside = entry.id, len(self.items), entry.aside is not None
+                self.generation, self._sent, self._aside = entry.id, len(self.items), False
+                self.succeeded = []
+            case Decided(calls=True):
                 self.succeeded = []
             case ReplyEnded() if not (self._pass or self._aside):
                 self.turns_to_wait, self._before_withholding = max(self.turns_to_wait - 1, 0), None
@@ -187,7 +194,7 @@ class Context:
             repairs = (Repair("rewrote", entry.id, "The call's id was missing or already used, so it got a new one."),)
         self._call_ids.add(call_id)
         self._open[entry.id], self._names[entry.id] = call_id, items.name_of(item)
-        return ContextItem(entry.id, item, entry.family, self.generation, repairs)
+        return ContextItem(entry.id, item, entry.family, None if entry.family == RUNTIME else self.generation, repairs)
 
     def _answer(self, entry: CallAnswered) -> None:
         result = ContextItem(entry.id, items.call_output(self._open[entry.call], entry.output), files=entry.files)

@@ -24,6 +24,8 @@ Display: TypeAlias = Literal["terminal", "diff", "table", "image", "todo", "mark
 Stage: TypeAlias = Literal["input", "output", "tool_input", "tool_output"]
 CompactionCause: TypeAlias = Literal["threshold", "overflow", "manual"]
 Withholding: TypeAlias = Literal["in_results", "new_pdfs", "new_images", "pdfs", "images"]
+RUNTIME = "playhead"
+"""The family of a tool call that no model wrote."""
 
 
 def new_id() -> str:
@@ -297,6 +299,30 @@ class AnswerChecked(_Entry, frozen=True):
     seconds: float
 
 
+class Decided(_Entry, frozen=True):
+    """A strategy's choice. These are all that a strategy remembers, so they outlive a crash and go with a fork."""
+
+    type: Literal["decided"] = "decided"
+    strategy: str
+    kind: str
+    text: str
+    """What was chosen and why, for people. No model is shown it."""
+    data: Item | None = None
+    about: EntryId | None = None
+    """The message or the call that it concerns."""
+    seconds: float = 0
+    calls: bool | None = None
+    """The next entry is a tool call that the strategy makes in the model's place."""
+
+
+class TextAdded(_Entry, frozen=True):
+    """A message to the model from a strategy."""
+
+    type: Literal["text_added"] = "text_added"
+    strategy: str
+    item: Item
+
+
 class ItemEdited(_Entry, frozen=True):
     """From here on, the model is shown this text in place of an earlier entry's. None leaves that entry out."""
 
@@ -385,6 +411,8 @@ Entry: TypeAlias = (
     | RepeatNoticed
     | AnswerRejected
     | AnswerChecked
+    | Decided
+    | TextAdded
     | ItemEdited
     | MessagePinned
     | CompactionStarted

@@ -17,7 +17,7 @@ from playhead.entries import (
     ReplyEnded,
     ReplyInterrupted,
 )
-from playhead.errors import ModelError, StoreError
+from playhead.errors import ModelError, NetworkError, StoreError
 from playhead.events import CallDelta, Delta, ReasoningDelta, TextDelta
 from playhead.generation import Generation
 from playhead.model import Listener, Model
@@ -36,23 +36,29 @@ def turns_off_a_tool(repair: Repair) -> bool:
 async def call_model(run: Run, *, search: bool = True) -> None:
     """`search` is whether the tool for what was folded may be offered."""
     prompt = Prompt(_setup(run, search), run.journal.context.shown)
-    await generate(run, prompt, Recorder(run) if search else _SearchlessRecorder(run))
+    async with run.agent.model:  # A strategy may have chosen another than the one that the run holds open.
+        await generate(run, prompt, Recorder(run) if search else _SearchlessRecorder(run))
 
 
-async def ask(run: Run, model: Model, setup: Setup, question: str, *, purpose: str) -> Generation:
+async def ask(
+    run: Run, model: Model, setup: Setup, question: str, *, purpose: str, timeout: float | None = None
+) -> Generation:
     """An aside: a model call that is recorded and counted, but is no turn. Only while no tool call is open."""
     recorder = _AsideRecorder(run, purpose, question)
     async with model:
-        await generate(run, Prompt(setup, [ContextItem("", items.user_message(question))]), recorder, model)
+        prompt = Prompt(setup, [ContextItem("", items.user_message(question))])
+        await generate(run, prompt, recorder, model, timeout=timeout)
     if recorder.reply is None:
         raise Stopped
     return recorder.reply
 
 
-async def generate(run: Run, prompt: Prompt, recorder: "Recorder", model: Model | None = None) -> None:
+async def generate(
+    run: Run, prompt: Prompt, recorder: "Recorder", model: Model | None = None, *, timeout: float | None = None
+) -> None:
     task = asyncio.create_task((model or run.agent.model).generate(prompt, recorder))
     try:
-        await run.wait(task)
+        await run.wait(task, timeout=timeout)
         if not task.done():
             async with run.journal.writing:  # The recorder writes from inside the task: don't cut that in half.
                 task.cancel()
@@ -61,6 +67,9 @@ async def generate(run: Run, prompt: Prompt, recorder: "Recorder", model: Model 
         task.cancel()
     if task.cancelled() and run.stopping:
         await recorder.interrupted("stopped")
+    elif task.cancelled() and timeout is not None:
+        await recorder.interrupted("failed")
+        raise NetworkError(f"The model gave no answer within {timeout:g} s.")
     elif error := task.exception():
         if not isinstance(error, StoreError):
             await recorder.interrupted("failed")
@@ -90,7 +99,7 @@ class Recorder(Listener):
 
     async def started(self, generation: Generation) -> None:
         await self.interrupted("failed")  # A model may give up on one request and send another.
-        generation.previous = self._run.journal.context.generation
+        generation.previous = self._run.journal.context.generation if self.aside is None else None
         ref = self._run.agent.ref if self._run.journal.context.handoffs else None
         called = ModelCalled(id=generation.id, model=generation.model, purpose=self.purpose, aside=self.aside, ref=ref)
         await self._run.journal.append(called, generation=generation)

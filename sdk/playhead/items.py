@@ -4,6 +4,7 @@ An item stays the plain dict that the provider sent, so unknown kinds and fields
 trust nothing about its shape.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -14,6 +15,16 @@ Item: TypeAlias = dict[str, Any]
 
 def user_message(text: str) -> Item:
     return {"type": "message", "role": "user", "content": text}
+
+
+def added_message(source: str, text: str) -> Item:
+    """A message to the model from a strategy. It says so, to the model and to whoever reads the request."""
+    return user_message(f"[From the runtime's {source}, not from the user]\n{text}")
+
+
+def added_by(item: Item) -> str | None:
+    found = re.match(r"\[From the runtime's (.{1,60}?), not from the user\]\n", text_of(item))
+    return found[1] if found else None
 
 
 def assistant_message(text: str) -> Item:

@@ -30,6 +30,7 @@ class Journal:
         trace: Callable[[Entry, Generation | None], None] | None = None,
     ) -> None:
         self.session = session
+        self.entries = list(entries)
         self.state = RunState.of(entries)
         self.context = Context(entries)
         self.standing = Standing(entries)
@@ -45,6 +46,7 @@ class Journal:
             entries = await self._write_with_leftovers(entries, generation)
             self._tip = entries[-1].id
             for entry in entries:
+                self.entries.append(entry)
                 self.state = self.state.after(entry)
                 self.context.apply(entry)
                 self.standing.apply(entry)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, assert_never
 
-from playhead import checks, guarding, handoffs, items, transitions
+from playhead import checks, consulting, guarding, handoffs, items, transitions
 from playhead.calling import answer_calls
 from playhead.compaction import planning
 from playhead.compaction.steps import summarise, take_turn
@@ -107,8 +107,10 @@ Step: TypeAlias = CallModel | Summarise | RunTools | CheckMessage | CheckAnswer 
 
 async def advance(run: Run) -> bool:
     """Go on until the run ends, pauses or, with True, is handed on. A failure is raised, for the caller to record."""
+    plain, consultation = run, consulting.Consultation()
     with _time_budget(run) as time_is_up:
         while True:
+            run = consulting.shaped(plain) if plain.agent.strategies else plain
             step = next_step(run.journal, run.agent, stopping=run.stopping and not time_is_up())
             if time_is_up() and not isinstance(step, Halt):
                 raise run.agent.budget.out_of_time()
@@ -117,9 +119,20 @@ async def advance(run: Run) -> bool:
                 if run.stopping:
                     continue
             with suppress(Stopped, InputWaiting):  # The next step is then the stop, or the message.
+                if run.agent.strategies and await _consulted(step, run, consultation):
+                    continue
                 await _take(step, run)
                 if isinstance(step, Halt | HandOver):
                     return isinstance(step, HandOver)
+
+
+async def _consulted(step: Step, run: Run, consultation: consulting.Consultation) -> bool:
+    match step:
+        case CallModel():
+            return await consultation.next(run, None)
+        case CheckAnswer(answer) | Halt([RunEnded(status="completed", output=answer)]):
+            return not run.journal.state.only_compacts and await consultation.next(run, answer)
+    return False
 
 
 async def _take(step: Step, run: Run) -> None:

@@ -6,6 +6,7 @@ from playhead.entries import (
     Branched,
     CallAnswered,
     CallStarted,
+    Decided,
     Entry,
     EntryId,
     GuardrailChecked,
@@ -23,6 +24,8 @@ class Standing:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.saved: dict[str, str] = {}
         self.trusts: dict[EntryId, TrustGiven] = {}
+        self.decisions: dict[str, list[Decided]] = {}
+        """By strategy, oldest first."""
         self.unchecked: list[EntryId] = []
         """Messages that the model of the agent that has the conversation has yet to see."""
         self.seen_by: dict[EntryId, list[str]] = {}
@@ -42,6 +45,8 @@ class Standing:
             case StateSaved():
                 self.saved[entry.key] = entry.value
                 self._unfinished, self._last_started = set(), None
+            case Decided():
+                self.decisions.setdefault(entry.strategy, []).append(entry)
             case TrustGiven():
                 self.trusts[entry.id] = entry
             case TrustEnded():

@@ -19,6 +19,7 @@ from playhead.entries import (
     Compacted,
     CompactionFailed,
     CompactionStarted,
+    Decided,
     Entry,
     EntryId,
     FailedOver,
@@ -39,6 +40,7 @@ from playhead.entries import (
     RunPaused,
     RunStarted,
     StateSaved,
+    TextAdded,
     TrustEnded,
     TrustGiven,
     Word,
@@ -132,6 +134,11 @@ class RunState:
     trusted: set[EntryId] = field(default_factory=set)
     """The trusts that were given during this run."""
     notices: set[str] = field(default_factory=set)
+    inputs: int = 0
+    acts: int = 0
+    """Tool calls that strategies have made."""
+    acting: bool = False
+    """A strategy has decided on a call, which is the next entry."""
     _aside: bool = False
     _last_at: float = 0.0
     _this_turn: set[Hashable] = field(default_factory=set)
@@ -155,7 +162,9 @@ class RunState:
             entry, NoticeAdded | StateSaved | TrustGiven | TrustEnded
         ):  # They may come at any point, and change nothing of it.
             return self
-        self.pause = None
+        if isinstance(entry, Decided) and not entry.calls:
+            return self
+        self.pause, self.acting = None, False
         if self._was_at_work_until(entry):
             self.worked += max(entry.at - self._last_at, 0)
         self._last_at = entry.at
@@ -166,6 +175,13 @@ class RunState:
                 self.reply, self.has_input, self.only_compacts = None, True, False
                 self.repeats, self.noticed, self.closing = 0, 0, False
                 self.finish = self.check = None
+                self.inputs += 1
+            case TextAdded():
+                self.reply = self.finish = self.check = None
+            case Decided():
+                self.output, self.acting = [], True
+                self.reply = self.finish = self.check = None
+                self.acts += 1
             case ModelCalled(aside=str()):
                 self.generating = self._aside = True
             case ModelCalled():

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from playhead import entries
+from playhead import entries, items
 from playhead.context import Context
 from playhead.state import RunState
 
@@ -33,6 +33,9 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
     unanswered = "a tool call has no result" if state.calls else None
     busy = "a model call has not ended" if state.generating else None
     in_pass = "a compaction has not ended" if state.compacting else None
+    if state.acting:
+        is_call = isinstance(entry, entries.OutputAdded) and items.kind_of(entry.item) == "function_call"
+        return None if is_call else "a strategy's call must come first"
     match entry:
         case entries.OutputAdded() | entries.InputAdded(steering=None) | entries.ItemEdited() if in_pass:
             return in_pass
@@ -57,6 +60,8 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             | entries.ModelCalled()
             | entries.HandedOff()
             | entries.AnswerChecked()
+            | entries.TextAdded()
+            | entries.Decided(calls=True)
             | entries.RunEnded()
         ):
             return no_run or unanswered or busy
@@ -74,7 +79,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
             return None
         case entries.GuardrailChecked(stage="tool_input" | "tool_output") if entry.about not in state.calls:
             return "its call is not open"
-        case entries.RunPaused() | entries.NoticeAdded() | entries.GuardrailChecked():
+        case entries.RunPaused() | entries.Decided() | entries.NoticeAdded() | entries.GuardrailChecked():
             return no_run
         case entries.Branched():
             return unanswered

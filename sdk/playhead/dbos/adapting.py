@@ -31,6 +31,8 @@ def _unfit(agent: Agent) -> Iterator[tuple[str, str]]:
         yield f"the toolset {toolset.name!r}", "what it offers and keeps is in no step"
     for guardrail in (each for each in policy.guardrails if isinstance(each, Judge)):
         yield f"the guardrail {guardrail.name!r}", "its model could judge otherwise in a recovery"
+    for strategy in agent.strategies:
+        yield f"the strategy {strategy.name!r}", "it could decide otherwise in a recovery"
     if agent.tool("spawn_task"):
         yield "the tool 'spawn_task'", "tasks report to a stored session, and a workflow has none"
     if policy.checks:

@@ -52,7 +52,7 @@ def read_item(item: items.Item, entry: str = "", size: int = 0) -> ReadPart:
     match label:
         case "message":
             role = str(item.get("role") or role)
-            label = "Summary" if is_summary(item) else role.capitalize()
+            label = "Summary" if is_summary(item) else (items.added_by(item) or role).capitalize()
         case "reasoning":
             role, label, text = "reasoning", "Reasoning", text or "(encrypted)"
         case "function_call":

@@ -1,7 +1,8 @@
 """Walks a recorded branch, and has the agent take each of its own steps again with the loop's code.
 
 What people and accidents did (messages, stops, crashes, answers, edits, branches) is not acted out, and neither
-is compaction. The recorded entries are the history at every step, so all of that is simply there, under its own ids.
+are compaction and the hooks of strategies. The recorded entries are the history at every step, so all of that is simply
+there, under its own ids.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from playhead import handoffs
+from playhead import consulting, handoffs
 from playhead.agent import Agent
 from playhead.archive import Archive
 from playhead.calling import answer_group
@@ -25,6 +26,7 @@ from playhead.journal import Journal
 from playhead.policy import Policy
 from playhead.run import Run
 from playhead.sessions import MemoryStore
+from playhead.standing import Standing
 from playhead.state import OpenCall, RunState
 from playhead.testing import differences
 from playhead.testing.offline import RecordedTransport, StandIn, offline
@@ -72,6 +74,8 @@ class Playback:
         self._number = 0
         self._state = RunState()
         self._context = Context()
+        self._past: list[Entry] = []
+        self._standing = Standing()
 
     async def play(self) -> None:
         async with self._stack:
@@ -91,6 +95,8 @@ class Playback:
                 self._guarded.add(entry.about)
             self._state = self._state.after(entry)
             self._context.apply(entry)
+            self._standing.apply(entry)
+            self._past.append(entry)
 
     async def _take_over(self) -> None:
         """Approvals and guardrails are not acted out: what they decided is in the entries."""
@@ -112,7 +118,8 @@ class Playback:
 
         journal, transport = _Rehearsal(self._state, self._context, check), RecordedTransport(recorded)
         try:
-            await call_model(self._run(offline(self._ready, recorded, transport), journal))
+            shaped = consulting.shaped(self._run(self._ready, journal)).agent
+            await call_model(self._run(offline(shaped, recorded, transport), journal))
         except ModelError as error:
             if recorded.status == "completed":
                 raise RecordingMismatch(f"The recorded reply to {self._place} cannot be read. {error}") from None
@@ -139,6 +146,7 @@ class Playback:
             )
 
     def _run(self, agent: Agent, journal: Journal) -> Run:
+        journal.entries, journal.standing = self._past, self._standing
         return Run(agent, journal, self._data, lambda event: None, asyncio.get_running_loop().create_future())
 
     @property

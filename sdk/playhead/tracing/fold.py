@@ -105,6 +105,10 @@ class _Run:
                     "check", entry.id, "check", max(entry.at - entry.seconds, self._span.started_at)
                 )
                 self.ledger.end(span, entry.at, "ok" if entry.passed else "error", content={"reason": entry.detail})
+            case entries.Decided():
+                began = max(entry.at - entry.seconds, self._span.started_at)
+                span = self.ledger.start("decision", entry.id, entry.strategy, began, decision=entry.kind)
+                self.ledger.end(span, entry.at, content={"reason": entry.text})
             case entries.HandedOff():
                 span = self.ledger.start("handoff", entry.id, entry.agent, entry.at)
                 self.ledger.end(span, entry.at, hidden=len(entry.hidden) if entry.hidden else None)

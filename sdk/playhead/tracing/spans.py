@@ -16,6 +16,7 @@ SpanKind: TypeAlias = Literal[
     "guardrail",
     "handoff",
     "check",
+    "decision",
 ]
 SpanStatus: TypeAlias = Literal["running", "ok", "error", "interrupted", "suspended", "not_run"]
 Attribute: TypeAlias = str | int | float | bool

@@ -1,0 +1,67 @@
+"""How the loop calls an agent's strategies."""
+
+import asyncio
+import logging
+from collections.abc import Hashable
+from dataclasses import replace
+
+from playhead.errors import FatalToolError, PlayheadError, StoreError, TurnLimitError
+from playhead.run import Run, Stopped
+from playhead.strategy import Shape, Strategy, Turn
+
+logger = logging.getLogger("playhead.strategies")
+_GRACE = 0.3
+"""Seconds that a hook gets to wind up after a stop."""
+_ACTS_A_TURN = 4
+
+
+def shaped(run: Run) -> Run:
+    """With the agent as its strategies' decisions would have it."""
+    agent = run.agent
+    shape = Shape(agent.model, agent.setup, agent.context_window)
+    for strategy in agent.strategies:
+        shape = strategy.shape(shape, run.journal.standing.decisions.get(strategy.name, ()))
+    return replace(run, agent=agent.shaped(shape.model, shape.setup, shape.context_window))
+
+
+class Consultation:
+    def __init__(self) -> None:
+        self._point: Hashable = None
+        self._done: set[str] = set()
+
+    async def next(self, run: Run, answer: str | None) -> bool:
+        """Call the hook of one strategy that has not had this point of the run. False if all have."""
+        state = run.journal.state
+        if (point := (answer is None, state.inputs, state.turns, state.acts)) != self._point:
+            self._point, self._done = point, set()
+        if not (strategy := next((each for each in run.agent.strategies if each.name not in self._done), None)):
+            return False
+        if state.acts > (limit := _ACTS_A_TURN * run.agent.max_turns):
+            raise TurnLimitError(f"The agent's strategies made more than {limit} calls in one run. Raise max_turns.")
+        self._done.add(strategy.name)
+        await _stoppably(run, asyncio.create_task(_call(strategy, Turn(run, strategy), answer)))
+        return True
+
+
+async def _call(strategy: Strategy, turn: Turn, answer: str | None) -> None:
+    try:
+        await (strategy.before_turn(turn) if answer is None else strategy.before_answer(turn, answer))
+    except (Stopped, StoreError, FatalToolError):
+        raise
+    except Exception as error:
+        if not isinstance(error, PlayheadError):
+            logger.warning("The strategy %r failed.", strategy.name, exc_info=True)
+        reason = error if isinstance(error, PlayheadError) else f"{type(error).__name__}: {error}"
+        await turn.notice(f"The run went on without {strategy.name}. {reason}")
+
+
+async def _stoppably(run: Run, task: asyncio.Task[None]) -> None:
+    try:
+        await run.wait(task)
+        if not task.done() and not (await asyncio.wait([task], timeout=_GRACE))[0]:
+            async with run.journal.writing:  # Not in the middle of a write.
+                task.cancel()
+            raise Stopped
+        task.result()
+    finally:
+        task.cancel()
