@@ -10,7 +10,7 @@ from django.utils.html import format_html
 
 from apps.accounts.models import User, signed_in
 from apps.accounts.sharing_admin import SHARING, SharedAdmin
-from apps.agents import admin_fallbacks, describing, grants, prices, probing, published, services
+from apps.agents import admin_fallbacks, admin_switches, describing, grants, prices, probing, published, services
 from apps.agents.admin_forms import AgentForm, GrantForm, GuardrailForm, ProviderForm
 from apps.agents.models import Agent, Grant, Guardrail, Price, Provider
 from apps.common.text import one_line
@@ -105,7 +105,13 @@ class AgentAdmin(SharedAdmin[Agent]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> Any:
         fieldsets = [*super().get_fieldsets(request, obj), *admin_fallbacks.fieldsets(obj)]
+        fieldsets += admin_switches.fieldsets(obj, signed_in(request))
         return [(None, {"fields": ["history"]}), *fieldsets] if obj else fieldsets
+
+    def get_form(self, request: HttpRequest, obj: Agent | None = None, change: bool = False, **kwargs: Any) -> Any:
+        groups = admin_switches.fields(obj, signed_in(request)).values()
+        form = type("AgentForm", (AgentForm,), {name: field for group in groups for name, field in group.items()})
+        return super().get_form(request, obj, change, form=form, **kwargs)
 
     @admin.display(description="revision", ordering="revision")
     def history(self, agent: Agent) -> str:

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from apps.accounts.sharing_admin import SharedForm
-from apps.agents import admin_fallbacks, extensions, grants, toolbox, validation
+from apps.agents import admin_fallbacks, admin_switches, extensions, grants, toolbox, validation
 from apps.agents.admin_fields import JSONObjectField
 from apps.agents.models import Agent, Grant, Guardrail, Provider
 from apps.common.text import one_line
@@ -162,12 +162,14 @@ class AgentForm(SharedForm[Agent], admin_fallbacks.FallbackFields):  # type: ign
         data = self.cleaned_data
         chosen = {name: data[name] for name in _OWN_FIELDS if data[name] not in (None, "")}
         data["settings"] = {**data["settings"], **chosen}
-        self.instance.fallbacks = admin_fallbacks.read(self)
+        self.instance.fallbacks, self.instance.strategies = admin_fallbacks.read(self), admin_switches.read(data)
         try:
-            validation.check_agent(_draft(self))
+            validation.check_agent(draft := _draft(self))
+            self.instance.strategies = draft.strategies
         except ValidationError as error:
-            # The list has no field of its own here, and its messages say which fallback they are about.
-            self.add_error(None, error.messages if "fallbacks" in error.message_dict else error)
+            self.instance.strategies = {}
+            # These have no field of their own here, and their messages say what they are about.
+            self.add_error(None, error.messages if {"fallbacks", "strategies"} & error.message_dict.keys() else error)
 
 
 class GuardrailForm(SharedForm[Guardrail]):

@@ -75,6 +75,7 @@ class AgentSerializer(SharedSerializer, serializers.ModelSerializer[Agent]):
         required=False, allow_null=True, allow_empty=False, help_text="A JSON Schema."
     )
     fallbacks = serializers.ListField(child=FallbackSerializer(), required=False, max_length=MAX_FALLBACKS)
+    strategies = serializers.DictField(required=False, help_text="By its key, the options of each that is on.")
     approvers = Addresses(
         child=serializers.CharField(max_length=254),
         required=False,
@@ -91,7 +92,7 @@ class AgentSerializer(SharedSerializer, serializers.ModelSerializer[Agent]):
             *("description", "handoffs", "handoff_filter", "agent_tools", "task_agents", "must_finish"),
             *("compact_at", "budget_tokens", "budget_seconds", "output_schema"),
             *("context_window", "text_tools", "response_cache_seconds", "fallbacks", "revision", "created_at"),
-            *("approvers", *SHARING_FIELDS),
+            *("strategies", "approvers", *SHARING_FIELDS),
         ]
         extra_kwargs = {"instructions": {"trim_whitespace": False}}
 

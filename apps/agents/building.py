@@ -16,6 +16,7 @@ from playhead.errors import ConfigError
 from playhead.models import Cached, Candidate, Fallback, Model, OpenAI, RateLimited, Retry, TextTools, Timeouts
 from playhead.models.adapters import ADAPTERS
 from playhead.models.http import HttpModel, HttpOptions
+from playhead.strategies import Strategy
 
 _DEMO_URL = "http://scripted.invalid/v1"  # A name that can never resolve: the transport answers in this process.
 
@@ -83,6 +84,22 @@ def build_tools(building: Building, provider: Provider) -> list[playhead.Tool | 
     ]
 
 
+def build_strategies(building: Building) -> list[Strategy]:
+    return [strategy for build in extensions.strategists for strategy in build(building)]
+
+
+def build_other(building: Building, provider: UUID | None, name: str) -> Model:
+    """A model that a strategy names. What it leaves out is the agent's own."""
+    own = building.configuration
+    if not (found := Provider.objects.visible_to(building.owner).filter(pk=provider or own.provider_id).first()):
+        raise ConfigError("The provider of one of the agent's strategies has been deleted or withdrawn.")
+    if not name and found.pk != own.provider_id:
+        raise ConfigError(f"Name a model of {found.name}.")
+    caller = Caller(building.owner, building.agent, building.database)
+    model = build_wrapped(building.credentials.provider(found), name or own.model, caller)
+    return access.while_published(model, building.agent, caller)
+
+
 def build_agent(
     revision: Revision | None,
     user: User,
@@ -99,12 +116,14 @@ def build_agent(
     caller, credentials = Caller(user, revision.agent, database), credentials or extensions.Credentials()
     _require_access(revision, user)
     model = _model_of(revision, revision.provider, caller, credentials, fallbacks=fallbacks)
+    building = Building(revision, user, session, database, nested, credentials)
     return playhead.Agent(
         name=revision.name,
         ref=str(revision.pk),
         model=access.while_published(model, revision.agent, caller),
         instructions=lambda: placeholders.fill(revision.instructions),
-        tools=build_tools(Building(revision, user, session, database, nested, credentials), revision.provider),
+        tools=build_tools(building, revision.provider),
+        strategies=build_strategies(building),
         max_turns=revision.max_turns,
         settings=playhead.ModelSettings(**revision.settings),
         context_window=revision.context_window,

@@ -4,7 +4,7 @@ import json
 from urllib.parse import urlsplit
 
 from apps.accounts.models import User
-from apps.agents import extensions
+from apps.agents import extensions, switches
 from apps.agents.models import Agent, FallbackSpec, Provider, Revision
 
 _GONE = "(deleted)"
@@ -36,6 +36,8 @@ def as_text(configuration: Agent | Revision, field: str, viewer: User) -> str:
             return host_only(value)
         case _ if isinstance(value, bool):
             return "On" if value else "Off"
+        case "strategies":
+            return "\n".join(switches.as_lines(value, viewer))
         case "tools":
             return "\n".join(value)
         case "settings":

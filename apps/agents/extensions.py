@@ -13,10 +13,11 @@ from django.db.models import QuerySet
 from apps.accounts.models import User
 from apps.accounts.sharing import Shareable
 from apps.agents import secrets
-from apps.agents.models import Agent, Configuration, Guardrail, Provider, ToolSet
+from apps.agents.models import Agent, Configuration, Guardrail, Provider, Revision, ToolSet
 from playhead import Tool, Toolset
 from playhead.errors import ConfigError
 from playhead.models import Model
+from playhead.strategies import Strategy
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -90,7 +91,7 @@ class Caller:
 
 @dataclass(frozen=True)
 class Building:
-    configuration: Configuration
+    configuration: Agent | Revision
     owner: User
     """Whose run it is. What only an admin may switch on follows the configuration's `keeper` instead."""
     session: UUID | None = None
@@ -99,6 +100,10 @@ class Building:
     nested: bool = False
     """The agent is another's tool. `session` is then that of the outermost, whose run saves all state."""
     credentials: Credentials = field(default_factory=Credentials)
+
+    @property
+    def agent(self) -> Agent:
+        return self.configuration if isinstance(self.configuration, Agent) else self.configuration.agent
 
     def wants(self, name: str) -> bool:
         return name in self.configuration.tools or name in in_set(self.configuration.tool_set)
@@ -109,6 +114,8 @@ Builder: TypeAlias = Callable[[Building], Sequence[Tool | Toolset]]
 
 builtins: dict[str, Builtin] = {}
 builders: list[Builder] = []
+strategists: list[Callable[[Building], Sequence[Strategy]]] = []
+"""As builders, for strategies."""
 meters: list[Callable[[Model, Caller], Model]] = []
 """Each wraps every model that a run, a judge or a job calls."""
 _choices: dict[Attached, Callable[[User], QuerySet[Any]]] = {

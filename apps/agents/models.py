@@ -8,6 +8,7 @@ from django.db.models import Q
 
 from apps.accounts.models import User
 from apps.accounts.sharing import Shareable, ShareableQuerySet
+from apps.agents import switches
 from apps.common.fields import JSONText
 from playhead.agent import DEFAULT_MAX_TURNS
 
@@ -190,6 +191,8 @@ class Configuration(models.Model):
     )
     fallbacks = JSONText(default=list, blank=True)
     """Each is a `FallbackSpec`."""
+    strategies = JSONText(default=dict, blank=True)
+    """By its key, the `switches.Options` of each that is on."""
 
     class Meta:
         abstract = True
@@ -231,9 +234,12 @@ class Agent(Shareable, Configuration):
     def needs(self) -> set[str]:
         attached = (*self.mcp_servers, *self.skills, *self.guardrails)
         agents = (*self.handoffs, *self.agent_tools, *self.task_agents)
-        return set(map(str, [self.provider_id, *(each["provider"] for each in self.fallbacks), *attached, *agents]))
+        providers = (self.provider_id, *(each["provider"] for each in self.fallbacks))
+        return set(map(str, [*providers, *attached, *agents])) | switches.needs(self.strategies)
 
     def as_user_of(self, needed: Shareable) -> str:
+        if str(needed.pk) in switches.needs(self.strategies):
+            return ", for a strategy"
         return ", as a fallback" if isinstance(needed, Provider) and needed.pk != self.provider_id else ""
 
 

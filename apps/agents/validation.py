@@ -10,8 +10,8 @@ from django.db.models import Q
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import access, extensions, guardrails, secrets
-from apps.agents.building import build_model, build_tools, provider_of
+from apps.agents import access, extensions, guardrails, secrets, switches
+from apps.agents.building import build_model, build_strategies, build_tools, provider_of
 from apps.agents.models import Agent, FallbackSpec, Guardrail, GuardrailAction, GuardrailKind, Kind, Provider
 from apps.common.text import printable
 from playhead.errors import ConfigError
@@ -89,6 +89,10 @@ def check_agent(agent: Agent) -> None:
     with about("settings"):
         built = playhead.Agent(name=agent.name, model=model, tools=tools, settings=check_settings(agent.settings))
         model.encode(Prompt(without_tools(built.setup) if agent.text_tools else built.setup, ()))
+    agent.strategies = switches.checked(agent.strategies, agent.owner)
+    with about("strategies"):
+        strategies = build_strategies(extensions.Building(agent, agent.owner))
+        playhead.Agent(name=agent.name, model=model, tools=tools, strategies=strategies)
     for number, fallback in enumerate(agent.fallbacks, 1):
         try:
             _check_fallback(fallback, agent, built.setup)

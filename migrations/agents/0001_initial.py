@@ -419,6 +419,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("fallbacks", apps.common.fields.JSONText(blank=True, default=list)),
+                ("strategies", apps.common.fields.JSONText(blank=True, default=dict)),
                 ("name", models.CharField(max_length=100)),
                 ("revision", models.PositiveIntegerField(default=0, editable=False)),
                 (
@@ -704,6 +705,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("fallbacks", apps.common.fields.JSONText(blank=True, default=list)),
+                ("strategies", apps.common.fields.JSONText(blank=True, default=dict)),
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("number", models.PositiveIntegerField()),
                 ("name", models.CharField(max_length=100)),

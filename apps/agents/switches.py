@@ -1,0 +1,146 @@
+"""An agent's strategies. An app describes its own as `Options`, from which the admin, the API and the diffs follow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Self, Union, get_args, get_origin
+from uuid import UUID
+
+import pydantic
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from pydantic import Field
+from pydantic.fields import FieldInfo
+
+from apps.accounts.models import User
+from apps.common.text import printable
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Marks the id of a row. A published agent needs that row published, and the row cannot be deleted under it."""
+
+    label: str
+
+    def choices(self, user: User) -> dict[str, str]:
+        objects: Any = apps.get_model(self.label)._default_manager
+        return {str(row.pk): row.label_for(user) for row in objects.visible_to(user).select_related("owner")}
+
+
+ProviderId = Annotated[UUID, Ref("agents.Provider")]
+AgentId = Annotated[UUID, Ref("agents.Agent")]
+
+
+class Fields(pydantic.BaseModel, frozen=True, extra="forbid", defer_build=True):
+    """Each is a bool, a number, a text, a Literal, an id, a list of ids, or a list of `Fields` with a `max_length`.
+
+    A field's `title` and `description` are its label and help. A text without a `max_length` gets a large box.
+    """
+
+    def references(self) -> Iterator[tuple[Ref, str]]:
+        for name, info in type(self).model_fields.items():
+            value, ref = getattr(self, name), Kind.of(info).ref
+            for each in value if isinstance(value, list) else [value]:
+                if isinstance(each, Fields):
+                    yield from each.references()
+                elif ref and each:
+                    yield ref, str(each)
+
+
+class Options(Fields, frozen=True):
+    """Of one strategy. They are stored in revisions, so a field is never renamed, and a new one has a default."""
+
+    key: ClassVar[str]
+    title: ClassVar[str]
+    about: ClassVar[str]
+
+    @classmethod
+    def of(cls, configuration: Any) -> Self | None:
+        """None if the agent or the revision has this strategy off."""
+        stored = configuration.strategies.get(cls.key)
+        return None if stored is None else cls.model_validate(stored)
+
+
+class WithHelper(Options, frozen=True):
+    provider: ProviderId | None = Field(None, title="Helper's provider", description="Empty for the agent's own.")
+    model: str = Field("", max_length=200, title="Helper's model", description="Empty for the agent's own.")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a field holds, without the None and the list around it."""
+
+    type: Any
+    ref: Ref | None
+    many: bool
+
+    @classmethod
+    def of(cls, info: FieldInfo) -> "Kind":
+        kind: Any = info.annotation
+        marks = list(info.metadata)
+        if many := get_origin(kind) is list:
+            (kind,) = get_args(kind)
+        if get_origin(kind) in (Union, UnionType):
+            kind = next(each for each in get_args(kind) if each is not NoneType)
+        if get_origin(kind) is Annotated:
+            kind, *marks = get_args(kind)
+        return cls(kind, next((mark for mark in marks if isinstance(mark, Ref)), None), many)
+
+    @property
+    def is_group(self) -> bool:
+        return isinstance(self.type, type) and issubclass(self.type, Fields)
+
+
+registered: dict[str, type[Options]] = {}
+
+
+def register(options: type[Options]) -> None:
+    registered[options.key] = options
+
+
+def needs(stored: dict[str, Any]) -> set[str]:
+    return {pk for key, given in stored.items() for _, pk in registered[key].model_validate(given).references()}
+
+
+def checked(given: dict[str, Any], owner: User) -> dict[str, Any]:
+    """As it is stored: with every default written out, so that a revision keeps its meaning. Null is off."""
+    if unknown := given.keys() - registered.keys():
+        raise _invalid(f"There is no strategy {min(unknown)!r}. There are: {', '.join(registered)}.")
+    return {key: _checked(kind, given[key], owner) for key, kind in registered.items() if given.get(key) is not None}
+
+
+def _checked(kind: type[Options], given: Any, owner: User) -> dict[str, Any]:
+    try:
+        options = kind.model_validate(given)
+    except pydantic.ValidationError as error:
+        raise _invalid(*(_problem(kind, each) for each in error.errors()[:5])) from None
+    for ref, pk in options.references():
+        if pk not in ref.choices(owner):
+            raise _invalid(f"{kind.title}: {pk} does not exist, or has been deleted or withdrawn.")
+    return options.model_dump(mode="json")
+
+
+def _problem(kind: type[Options], error: Any) -> str:
+    place = " ".join(str(each + 1) if isinstance(each, int) else each for each in error["loc"])
+    return f"{kind.title}{place and ', '}{place}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def _invalid(*messages: str) -> ValidationError:
+    return ValidationError({"strategies": [printable(message) for message in messages]})
+
+
+def as_lines(stored: dict[str, Any], viewer: User) -> Iterator[str]:
+    """One for each thing that can change by itself."""
+    for key, given in stored.items():
+        yield f"{registered[key].title}: on"
+        yield from _lines(registered[key].model_validate(given), registered[key].title, viewer)
+
+
+def _lines(fields: Fields, prefix: str, viewer: User) -> Iterator[str]:
+    for name, info in type(fields).model_fields.items():
+        value, ref, label = getattr(fields, name), Kind.of(info).ref, f"{prefix}, {name.replace('_', ' ')}"
+        for number, each in enumerate(value if isinstance(value, list) else [value], 1):
+            if isinstance(each, Fields):
+                yield from _lines(each, f"{label} {number}", viewer)
+            elif each not in (None, ""):
+                yield f"{label}: {ref.choices(viewer).get(str(each), '(deleted)') if ref else each}"
