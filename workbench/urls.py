@@ -19,7 +19,12 @@ from apps.audit import urls as audit
 from apps.common.rest.errors import no_such_route
 from apps.cron import urls as cron
 from apps.inspector import urls as inspector
+from apps.knowledge import urls as knowledge
+from apps.learning import urls as learning
 from apps.mcp import urls as mcp
+from apps.memory import urls as memory
+from apps.reflection import urls as reflection
+from apps.routing import urls as routing
 from apps.sessions.api import EntryFile, RunViewSet, SessionTrust, SessionViewSet
 from apps.sessions.views import home
 from apps.skills import urls as skills
@@ -28,6 +33,8 @@ from apps.usage import urls as usage
 from apps.webhooks import urls as webhooks
 from apps.workspaces import urls as workspaces
 from workbench.runtime import instance
+
+STRATEGIES = (learning, routing, memory, knowledge, reflection)
 
 admin.site.site_header = admin.site.site_title = "Playhead"
 admin.site.index_title = "Settings"
@@ -48,6 +55,7 @@ api = [
     *audit.api,
     *usage.api,
     *agents.api,
+    *(route for app in STRATEGIES for route in app.api),
     *inspector.api,
     *approvals.api,
     *workspaces.api,
@@ -86,7 +94,7 @@ urlpatterns = [
     path("admin/r/<int:content_type>/<path:pk>/", not_found),  # Its "view on site" looks up anyone's object.
     path("admin/", admin.site.urls),
     path("accounts/", include(accounts)),
-    *(path("", include(app)) for app in (audit, usage)),
+    *(path("", include(app)) for app in (audit, usage, *STRATEGIES)),
     path("", include("apps.agents.urls")),
     path("", include("apps.sessions.urls")),
     *(path("", include(app)) for app in (inspector, approvals, workspaces, mcp, skills, tasks, cron, webhooks)),

@@ -46,7 +46,7 @@ def _fields(
         kind, label = Kind.of(info), info.title or name.replace("_", " ").capitalize()
         if kind.is_group:
             used = stored.get(name, [])
-            for number, each in enumerate([*used, *[{}] * _SPARE][: _limit(info)], 1):
+            for number, each in enumerate([*used, *[dict[str, Any]()] * _SPARE][: _limit(info)], 1):
                 yield from _fields(kind.type, f"{prefix}_{name}_{number}", f"{label} {number}: ", each, user)
         else:
             default = None if info.is_required() or heading else info.get_default(call_default_factory=True)

@@ -91,7 +91,7 @@ def build_strategies(building: Building) -> list[Strategy]:
 def build_other(building: Building, provider: UUID | None, name: str) -> Model:
     """A model that a strategy names. What it leaves out is the agent's own."""
     own = building.configuration
-    if not (found := Provider.objects.visible_to(building.owner).filter(pk=provider or own.provider_id).first()):
+    if not (found := Provider.objects.visible_to(building.owner).filter(pk__in=[provider or own.provider_id]).first()):
         raise ConfigError("The provider of one of the agent's strategies has been deleted or withdrawn.")
     if not name and found.pk != own.provider_id:
         raise ConfigError(f"Name a model of {found.name}.")

@@ -118,7 +118,7 @@ class Subject:
     def require_turn(self, action: str) -> None:
         if self.summarises:
             raise Conflict(
-                f"This model call wrote a summary or judged the work, and is not a turn, so it cannot {action}."
+                f"This model call wrote a summary or was a helper's, and is not a turn, so it cannot {action}."
             )
 
     def model_on(self, provider: Provider | None, name: str, *, by: User, database: Database) -> Model:

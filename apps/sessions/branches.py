@@ -12,7 +12,7 @@ from apps.sessions.models import Entry, Session
 from playhead import entries, items
 from playhead.state import RunState
 
-_SAID = ("input_added", "output_added", "call_answered", "repeat_noticed", "answer_rejected")
+_SAID = ("input_added", "output_added", "call_answered", "repeat_noticed", "answer_rejected", "text_added")
 _ASIDE = ("state_saved", "trust_ended")
 
 

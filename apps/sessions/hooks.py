@@ -12,3 +12,5 @@ unshared: list[Callable[[Session], None]] = []
 deleting: list[Callable[[Session], None]] = []
 status_changed: list[Callable[[Run], None]] = []
 """Except for a claim, which takes a run from queued to running."""
+decision_templates: dict[str, str] = {}
+"""By strategy, what is drawn beneath a `decision`. An imported one may hold any data."""

@@ -35,6 +35,8 @@ def _describe(fact: entries.Entry | None, calls: dict[str, entries.Entry]) -> Or
             return Original("your message", items.text_of(fact.item))
         case entries.RepeatNoticed() | entries.AnswerRejected():
             return Original("a notice", items.text_of(fact.item))
+        case entries.TextAdded():
+            return Original(f"what {fact.strategy} added", items.text_of(fact.item))
         case entries.Compacted():
             return Original("the summary", fact.summary)
     return Original("an entry", "")

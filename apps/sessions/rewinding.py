@@ -12,7 +12,15 @@ from apps.sessions.models import Entry, Run, Session
 from playhead import items, transitions
 from playhead.entries import CallAnswered, InputAdded, ItemEdited, ModelCalled
 
-_WITHIN_A_TURN = ("run_paused", "notice_added", "state_saved", "guardrail_checked", "trust_given", "trust_ended")
+_WITHIN_A_TURN = (
+    "run_paused",
+    "notice_added",
+    "state_saved",
+    "guardrail_checked",
+    "trust_given",
+    "trust_ended",
+    "decided",
+)
 _NOT_EDITABLE = "Only a person's message or a tool's result can be edited."
 
 
@@ -29,7 +37,7 @@ def regenerate(session: Session, entry: UUID | None = None) -> Run:
     if called.type != "model_called":
         raise ValidationError({"entry": "Name a turn by its model_called entry, which has its generation's id."})
     if _summarises(called):
-        raise Conflict("That model call wrote a summary or judged the work. Regenerate a turn before or after it.")
+        raise Conflict("That model call wrote a summary or was a helper's. Regenerate a turn before or after it.")
     branching.move(session, called.parent)
     return services.start_run(session, None)
 

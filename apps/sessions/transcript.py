@@ -21,6 +21,7 @@ _OPENERS = (
     "model_called",
     "handed_off",
     "answer_checked",
+    "text_added",
     "failed_over",
     "files_withheld",
     "repeat_noticed",
@@ -123,12 +124,14 @@ class Output:
 class Turn:
     template: ClassVar[str] = "sessions/_turn.html"
     number: int
-    entry: entries.ModelCalled
+    entry: entries.ModelCalled | entries.Decided
+    """A decision, if it is a strategy that makes the call."""
     run: UUID | None
     revision: Revision | None
     last: str
     """The entry that it ends at, so far."""
     notices: Sequence[str] = ()
+    decisions: Sequence[entries.Decided] = ()
     retries: list[entries.AttemptFailed] = field(default_factory=list)
     outputs: dict[str, Output] = field(default_factory=dict)
     ended: entries.ReplyEnded | None = None
@@ -144,24 +147,31 @@ class Turn:
     @property
     def is_open(self) -> bool:
         unanswered = (output.kind == "function_call" and not output.result for output in self.outputs.values())
-        return not (self.ended or self.interrupted) or any(unanswered)
+        is_generating = isinstance(self.entry, entries.ModelCalled) and not (self.ended or self.interrupted)
+        return is_generating or any(unanswered)
 
     @property
     def is_empty(self) -> bool:
         shown = (output.kind == "function_call" or output.text for output in self.outputs.values())
-        return self.ended is not None and not self.entry.purpose and not any(shown)
+        is_turn = isinstance(self.entry, entries.ModelCalled) and not self.entry.purpose
+        return self.ended is not None and is_turn and not any(shown)
 
 
 @dataclass
 class Message:
     template: ClassVar[str] = "sessions/_message.html"
     number: int
-    entry: entries.InputAdded | entries.RepeatNoticed | entries.AnswerRejected
+    entry: entries.InputAdded | entries.RepeatNoticed | entries.AnswerRejected | entries.TextAdded
     pinned: bool = False
 
     @property
     def text(self) -> str:
         return items.text_of(self.entry.item)
+
+    @property
+    def added(self) -> str:
+        """A strategy's text, without the line that says whose it is."""
+        return self.text.partition("\n")[2]
 
     @property
     def headline(self) -> str:
@@ -181,6 +191,13 @@ class Verdict:
     template: ClassVar[str] = "sessions/_verdict.html"
     number: int
     entry: entries.AnswerChecked
+
+
+@dataclass
+class Decision:
+    template: ClassVar[str] = "sessions/_decision.html"
+    number: int
+    entry: entries.Decided
 
 
 @dataclass
@@ -261,7 +278,18 @@ class Compaction:
 
 
 Block: TypeAlias = (
-    Turn | Message | Notice | Verdict | Handoff | Failover | Withholding | Ending | Switcher | Edit | Compaction
+    Turn
+    | Message
+    | Notice
+    | Verdict
+    | Decision
+    | Handoff
+    | Failover
+    | Withholding
+    | Ending
+    | Switcher
+    | Edit
+    | Compaction
 )
 """Each has the number of its first entry."""
 
@@ -291,7 +319,7 @@ def blocks(session: Session, rows: Sequence[Entry], viewer: User) -> list[Block]
         if row.pk in points:
             found.append(Switcher(row.number, points[row.pk]))
         match fact := row.fact:
-            case entries.InputAdded() | entries.RepeatNoticed() | entries.AnswerRejected():
+            case entries.InputAdded() | entries.RepeatNoticed() | entries.AnswerRejected() | entries.TextAdded():
                 found.append(Message(row.number, fact, fact.id in pinned))
             case entries.ModelCalled():
                 revision = revisions.get(UUID(fact.ref) if fact.ref and row.run_id else row.run_id)
@@ -313,6 +341,8 @@ def blocks(session: Session, rows: Sequence[Entry], viewer: User) -> list[Block]
                 found.append(Compaction(row.number, fact))
             case entries.NoticeAdded() | entries.GuardrailChecked():
                 _notice(found, row.number, fact)
+            case entries.Decided():
+                _decision(found, row, fact)
             case entries.AnswerChecked():
                 found.append(Verdict(row.number, fact))
             case entries.HandedOff():
@@ -332,15 +362,28 @@ def blocks(session: Session, rows: Sequence[Entry], viewer: User) -> list[Block]
                 turn = next(block for block in reversed(found) if isinstance(block, Turn))
                 turn.last = fact.id
                 _add(turn, fact)
-                if isinstance(fact, entries.ReplyEnded):
+                if isinstance(fact, entries.ReplyEnded) and isinstance(turn.entry, entries.ModelCalled):
                     turn.cost = prices.cost(turn.entry.model, fact.usage)
     _name_children(viewer, found)
     return found
 
 
+def _decision(found: list[Block], row: Entry, fact: entries.Decided) -> None:
+    if fact.calls:
+        found.append(Turn(row.number, fact, row.run_id, None, fact.id))
+    elif turn := _open_turn(found):
+        turn.decisions = [*turn.decisions, fact]
+    else:
+        found.append(Decision(row.number, fact))
+
+
+def _open_turn(found: list[Block]) -> Turn | None:
+    """What comes within a turn is part of that, since a page redraws only its last block as that grows."""
+    return found[-1] if found and isinstance(found[-1], Turn) and found[-1].is_open else None
+
+
 def _notice(found: list[Block], number: int, fact: entries.NoticeAdded | entries.GuardrailChecked) -> None:
-    """Within a turn it is part of that, since a page redraws only its last block as that grows."""
-    turn = found[-1] if found and isinstance(found[-1], Turn) and found[-1].is_open else None
+    turn = _open_turn(found)
     if turn and isinstance(fact, entries.GuardrailChecked) and fact.stage == "tool_input" and fact.replacement:
         turn.outputs[fact.about].changed = fact.replacement
     text = fact.text if isinstance(fact, entries.NoticeAdded) else notices.of_guardrail(fact)

@@ -59,7 +59,7 @@ def test_a_strategys_work_shows_in_the_conversation_the_trace_and_an_export(api,
     assert [each["model"] for each in api.generations(run)] == ["small", "scripted"]
     page = pages.get(f"/sessions/{session['id']}").text
     assert all(text in page for text in ("Asked &lt;b&gt;for advice", "Be kind.", "lookup_order", "Hello"))
-    assert "decision" in [span["kind"] for span in api.read(f"/runs/{run['id']}/trace")["spans"]]
+    assert "decision" in [span["kind"] for span in api.all(f"/runs/{run['id']}/trace")]
     for tab in ("context", "trace", "replay"):
         assert pages.get(f"/sessions/{session['id']}/inspector?tab={tab}").status_code == 200
     file = b"".join(api.get(f"/sessions/{session['id']}/export"))

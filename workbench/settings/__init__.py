@@ -45,6 +45,14 @@ INSTALLED_APPS = [
     "apps.cron",
     "apps.webhooks",
     "apps.usage",
+    # Strategies have their turns in this order.
+    "apps.learning",
+    "apps.routing",
+    "apps.memory",
+    "apps.knowledge",
+    "apps.reflection",
+    "apps.planning",
+    "apps.toolsearch",
 ]
 MIGRATION_MODULES = {
     "audit": "migrations.audit",
@@ -53,6 +61,7 @@ MIGRATION_MODULES = {
     "transcripts": "migrations.sessions",
     **{app: f"migrations.{app}" for app in ("approvals", "inspector", "workspaces", "mcp", "skills")},
     **{app: f"migrations.{app}" for app in ("tasks", "cron", "webhooks", "usage")},
+    **{app: f"migrations.{app}" for app in ("learning", "routing", "memory", "knowledge", "reflection")},
 }
 MIDDLEWARE = [
     "apps.common.middleware.guard",

@@ -13,7 +13,15 @@ from apps.sessions.models import Generation
 from playhead import entries
 from playhead.debug import Lens
 
-_OPENERS = ("input_added", "model_called", "repeat_noticed", "answer_rejected", "compaction_started", "compacted")
+_OPENERS = (
+    "input_added",
+    "model_called",
+    "repeat_noticed",
+    "answer_rejected",
+    "compaction_started",
+    "compacted",
+    "text_added",
+)
 
 
 @dataclass(frozen=True)

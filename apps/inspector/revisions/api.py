@@ -23,13 +23,14 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
     tools = serializers.ListField(child=serializers.CharField())
     settings = serializers.DictField()
     fallbacks = FallbackSerializer(many=True)
+    strategies = serializers.DictField()
 
     class Meta:
         model = Revision
         fields = [
             *("id", "agent", "number", "author", "created_at", "changed", "name", "provider", "model"),
             *("instructions", "tools", "approval_mode", "max_turns", "settings", "context_window", "compact_at"),
-            *("text_tools", "response_cache_seconds", "fallbacks"),
+            *("text_tools", "response_cache_seconds", "fallbacks", "strategies"),
         ]
 
     def get_changed(self, revision: Revision) -> list[str]:

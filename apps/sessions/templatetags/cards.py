@@ -5,10 +5,16 @@ from urllib.parse import urlsplit
 from django import template
 
 from apps.common.text import printable
-from apps.sessions import cards
+from apps.sessions import cards, hooks
+from playhead.entries import Decided
 
 register = template.Library()
 register.filter("drawn", cards.drawn)
+
+
+@register.filter
+def detail_template(decision: Decided) -> str:
+    return hooks.decision_templates.get(decision.strategy, "")
 
 
 @register.filter
