@@ -1,12 +1,22 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from playhead.entries import Decided
+
 
 class Chooser(Protocol):
     """Picks among options that all would do, as a bandit does from past outcomes.
 
     A strategy that used one names the choice in its decision's data, as `{"choice": ..., "option": ...}`. That is how
-    an outcome finds the options to credit.
+    an outcome finds the options to credit. A decision is about one request, unless its data has `"lasts"`: it then
+    holds until the next of that choice with the same value there.
     """
 
     async def choose(self, choice: str, options: Sequence[str]) -> str: ...
+
+
+def named_in(decision: Decided) -> tuple[str, str] | None:
+    """The choice and the option, if a chooser had a part in it."""
+    data = decision.data or {}
+    choice, option = data.get("choice"), data.get("option")
+    return (choice, option) if isinstance(choice, str) and isinstance(option, str) else None
