@@ -1,8 +1,7 @@
 """Which options a rating or a case speaks for. Only one that really shaped the reply is credited."""
 
 from contextlib import suppress
-
-from django.core.exceptions import ValidationError
+from uuid import UUID
 
 from apps.agents.models import Revision
 from apps.inspector.models import Sample
@@ -20,17 +19,17 @@ def index(fact: entries.Entry, session: Session, run: Run | None) -> None:
         return
     offered = Choice.objects.filter(owner=session.owner_id, name=fitted(named[0]))
     for revision in filter(None, (_handed_to(fact), run.revision_id)):
-        with suppress(ValidationError):  # An imported handoff can name anything.
-            if choice := offered.filter(agent__revisions=revision).first():
-                Pick.objects.create(entry_id=fact.id, choice=choice, option=fitted(named[1]))
-                return
+        if choice := offered.filter(agent__revisions=revision).first():
+            Pick.objects.create(entry_id=fact.id, choice=choice, option=fitted(named[1]))
+            return
 
 
-def _handed_to(decision: entries.Decided) -> str | None:
+def _handed_to(decision: entries.Decided) -> UUID | None:
     """The revision that had the conversation then, if it was not the session's own agent."""
-    for row in branches.rows_to(decision.id).filter(type__in=("handed_off", "input_added")).reverse().iterator(20):
+    for row in branches.rows_to(decision.id).filter(type__in=("handed_off", "input_added")).defer("search").reverse():
         if isinstance(row.fact, entries.HandedOff):
-            return row.fact.ref
+            with suppress(ValueError):  # An imported one can name anything.
+                return UUID(row.fact.ref or "")
         if isinstance(row.fact, entries.InputAdded) and not row.fact.steering:
             break
     return None

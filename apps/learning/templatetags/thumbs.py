@@ -1,3 +1,5 @@
+from typing import Any
+
 from django import template
 
 from apps.learning import ratings
@@ -16,7 +18,7 @@ def is_answer(turn: Turn) -> bool:
 @register.simple_tag(takes_context=True)
 def rating_of(context: template.Context, session: Session, turn: Turn) -> str:
     """One query serves all the answers of a page."""
-    shared = context.render_context.dicts[0]  # The layers above it end with each included template.
+    shared: Any = context.render_context.dicts[0]  # The layers above it end with each included template.
     if session not in shared:
         shared[session] = ratings.in_session(session)
     given: dict[str, str] = shared[session]
