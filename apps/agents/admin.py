@@ -117,10 +117,11 @@ class AgentAdmin(SharedAdmin[Agent]):
     def history(self, agent: Agent) -> str:
         url = reverse("inspector:revisions", args=[agent.pk])
         return format_html(
-            '{} · <a href="{}">Compare or restore</a> · <a href="{}">Cases</a>',
+            '{} · <a href="{}">Compare or restore</a> · <a href="{}">Cases</a> · <a href="{}">Choices</a>',
             agent.revision,
             url,
             reverse("inspector:cases", args=[agent.pk]),
+            reverse("learning:page", args=[agent.pk]),
         )
 
     @admin.display(description="")
@@ -149,6 +150,7 @@ class AgentAdmin(SharedAdmin[Agent]):
             "New session": reverse("sessions:new", query={"agent": str(obj.pk)}),
             "Revisions": reverse("inspector:revisions", args=[obj.pk]),
             "Your cases": reverse("inspector:cases", args=[obj.pk]),
+            "Its choices for you": reverse("learning:page", args=[obj.pk]),
         }
 
     def lends(self, obj: Agent) -> list[str]:

@@ -9,6 +9,7 @@ from apps.agents.models import Agent, Provider, Revision
 from apps.common.fields import JSONText
 from apps.sessions.models import Entry, Generation, StoredFile
 from playhead.debug import Expectation
+from playhead.entries import Decided
 from playhead.sessions import packing
 
 
@@ -100,6 +101,11 @@ class Job(Owned):
     def is_working(self) -> bool:
         return self.status in UNFINISHED
 
+    def alternative(self, number: int) -> Decided | None:
+        """What a check makes each case's sample of this number with. They take turns."""
+        given = self.spec.get("alternatives")
+        return Decided(**given[(number - 1) % len(given)]) if given else None
+
 
 class Sample(models.Model):
     """One model call of a job. After a crash the job starts over, and finds these made already."""
@@ -120,6 +126,16 @@ class Sample(models.Model):
 
     def __str__(self) -> str:
         return f"{self.group} {self.number}"
+
+    @property
+    def alternative(self) -> Decided | None:
+        return self.job.alternative(self.number)
+
+    @property
+    def made_with(self) -> str | None:
+        """Such as "variant brief"."""
+        data = decision.data if (decision := self.alternative) else None
+        return f"{data['choice']} {data['option']}" if data else None
 
     @cached_property
     def call(self) -> playhead.Generation:

@@ -68,6 +68,7 @@ class CheckInput(Strict):
 
 class JudgedSampleSerializer(SampleSerializer):
     failures = serializers.ListField(child=serializers.CharField())
+    made_with = serializers.CharField(allow_null=True, help_text="The prompt variant, if the revision has any.")
 
 
 class ScoreSerializer(serializers.Serializer[Any]):

@@ -13,8 +13,10 @@ from apps.inspector.models import Case, Job, Sample
 from playhead import Agent, Generation, items
 from playhead.compaction.search import offered
 from playhead.compaction.text import is_summary
+from playhead.entries import Decided
 from playhead.equipping import equipped
 from playhead.prompt import ContextItem, Prompt
+from playhead.strategies import Shape
 from playhead.tools import Opening
 
 
@@ -28,9 +30,10 @@ def prepare(job: Job, database: Database = in_thread) -> Plan:
             return {}
 
         first_turn = not history or items.kind_of(history[-1].item) != "function_call_output"
-        setup = offered(agent.setup, [source for source in history if is_summary(source.item)])
+        shape = _shape(agent, job.alternative(number))
+        setup = offered(shape.setup, [source for source in history if is_summary(source.item)])
         prompt = Prompt(setup.for_turn(first=first_turn), history)
-        await sampler.sample(str(case.pk), number, lambda listener: agent.model.generate(prompt, listener), judge)
+        await sampler.sample(str(case.pk), number, lambda listener: shape.model.generate(prompt, listener), judge)
 
     async def work(sampler: Sampler) -> dict[str, Any]:
         histories = [(case, load(case.history)) for case in cases]
@@ -42,6 +45,14 @@ def prepare(job: Job, database: Database = in_thread) -> Plan:
         return {}
 
     return work
+
+
+def _shape(agent: Agent, decision: Decided | None) -> Shape:
+    shape = Shape(agent.model, agent.setup, agent.context_window)
+    for strategy in agent.strategies:
+        if decision and decision.strategy == strategy.name:
+            shape = strategy.shape(shape, [decision])
+    return shape
 
 
 def _failures(case: Case, call: Generation) -> list[str]:
@@ -75,7 +86,8 @@ class Verdict:
 
     @property
     def failures(self) -> list[str]:
-        return list(dict.fromkeys(reason for sample in self.samples for reason in sample.failures))
+        reasons = ((sample.made_with, reason) for sample in self.samples for reason in sample.failures)
+        return [f"With {option}: {reason}" if option else reason for option, reason in dict.fromkeys(reasons)]
 
 
 def verdicts(job: Job, cases: Iterable[Case], samples: Iterable[Sample]) -> list[Verdict]:

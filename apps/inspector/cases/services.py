@@ -9,7 +9,7 @@ from apps.agents.models import Agent, Revision
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
-from apps.inspector.cases import history
+from apps.inspector.cases import history, hooks
 from apps.inspector.jobs import services as jobs
 from apps.inspector.models import Case, Job, JobKind
 from apps.inspector.subjects import Subject
@@ -105,7 +105,9 @@ def new_check(
         raise ValidationError({"cases": "One of them is another agent's."})
     if not (ids := [case.pk for case in cases] or list(agent.cases.visible_to(by).values_list("pk", flat=True))):
         raise Conflict(f"{agent} has no cases. Save one from the Inspector's Case tab.")
-    spec = {"cases": [str(pk) for pk in dict.fromkeys(ids)], "samples": samples}
+    spec: dict[str, Any] = {"cases": [str(pk) for pk in dict.fromkeys(ids)], "samples": samples}
+    if alternatives := [each.model_dump() for listed in hooks.alternatives for each in listed(chosen)]:
+        spec |= {"alternatives": alternatives, "samples": samples * len(alternatives)}
     return Job(owner=by, kind=JobKind.CHECK, revision=chosen, provider=chosen.provider, model=chosen.model, spec=spec)
 
 

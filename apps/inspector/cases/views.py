@@ -94,7 +94,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     cells = next(cells for each, cells in matrix.of(case.agent, case.owner).rows if each == case)
     results = []
     for cell in reversed(cells):
-        samples = case.samples.filter(job=cell.check) if cell.check else []
+        samples = cell.check.samples.filter(case=case) if cell.check else []
         results += [(cell, [(each, list(map(read_item, each.call.output))) for each in samples])] if samples else []
     context = {
         "agent": case.agent,

@@ -10,6 +10,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.common.errors import Conflict
+from apps.inspector.cases import hooks
 from apps.inspector.models import UNFINISHED, Case, Job, JobStatus, Sample
 from apps.sessions import live
 from apps.sessions.claims import Work
@@ -112,7 +113,10 @@ def record(job: Job, samples: list[Sample], failure: Failure | None) -> None:
 def _save(sample: Sample) -> None:
     # A case may have been deleted, or given other expectations, while its sample was being made.
     if sample.case is None or Case.objects.filter(pk=sample.case.pk, expectations=sample.case.expectations).exists():
-        sample.save()  # It may be there already, if the connection dropped between a commit and its answer.
+        is_new = not Sample.objects.filter(pk=sample.pk).exists()  # A commit's answer may have been lost.
+        sample.save()
+        for hook in hooks.judged if sample.case and is_new else ():
+            hook(sample)
 
 
 @transaction.atomic

@@ -29,7 +29,7 @@ MAY_POST = {
 REFUSED = {
     *_under("/sessions/{}", "/send", "/rename", "/pin", "/share", "/delete", "/continue", "/compact", "/mcp"),
     *_under("/sessions/{}", "/trusts/{}/revoke", "/artifacts"),
-    *_under("/sessions/{}/entries/{}", "/pin", "/regenerate", "/edit", "/switch"),
+    *_under("/sessions/{}/entries/{}", "/pin", "/regenerate", "/edit", "/switch", "/rating"),
     *_under("/sessions/{}/files", "", "/download", "/upload", "/remove"),
     *_under("/runs/{}", "/pause", "/resume", "/stop", "/calls/{}"),
     *_under("/tasks/{}", "/stop", "/retry", "/resume", "/delete"),
