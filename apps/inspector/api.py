@@ -111,7 +111,7 @@ class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
     @action(detail=True, url_path="request", url_name="request")
     def request_body(self, request: Request, id: str) -> HttpResponse:
         """The exact bytes that were sent."""
-        return captures.request_bytes(self._subject().generation)
+        return captures.request_bytes(self._subject().shown)
 
     @extend_schema(parameters=[AttemptChoice], responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True, url_path="response", url_name="response")
@@ -130,7 +130,7 @@ class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
     @action(detail=True)
     def curl(self, request: Request, id: str) -> HttpResponse:
         """A shell command that sends the same bytes, with a variable in place of the key."""
-        return captures.curl(self._subject().generation)
+        return captures.curl(self._subject().shown)
 
     @extend_schema(responses=ReplaySummarySerializer(many=True))
     @action(detail=True)

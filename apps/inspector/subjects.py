@@ -1,5 +1,6 @@
 """A stored model call, with all that is needed to look into it or make it again."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from uuid import UUID
@@ -15,8 +16,9 @@ from apps.agents.models import Agent, Provider, Revision
 from apps.common.errors import Conflict
 from apps.inspector.models import Job
 from apps.sessions import access, branches, generations
+from apps.sessions import private as private_texts
 from apps.sessions.models import Generation, Session
-from playhead import entries
+from playhead import entries, private
 from playhead.debug import prompt_of
 from playhead.errors import ConfigError
 from playhead.models import Model
@@ -48,8 +50,18 @@ class Subject:
 
     @cached_property
     def generation(self) -> playhead.Generation:
-        """The request as the viewer may see it. The lens, the bytes, replays and blames all take it from here."""
+        """As it is stored, with a stand-in for any private text."""
         return generations.load(self.row)
+
+    @cached_property
+    def private(self) -> dict[str, str]:
+        """The private text that the call was sent, if that is the viewer's."""
+        return private_texts.texts(self.viewer.pk, private.keys_filled(self.generation))
+
+    @cached_property
+    def shown(self) -> playhead.Generation:
+        """The request as the viewer may see it. It is only for showing, since others may read what is stored."""
+        return private.as_sent(self.generation, self.private)
 
     @property
     def is_own(self) -> bool:
@@ -66,7 +78,7 @@ class Subject:
 
     @cached_property
     def prompt(self) -> Prompt:
-        return prompt_of(self.generation, branches.entries_to(self.row.pk))
+        return replace(prompt_of(self.generation, branches.entries_to(self.row.pk)), private=self.private)
 
     @cached_property
     def revision(self) -> Revision | None:

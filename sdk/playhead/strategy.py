@@ -73,6 +73,10 @@ class Strategy:
         """The model call as this strategy's decisions on the branch would have it. It only computes, and often."""
         return shape
 
+    def wrap(self, model: Model, session: str, data: Any) -> Model:
+        """What a turn calls, around the model that the shapes have left. Helpers and summaries do not go through it."""
+        return model
+
 
 @dataclass(frozen=True)
 class Answered:
@@ -115,6 +119,14 @@ class Turn:
     @property
     def session(self) -> str:
         return self._run.journal.session
+
+    @property
+    def outermost_session(self) -> str:
+        """That of the agent for which this one works as a tool, however deep. Otherwise its own."""
+        run = self._run
+        while run.caller:
+            run = run.caller
+        return run.journal.session
 
     @property
     def data(self) -> Any:

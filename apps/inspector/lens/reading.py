@@ -48,12 +48,14 @@ class Reading:
         """`tip` is the end of the branch over which growth is shown: by default, the call's reply."""
         self._subject = subject
         self._tip = tip
-        generation = subject.generation
+        generation = subject.shown
         call = _call_before(subject)
         before = Generation.objects.filter(pk=UUID(call), removed_at=None).first() if call else None
         self.previous = call if before else None
-        self.lens = Lens.of(generation, Subject(before, subject.viewer).generation if before else None)
+        self.lens = Lens.of(generation, Subject(before, subject.viewer).shown if before else None)
         self.repairs = generation.request.repairs
+        self.adapted = [repair for repair in self.repairs if repair.action != "filled"]
+        self.is_masked = len(self.repairs) - len(self.adapted) > len(subject.private)
         self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window
 
     @cached_property

@@ -43,4 +43,4 @@ def tab(session: Session, subject: Subject, chosen: dict[str, Any]) -> dict[str,
 
 @require_GET
 def curl(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return captures.curl(Subject.read(request, pk).generation)
+    return captures.curl(Subject.read(request, pk).shown)

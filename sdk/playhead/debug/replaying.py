@@ -45,7 +45,7 @@ class Edits:
         kept = edited(prompt.items, self.items)
         if all(items.kind_of(source.item) == "reasoning" for source in kept):
             kept = [ContextItem("", items.user_message("."))]  # A provider refuses a request with no input.
-        return Prompt(setup, kept)
+        return replace(prompt, setup=setup, items=kept)
 
 
 def prompt_of(generation: Generation, branch: Sequence[Entry]) -> Prompt:

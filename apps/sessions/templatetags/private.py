@@ -1,0 +1,14 @@
+from typing import Any
+
+from django import template
+
+from apps.sessions import private
+
+register = template.Library()
+
+
+@register.simple_tag(takes_context=True)
+def unmasked(context: Any, text: str) -> str:
+    """The viewer is the request's, or on a socket the session's owner if `is_owner` says so."""
+    user = context.get("user")
+    return private.shown(text, context["session"].owner_id if context.get("is_owner") else user and user.pk)

@@ -1,0 +1,79 @@
+"""Text that only one person and their model may see. A session holds a stand-in for it, and so does each request.
+
+The text is put in as the request is sent, so whatever is stored, shown or exported is masked unless someone fills it.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from playhead import _json
+from playhead.generation import Generation
+from playhead.request import Part, Repair
+
+_STAND_IN = r"\[private:([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\]"
+_IN_TEXT, _IN_JSON = re.compile(f'(")?{_STAND_IN}'), re.compile(rf'(\\")?{_STAND_IN}'.encode())
+_FILLED = "{} was sent as the text that it stands for, which only its owner is shown."
+NOT_KEPT = b"This response was not recorded, since it may hold text from a person's private memory."
+
+
+def stand_in(key: str) -> str:
+    """`key` is a UUID."""
+    return f"[private:{key}]"
+
+
+def is_stand_in(text: str) -> bool:
+    return re.fullmatch(_STAND_IN, text) is not None
+
+
+def keys_in(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(key for text in texts if "[private:" in text for key in re.findall(_STAND_IN, text)))
+
+
+def filled(text: str, texts: Mapping[str, str]) -> str:
+    """One that follows a quotation mark is a value in a call's arguments, and is escaped as JSON."""
+
+    def fill(found: re.Match[str]) -> str:
+        if (private := texts.get(found[2])) is None:
+            return found[0]
+        return _json.to_unescaped(private)[:-1] if found[1] else private
+
+    return _IN_TEXT.sub(fill, text)
+
+
+def filled_json(data: bytes, texts: Mapping[str, str]) -> bytes:
+    """As `filled`, in each string of some JSON."""
+
+    def fill(found: re.Match[bytes]) -> bytes:
+        return _json.to_wire(filled(found[0].decode().removeprefix("\\"), texts))[1:-1]
+
+    return _IN_JSON.sub(fill, data) if texts else data
+
+
+def with_fillings(repairs: Iterable[Repair], texts: Mapping[str, str]) -> tuple[Repair, ...]:
+    """A request's repairs say which of its stand-ins were filled."""
+    others = (repair for repair in repairs if repair.action != "filled")
+    return (*others, *(Repair("filled", "", _FILLED.format(stand_in(key))) for key in texts))
+
+
+def keys_filled(generation: Generation) -> list[str]:
+    return keys_in(repair.reason for repair in generation.request.repairs if repair.action == "filled")
+
+
+def as_sent(generation: Generation, texts: Mapping[str, str]) -> Generation:
+    """With the very bytes of its request, for the owner of these texts. It must not be stored."""
+    if not (texts := {key: texts[key] for key in keys_filled(generation) if key in texts}):
+        return generation
+    parts = tuple(Part(filled_json(part.data, texts), part.origin, part.files) for part in generation.request.parts)
+    return replace(generation, request=replace(generation.request, parts=parts))
+
+
+def is_quoted(answer: bytes, texts: Mapping[str, str]) -> bool:
+    """Whether three words in a row of any of them are in a server's answer, however it has escaped or cut them."""
+    said = _triples(answer.decode(errors="replace")) if texts else set()
+    return any(not said.isdisjoint(_triples(text)) for text in texts.values())
+
+
+def _triples(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text)
+    return set(zip(words, words[1:], words[2:], strict=False))
