@@ -58,12 +58,12 @@ class NoteViewSet(OwnedViewSet[Note]):
         services.delete(instance, by=signed_in(self.request))
 
 
-class PrivateTextSerializer(serializers.Serializer[Any]):
+class HiddenTextSerializer(serializers.Serializer[Any]):
     text = serializers.CharField()
 
 
 class PrivateTextView(ApiView, generics.GenericAPIView[Any]):
-    serializer_class = PrivateTextSerializer
+    serializer_class = HiddenTextSerializer
 
     def get(self, request: Request, id: UUID) -> Response:
         """What `[private:<id>]` stands for in one of your sessions."""

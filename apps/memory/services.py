@@ -107,7 +107,7 @@ def _check_content(note: Note, by: User) -> None:
     from playhead.strategies import memory
 
     if note.expires_at and not timezone.now() < note.expires_at < datetime(9000, 1, 1, tzinfo=UTC):
-        raise ValidationError({"expires_at": "Must be in the future, or empty."})
+        raise ValidationError({"expires_at": "A note can only expire in the future."})
     try:
         kind: Any = note.kind
         clean = memory.Note(id="", text=note.text, kind=kind, source=note.source or by.email[:200])

@@ -1,4 +1,5 @@
 import re
+import zlib
 
 import pytest
 from asgiref.sync import async_to_sync
@@ -6,6 +7,7 @@ from asgiref.sync import async_to_sync
 from apps.agents.models import Agent
 from apps.memory.models import Note, PrivateText
 from apps.sessions import private
+from apps.sessions.models import Generation, Segment
 from playhead.strategies.memory.sealing import PRIVATE_TOOLS
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
@@ -15,6 +17,14 @@ from tests.workbench.routes import read
 from tests.workbench.sockets import socket_of
 
 ON = {"memory": {"team": True}}
+HOLDERS = {"memory.Note", "memory.PrivateText"}
+
+
+def holders(text):
+    """The tables that have it. A call's record is compressed."""
+    stored = rows() | {"records": [zlib.decompress(row.record) for row in Generation.objects.all()]}
+    stored["segments"] = [bytes(row.data) for row in Segment.objects.all()]
+    return {label for label, found in stored.items() if text in repr(found)}
 
 
 @pytest.fixture
@@ -61,12 +71,10 @@ def test_only_the_owner_finds_a_personal_note_in_a_shared_session(api, pages, me
     assert "(private, and not shown)" in (frame := first_frame(readers_pages, session))
     assert "quok" not in frame
     # No route can give what is not there.
-    assert {label for label, stored in rows().items() if "quok" in repr(stored)} == {
-        "memory.Note",
-        "memory.PrivateText",
-    }
+    assert holders("quok") == HOLDERS
 
-    assert first_frame(pages, session).count("quok") == pages.get(f"/sessions/{session['id']}").text.count("quok") == 7
+    for page in (first_frame(pages, session), pages.get(f"/sessions/{session['id']}").text):
+        assert ("Keeps quokkas" in page, "Feeds" in page, "[private:" in page) == (True, True, False)
     for url in (f"/api/v1/generations/{call}/context", f"/generations/{call}/curl", urls[-1]):
         assert b"quok" in read(api, pages, url).content, url
     assert private.tools == set(PRIVATE_TOOLS)
@@ -120,6 +128,16 @@ def test_an_approver_sees_a_team_note_but_not_a_personal_one(
 
     assert [note["text"] for note in approver.all("/notes")] == ["Fridays."]
     assert sorted(note["text"] for note in api.all("/notes")) == ["Fridays.", "Quokkas."]
+
+
+def test_an_agent_that_is_a_tool_keeps_personal_notes_out_of_its_session_too(api, agent, session_with, talk, server):
+    api.make("/notes", scope="personal", agent=agent["id"], text="Keeps quokkas.")
+    session, writes = session_with(agent_tools=[agent["id"]]), calls("remember_personal", text="Feeds quokkas.")
+
+    talk(session, "Go", calls("ask_helper", input="Go"), writes, says("Kept."), says("Done."))
+
+    assert [request.body.count(b"quok") for request in server.requests] == [0, 1, 2, 0]
+    assert holders("quok") == HOLDERS
 
 
 def test_a_scratchpad_is_shared_with_tasks_and_copied_to_a_fork(api, agent, session, talk, server, work):

@@ -11,7 +11,7 @@ from playhead.outside import marked
 from playhead.strategies.memory.notes import Note, NoteStore, Place, Scope
 from playhead.strategy import Turn
 
-_SOURCES = {"team": "the team's notes", "session": "this session's scratchpad", "personal": "this user's own notes"}
+_SOURCES = {"team": "team notes", "session": "session notes", "personal": "personal notes of this user"}
 
 
 @dataclass(frozen=True)

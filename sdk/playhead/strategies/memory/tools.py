@@ -79,7 +79,7 @@ class _Remember(_MemoryTool):
             return None
         note = await self._note(Turn.of(context, self._strategy), arguments, context.call)
         expiry = f"after {arguments['days']} days" if arguments["days"] else "never"
-        return f"A {note.kind} for the whole team:\n{note.text}\n\nSource: {note.source}\nExpires: {expiry}"
+        return f"Keep this {note.kind} for the whole team:\n{note.text}\n\nSource: {note.source}\nExpires: {expiry}"
 
     async def _do(self, turn: Turn, arguments: dict[str, Any], call: str) -> str:
         note, (scope,) = await self._note(turn, arguments, call), self._scopes
