@@ -107,7 +107,7 @@ def _tab(
 ) -> dict[str, Any]:
     match chosen.get("tab"):
         case "request":
-            return _request(subject.generation.request.parts, call.request.headers)
+            return _request(subject.shown.request.parts, call.request.headers)
         case "response":
             return _response(call, chosen)
         case "trace":
@@ -155,7 +155,7 @@ def _excerpt(data: bytes, headers: dict[str, str]) -> dict[str, Any]:
 
 @require_GET
 def request_body(request: HttpRequest, pk: UUID) -> HttpResponse:
-    return captures.request_bytes(Subject.read(request, pk).generation)
+    return captures.request_bytes(Subject.read(request, pk).shown)
 
 
 @require_GET

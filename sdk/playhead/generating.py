@@ -36,8 +36,11 @@ def turns_off_a_tool(repair: Repair) -> bool:
 async def call_model(run: Run, *, search: bool = True) -> None:
     """`search` is whether the tool for what was folded may be offered."""
     prompt = Prompt(_setup(run, search), run.journal.context.shown)
-    async with run.agent.model:  # A strategy may have chosen another than the one that the run holds open.
-        await generate(run, prompt, Recorder(run) if search else _SearchlessRecorder(run))
+    model = run.agent.model
+    for strategy in run.agent.strategies:
+        model = strategy.wrap(model, run.journal.session, run.context)
+    async with model:  # A strategy may have chosen another than the one that the run holds open.
+        await generate(run, prompt, Recorder(run) if search else _SearchlessRecorder(run), model)
 
 
 async def ask(

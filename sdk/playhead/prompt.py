@@ -1,6 +1,6 @@
 """A request before any provider has encoded it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -67,3 +67,5 @@ class ContextItem:
 class Prompt:
     setup: Setup
     items: Sequence[ContextItem]
+    private: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By key, the text to send for each stand-in, as `playhead.private` describes."""

@@ -23,6 +23,7 @@ PRINTED = {
     "durable.py": "model: turn 3\nOrder 7 is paid, and Kim brings it at four.",
     "fallback.py": "large: rate_limited, so small takes over\nParis. (20 tokens)\nlarge: skipped",
     "learning.py": "Customers like it brief: now brief leads\nCustomers like it thorough: now thorough leads",
+    "memory.py": "first: Lemon cake.\nsecond: Walnut cake.",
     "recording.py": "The description of tool 'stock' changed",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",

@@ -1,19 +1,22 @@
 """What a case keeps of the conversation before its call."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from apps.sessions import files
-from playhead import File
+from playhead import File, private
 from playhead.prompt import ContextItem
 
 
-def dump(context: Iterable[ContextItem]) -> list[dict[str, Any]]:
-    return [
+def dump(context: Iterable[ContextItem], texts: Mapping[str, str]) -> list[dict[str, Any]]:
+    """With its owner's private texts filled in, since nobody else sees a case."""
+    history = [
         {"entry": source.entry, "item": source.item, "family": source.family, "generation": source.generation}
         | {"files": [file.model_dump() for file in source.files], "withheld": sorted(source.withheld)}
         for source in context
     ]
+    return json.loads(private.filled_json(json.dumps(history).encode(), texts)) if texts else history
 
 
 def load(history: Iterable[dict[str, Any]]) -> list[ContextItem]:

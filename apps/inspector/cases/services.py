@@ -32,7 +32,7 @@ def create(
         owner=by,
         agent=agent,
         name=name or suggested_name(subject),
-        history=history.dump(subject.prompt.items),
+        history=history.dump(subject.prompt.items, subject.private),
         expectations=expectations,
         generation=subject.row,
     )

@@ -21,6 +21,7 @@ from apps.inspector.subjects import Subject
 from apps.sessions.models import Session
 from apps.sessions.serializers import RunSerializer
 from apps.sessions.waiting import awaits_run
+from playhead import private
 
 
 class ReplayInput(Strict):
@@ -135,7 +136,8 @@ class ReplayViewSet(JobViewSet):
         """The exact bytes that a sample sent."""
         job = self.get_object()
         sample = chosen_sample(job, validated(SampleChoice, request.query_params, request).get("sample"))
-        return captures.request_bytes(requests.whole(job, sample, Subject.of(job)))
+        subject = Subject.of(job)
+        return captures.request_bytes(private.as_sent(requests.whole(job, sample, subject), subject.private))
 
     @extend_schema(parameters=[SampleChoice], responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True, url_path="response", url_name="response")

@@ -18,10 +18,10 @@ from apps.inspector.jobs import services as jobs
 from apps.inspector.models import Job, JobKind, Sample
 from apps.inspector.replays import edits, requests
 from apps.inspector.subjects import Subject
-from apps.sessions import access, branches, branching, generations, journal
+from apps.sessions import access, branches, branching, generations, journal, private
 from apps.sessions import services as sessions
 from apps.sessions.models import Run, Session
-from playhead import entries, transitions
+from playhead import entries, items, transitions
 from playhead.context import edited
 from playhead.sessions.packing import Packer
 
@@ -61,6 +61,8 @@ def continue_as_branch(job: Job, sample: Sample, session: Session) -> Run:
         raise access.ReadOnly
     if sample.call.status != "completed":
         raise Conflict("That sample failed, so it has no reply to go on from.")
+    if private.tools.intersection(map(items.name_of, sample.call.output)):
+        raise Conflict("That reply uses private memory, which a replay does not mask. Regenerate the turn instead.")
     session = journal.locked(session.pk)
     if not (called := branches.find(session, subject.row.pk)):
         raise ValidationError({"session": "The replayed call is not part of this session."})

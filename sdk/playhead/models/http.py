@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import httpx
 
-from playhead import _json
+from playhead import _json, private
 from playhead._version import __version__
 from playhead.entries import Failure
 from playhead.errors import ConfigError, ModelError, ProtocolError, ReasoningRejectedError
@@ -178,8 +178,9 @@ class HttpModel(Model):
         self, prompt: Prompt, parts: Sequence[Part], repairs: Sequence[Repair], listener: Listener
     ) -> Generation:
         settings = prompt.setup.settings
+        repairs = private.with_fillings(repairs, prompt.private)
         request = Request(
-            self._url(masked(settings.extra_query)), masked(self._headers(settings)), tuple(parts), tuple(repairs)
+            self._url(masked(settings.extra_query)), masked(self._headers(settings)), tuple(parts), repairs
         )
         setup = replace(prompt.setup, settings=settings.redacted())
         generation = Generation(self.provider, self.family, self.name, setup, request)
@@ -187,7 +188,7 @@ class HttpModel(Model):
         async with self._connection as client:
             while True:
                 try:
-                    await self._attempt(client, generation, settings, listener)
+                    await self._attempt(client, generation, prompt, listener)
                 except ModelError as error:
                     if (delay := self.retry.delay(error, len(generation.attempts))) is None:
                         generation.status = "failed"
@@ -223,15 +224,14 @@ class HttpModel(Model):
         raise ProtocolError(f"The list of models at {failures.address} had not ended after {_MAX_PAGES} pages.")
 
     async def _attempt(
-        self, client: httpx.AsyncClient, generation: Generation, settings: ModelSettings, listener: Listener
+        self, client: httpx.AsyncClient, generation: Generation, prompt: Prompt, listener: Listener
     ) -> None:
+        settings, body = prompt.setup.settings, private.filled_json(generation.request.body, prompt.private)
         failures = Failures(self.api, self.endpoint.partition("?")[0], self.name)
         attempt, reader = Attempt(), self.reader(failures, max_event_bytes=self.max_event_bytes)
         generation.attempts.append(attempt)
         headers = self._headers(settings)
-        request = httpx.Request(
-            "POST", self._url(settings.extra_query), headers=headers, content=generation.request.body
-        )
+        request = httpx.Request("POST", self._url(settings.extra_query), headers=headers, content=body)
         try:
             await exchange(
                 client,
@@ -251,6 +251,7 @@ class HttpModel(Model):
                 error.retry_after = advised_delay(attempt.headers)
             if attempt.headers.get("x-should-retry") == "false":
                 error.retryable = False
+            _withhold_quotes(error, attempt, prompt.private)
             attempt.error = Failure.of(_scrubbed(error, attempt, {**settings.extra_query, **headers}))
             raise
 
@@ -287,3 +288,11 @@ def _scrubbed(error: ModelError, attempt: Attempt, sent: Mapping[str, str]) -> M
         attempt.body = attempt.body.replace(secret.encode(errors="replace"), MASK.encode())
         attempt.headers = {name: value.replace(secret, MASK) for name, value in attempt.headers.items()}
     return error
+
+
+def _withhold_quotes(error: ModelError, attempt: Attempt, texts: Mapping[str, str]) -> None:
+    """Some servers quote a request that they refuse, and the error is stored for all who may read the session."""
+    said = str(error).encode(errors="replace") if httpx.codes.is_success(attempt.status or 0) else attempt.body
+    if private.is_quoted(said, texts):
+        error.args = (f"The provider's error (HTTP {attempt.status}) is withheld, since it quoted private text.",)
+        attempt.body = private.NOT_KEPT
