@@ -1,0 +1,159 @@
+"""Steps, their scores, and the plan that a search makes of them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from playhead.entries import EntryId
+from playhead.errors import ConfigError
+
+NAME = "planning"
+MOST_NODES = 1000
+MOST_STEPS = 50
+MOST_COST = 1e12
+
+Search: TypeAlias = Literal["beam", "mcts", "astar"]
+Status: TypeAlias = Literal["searching", "draft", "approved", "executing", "paused", "completed", "failed"]
+StepStatus: TypeAlias = Literal["pending", "running", "done", "failed", "skipped"]
+Shortage: TypeAlias = Literal["nodes", "calls", "answers"]
+"""What cut a search short. "answers" is a proposer or a scorer that failed."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """With a `tool`, the runtime makes exactly that call. Any other step is given to the model."""
+
+    text: str
+    tool: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    needs: Sequence[int] | None = None
+    """The earlier steps that must have succeeded, numbered from 1. None is the one before it."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.text, str) and self.text.strip() and isinstance(self.tool, str | None)):
+            raise ConfigError("A step needs a text that says what it does. Its tool is given by name.")
+        try:
+            json.dumps({**self.arguments}, allow_nan=False)
+        except (TypeError, ValueError, RecursionError):
+            raise ConfigError("The arguments of a step must be a dict of what JSON can hold.") from None
+        if self.needs is not None:
+            if not (isinstance(self.needs, list | tuple) and all(type(each) is int for each in self.needs)):
+                raise ConfigError("The needs of a step must be a list of step numbers.")
+            object.__setattr__(self, "needs", tuple(self.needs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """Of the last step of a partial plan."""
+
+    progress: float
+    """How much of the task is done after it, from 0 to 1. At 1 the plan is whole."""
+    success: float = 1
+    """The chance that it works. At 0 it is ruled out."""
+    cost: float = 1
+    remaining: float = 0
+    """The cost that is still to come, for A*. It finds the cheapest plan as long as this is never too high."""
+
+    def __post_init__(self) -> None:
+        for name, most in {"progress": 1, "success": 1, "cost": MOST_COST, "remaining": MOST_COST}.items():
+            if not (isinstance(value := getattr(self, name), int | float) and 0 <= value <= most):
+                raise ConfigError(f"The {name} of a score must be a number from 0 to {most:g}, not {value!r:.40}.")
+            object.__setattr__(self, name, float(value))
+
+
+@dataclass(frozen=True)
+class PartialPlan:
+    """What a proposer extends, and a scorer rates."""
+
+    task: str
+    steps: tuple[Step, ...] = ()
+    done: tuple[Step, ...] = ()
+    """What earlier plans for this task have carried out. `steps` go on from there."""
+    failed: tuple[Step, ...] = ()
+    setbacks: tuple[str, ...] = ()
+    """Why each earlier plan failed, with the reason that a person gave for rejecting it."""
+    data: Any = None
+    """What the caller passed as `context=`."""
+
+
+@dataclass
+class Node:
+    """A partial plan in the search's tree. The first is the root, which has no step."""
+
+    id: int = 0
+    parent: int | None = None
+    step: Step | None = None
+    score: Score = field(default_factory=lambda: Score(progress=0, cost=0))
+    depth: int = 0
+    cost: float = 0
+    """Of all its steps."""
+    chance: float = 1
+    """That all its steps work."""
+    expanded: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return self.score.progress == 1 and self.chance > 0
+
+    @property
+    def price(self) -> float:
+        """What whole plans are compared by: one that works half the time counts as twice as dear."""
+        return self.cost / self.chance
+
+
+@dataclass
+class PlannedStep:
+    number: int
+    step: Step
+    node: int
+    status: StepStatus = "pending"
+    note: str = ""
+    """The start of its result, or of why it failed."""
+
+    @property
+    def needs(self) -> list[int]:
+        given = [self.number - 1] if self.step.needs is None else self.step.needs
+        return sorted({each for each in given if 0 < each < self.number})
+
+
+@dataclass
+class Plan:
+    """One search, and what became of the path that it chose. Replanning makes another."""
+
+    id: EntryId
+    task: str
+    search: Search
+    status: Status = "searching"
+    nodes: list[Node] = field(default_factory=lambda: [Node()])
+    calls: int = 0
+    """Of helper models."""
+    ran_out: Shortage | None = None
+    steps: list[PlannedStep] = field(default_factory=list)
+    reason: str = ""
+    """Why it failed."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("completed", "failed")
+
+    def path(self, node: Node) -> list[Node]:
+        """Without the root."""
+        found = []
+        while node.parent is not None:
+            found.append(node)
+            node = self.nodes[node.parent]
+        return found[::-1]
+
+    def having(self, status: StepStatus) -> list[PlannedStep]:
+        return [each for each in self.steps if each.status == status]
+
+    def next_step(self) -> PlannedStep | None:
+        """The first that is still to do, and whose prerequisites are done."""
+        done = {each.number for each in self.having("done")}
+        return next((each for each in self.having("pending") if done.issuperset(each.needs)), None)
+
+
+def brief(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 10].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"

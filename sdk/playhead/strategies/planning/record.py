@@ -1,0 +1,266 @@
+"""Where planning stands on a branch. It is folded from the entries, for the strategy and for readers alike."""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from playhead import entries, items
+from playhead.entries import Entry, EntryId, Word
+from playhead.errors import ConfigError
+from playhead.strategies.planning.plans import (
+    MOST_NODES,
+    MOST_STEPS,
+    NAME,
+    Node,
+    Plan,
+    PlannedStep,
+    Score,
+    Search,
+    Shortage,
+    Status,
+    Step,
+    brief,
+)
+
+_NOTE = 500
+_OBJECTION = 2000
+
+
+def plans_in(branch: Iterable[Entry]) -> list[Plan]:
+    """Oldest first. What cannot be understood is passed over, since an imported branch may hold anything."""
+    record = Record()
+    for entry in branch:
+        record.add(entry)
+    return record.plans
+
+
+@dataclass
+class _Call:
+    """Of a step, or with None the request for approval."""
+
+    step: PlannedStep | None
+    id: EntryId | None = None
+    arguments: str = ""
+    word: Word | None = None
+    result: entries.CallAnswered | None = None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    replan: bool
+
+
+class Record:
+    def __init__(self) -> None:
+        self.plans: list[Plan] = []
+        self.round: list[Plan] = []
+        """Those for the present task."""
+        self.requests: list[EntryId] = []
+        """The task's message, and those that steered it."""
+        self.due = False
+        """A search is to start."""
+        self.replans = 0
+        """Since a person last spoke."""
+        self.calls = 0
+        """Of the search that is due or under way. They count from the entries, so a crash earns no new ones."""
+        self.approved = False
+        """In this run. As with any call, an approval does not outlast a stop or go with a fork."""
+        self.refusal: Refusal | None = None
+        self._call: _Call | None = None
+        self._before_pause: Status = "searching"
+        self._read = 0
+
+    @classmethod
+    def of_task(cls, branch: Sequence[Entry]) -> "Record":
+        """Reads only from the latest request on."""
+        record = cls()
+        starts = (n for n in reversed(range(len(branch))) if _is_request(branch[n]) and not _is_steering(branch[n]))
+        record._read = next(starts, 0)
+        return record.caught_up(branch)
+
+    def caught_up(self, branch: Sequence[Entry]) -> "Record":
+        for entry in branch[self._read :]:
+            self.add(entry)
+        self._read = len(branch)
+        return self
+
+    @property
+    def plan(self) -> Plan | None:
+        """The one that is not over."""
+        return self.plans[-1] if self.plans and not self.plans[-1].is_over else None
+
+    def add(self, entry: Entry) -> None:
+        match entry:
+            case entries.InputAdded() if _is_request(entry):
+                self._new_task("A new message came first.", keep=_is_steering(entry))
+                self.requests.append(entry.id)
+            case entries.HandedOff():
+                self._new_task(f"The conversation was handed to {entry.agent}.", keep=True)
+            case entries.RunStarted(trigger=str()):  # Nobody asked for a stopped plan to go on.
+                self._fail("The session went on with something else.")
+                self.due = False
+            case entries.ModelCalled(purpose=None):
+                self.due = False
+                self._wake()
+            case entries.ModelCalled() if entry.purpose == NAME:
+                self._count_call()
+            case entries.Decided() if entry.strategy == NAME:
+                with suppress(ConfigError, LookupError, TypeError, ValueError):
+                    self._decided(entry, entry.data or {})
+            case entries.RunPaused() if not (self.plan and self.plan.status == "draft" and entry.reason == "approval"):
+                self._pause()
+            case entries.RunEnded() | entries.Branched():
+                self._run_ended()
+            case _ if self._call:
+                self._follow(self._call, entry)
+        if isinstance(entry, entries.CallStarted):
+            self._wake()
+
+    def _new_task(self, why: str, *, keep: bool) -> None:
+        self._fail(why)
+        self.due, self.replans, self.calls = True, 0, 0
+        if not keep:
+            self.round, self.requests = [], []
+
+    def _count_call(self) -> None:
+        self.calls += 1
+        self._wake()
+        if self.plan:
+            self.plan.calls = self.calls
+
+    def _decided(self, entry: entries.Decided, data: dict[str, Any]) -> None:
+        self._wake()
+        match entry.kind, self.plan:
+            case "started", None:
+                plan = Plan(entry.id, _text(data["task"]), _one_of(data["search"], Search), calls=self.calls)
+                self.plans.append(plan)
+                self.round.append(plan)
+                self.due = self.approved = False
+            case "expanded", Plan(status="searching") as plan:
+                _expand(plan, data)
+            case "chosen", Plan(status="searching") as plan if path := plan.path(plan.nodes[data["node"]]):
+                plan.status = "draft" if data["asks"] else "approved"
+                plan.steps = [PlannedStep(node.depth, node.step, node.id) for node in path if node.step]
+                plan.ran_out = _shortage(data)
+            case "asked", Plan() as plan if plan.steps:
+                for each in plan.having("running"):
+                    each.status = "pending"
+                plan.status, self._call = "draft", _Call(None)
+            case "step", Plan() as plan:
+                step = plan.steps[data["number"] - 1]
+                plan.status, step.status = "executing", "running"
+                self._call = _Call(step) if entry.calls else None
+            case "ended", Plan() as plan:
+                step = plan.steps[data["number"] - 1]
+                step.note, step.status = brief(_text(data["note"]), _NOTE), "done" if data["ok"] else "failed"
+            case "completed", Plan() as plan:
+                plan.status = "completed"
+            case "failed" | "skipped", plan:
+                if plan and plan.status == "searching":
+                    plan.ran_out = _shortage(data)
+                self._fail(_text(data.get("reason", entry.text)))
+                self.due, self.calls = bool(data.get("replan")), 0
+                self.replans += self.due
+
+    def _follow(self, call: _Call, entry: Entry) -> None:
+        match entry:
+            case entries.OutputAdded() if call.id is None:
+                call.id, call.arguments = entry.id, items.arguments_of(entry.item)
+            case entries.CallDecided() if entry.call == call.id:
+                call.word = entry.word
+            case entries.CallAnswered() if entry.call == call.id:
+                call.result = entry
+                if call.step:
+                    call.step.status = "done" if entry.outcome == "ok" else "failed"
+                    call.step.note = brief(entry.output, _NOTE)
+                elif self.plan:
+                    self.refusal = _refusal(call, entry)
+                    self.approved = not self.refusal
+                    self.plan.status = "approved" if self.approved else "draft"
+            case entries.ItemEdited() if call.step and call.result and entry.entry == call.result.id:
+                call.step.note = brief(entry.text or "", _NOTE)
+
+    def _run_ended(self) -> None:
+        """A call that the end of its run kept from starting is made again, if the session is continued."""
+        call = self._call
+        turned_down = call and call.word and call.word.action != "approve"
+        if call and call.result and call.result.outcome == "not_run" and not turned_down:
+            self.refusal = None
+            if call.step:
+                call.step.status, call.step.note = "pending", ""
+        self.approved = False
+        self._pause()
+
+    def _pause(self) -> None:
+        if (plan := self.plan) and plan.status != "paused":
+            self._before_pause, plan.status = plan.status, "paused"
+
+    def _wake(self) -> None:
+        if (plan := self.plan) and plan.status == "paused":
+            plan.status = self._before_pause
+
+    def _fail(self, reason: str) -> None:
+        if plan := self.plan:
+            is_done = plan.steps and plan.having("done") == plan.steps  # Its last result and a message came together.
+            plan.status, plan.reason = ("completed", "") if is_done else ("failed", reason)
+            for each in (*plan.having("pending"), *plan.having("running")):
+                each.status = "skipped"
+        self._call = self.refusal = None
+
+
+def _is_request(entry: Entry) -> bool:
+    return isinstance(entry, entries.InputAdded) and entry.source not in ("task", "goal")
+
+
+def _is_steering(entry: Entry) -> bool:
+    return isinstance(entry, entries.InputAdded) and bool(entry.steering)
+
+
+def _expand(plan: Plan, data: dict[str, Any]) -> None:
+    parent = plan.nodes[data["node"]]
+    children = [(Step(**each["step"]), Score(**each["score"])) for each in data["children"][:MOST_NODES]]
+    if parent.depth >= MOST_STEPS or len(plan.nodes) + len(children) > MOST_NODES + 1:
+        raise ValueError
+    parent.expanded, plan.ran_out = True, _shortage(data)
+    for step, score in children:
+        cost, chance = parent.cost + score.cost, parent.chance * score.success
+        plan.nodes.append(Node(len(plan.nodes), parent.id, step, score, parent.depth + 1, cost, chance))
+
+
+def _refusal(call: _Call, result: entries.CallAnswered) -> Refusal | None:
+    word = call.word
+    if word and word.action == "reject":
+        why = f" Their reason: {brief(word.text, _OBJECTION)}" if word.text.strip() else ""
+        return Refusal(f"A person rejected the plan.{why}", replan=True)
+    if result.outcome != "ok":
+        return Refusal(f"The plan was not approved. {brief(result.output, _NOTE)}", replan=False)
+    if word and word.arguments and (theirs := _plan_text(word.arguments)) != _plan_text(call.arguments):
+        # The steps that would run are not the ones that they approved.
+        return Refusal(f"A person rewrote the plan as: {brief(theirs, _OBJECTION)}", replan=True)
+    return None
+
+
+def _plan_text(arguments: str) -> str:
+    try:
+        return " ".join(str(json.loads(arguments)["plan"]).split())
+    except (LookupError, TypeError, ValueError, RecursionError):
+        return ""
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return value
+
+
+def _one_of(value: object, kind: object) -> Any:
+    if value not in get_args(kind):
+        raise ValueError
+    return value
+
+
+def _shortage(data: dict[str, Any]) -> Any:
+    return data.get("ran_out") if data.get("ran_out") in get_args(Shortage) else None

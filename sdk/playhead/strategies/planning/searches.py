@@ -1,0 +1,86 @@
+"""Each search names the node to expand next, or None once it is done.
+
+They go by the tree alone and draw no lots, so a search that is picked up after a crash goes on as it would have.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from playhead.strategies.planning.plans import Node, Search
+
+_EXPLORATION = 0.5
+
+
+@dataclass(frozen=True)
+class Tree:
+    nodes: Sequence[Node]
+    max_steps: int
+    beam: int
+
+    @property
+    def best(self) -> Node | None:
+        return min((node for node in self.nodes if node.is_whole), key=lambda node: node.price, default=None)
+
+    def can_grow(self, node: Node) -> bool:
+        return node.chance > 0 and not node.is_whole and node.depth < self.max_steps
+
+    def worth_expanding(self) -> list[Node]:
+        """Without those that cannot beat a plan that has been found."""
+        to_beat = best.price if (best := self.best) else math.inf
+        return [node for node in self.nodes if not node.expanded and self.can_grow(node) and _estimate(node) < to_beat]
+
+
+def _estimate(node: Node) -> float:
+    return node.price + node.score.remaining
+
+
+def _promise(node: Node) -> float:
+    return node.chance * node.score.progress
+
+
+def _beam(tree: Tree) -> Node | None:
+    """Keeps the most promising few at each depth, and ends at the first depth with a whole plan."""
+    kept = [tree.nodes[0]]
+    while kept:
+        if waiting := [node for node in kept if not node.expanded]:
+            return waiting[0]
+        parents = {node.id for node in kept}
+        children = [node for node in tree.nodes if node.parent in parents]
+        if any(node.is_whole for node in children):
+            break
+        kept = sorted(filter(tree.can_grow, children), key=lambda node: (-_promise(node), node.cost))[: tree.beam]
+    return None
+
+
+def _astar(tree: Tree) -> Node | None:
+    return min(tree.worth_expanding(), key=lambda node: (_estimate(node), -_promise(node)), default=None)
+
+
+def _mcts(tree: Tree) -> Node | None:
+    """UCT. A node's score stands in for a rollout, which would cost a model call for each of its steps."""
+    alive = {node.id for node in tree.worth_expanding()}
+    dearest = max(node.cost for node in tree.nodes) or 1
+    visits = [1] * len(tree.nodes)
+    rewards = [_promise(node) * (1 - node.cost / dearest / 2) for node in tree.nodes]
+    children = defaultdict(list)
+    for node in reversed(tree.nodes):  # A child comes after its parent.
+        if node.parent is not None:
+            visits[node.parent] += visits[node.id]
+            rewards[node.parent] += rewards[node.id]
+            if node.id in alive:
+                alive.add(node.parent)
+                children[node.parent].append(node.id)
+
+    def bound(child: int, parent: int) -> float:
+        return rewards[child] / visits[child] + _EXPLORATION * math.sqrt(math.log(visits[parent]) / visits[child])
+
+    at = 0
+    while children[at]:
+        at = -max((bound(child, at), -child) for child in children[at])[1]
+    return tree.nodes[at] if at in alive else None
+
+
+SEARCHES: dict[Search, Callable[[Tree], Node | None]] = {"beam": _beam, "mcts": _mcts, "astar": _astar}
+TITLES: dict[Search, str] = {"beam": "Beam search", "mcts": "MCTS", "astar": "A*"}

@@ -1,0 +1,148 @@
+"""Takes a plan from its search to its end, one stored decision at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from playhead.entries import Decided
+from playhead.errors import ConfigError
+from playhead.model import Model
+from playhead.state import PLAN_TOOL
+from playhead.strategies.planning.plans import MOST_NODES, MOST_STEPS, NAME, Plan, PlannedStep, Search, brief
+from playhead.strategies.planning.record import Record
+from playhead.strategies.planning.searches import SEARCHES, TITLES
+from playhead.strategies.planning.searching import Outcome, Proposer, Scorer, Searcher, Settings, counted
+from playhead.strategies.planning.tools import APPROVE, END_STEP, ApprovePlan, EndStep, as_markdown, end_step
+from playhead.strategy import Shape, Strategy, Turn
+
+_STEP = (
+    "A planner drew up these steps for the user's request. Where they go against the request, it comes first.\n{steps}"
+    f"\nDo step {{number}} now, and no other. Then call {END_STEP}, also if it could not be done."
+)
+_COMPLETED = "Every step of the plan is done. Give your final answer."
+_FAILED = "The plan has ended unfinished. Do not carry on with it. Say what was done, what was not, and why."
+_SET_ASIDE = "The earlier plan no longer holds. Go on without one."
+
+
+class Planning(Strategy):
+    """`propose` and `score` are each a function or a model. By default they are the agent's own model."""
+
+    name = NAME
+
+    def __init__(
+        self,
+        *,
+        search: Search = "beam",
+        propose: Model | Proposer | None = None,
+        score: Model | Scorer | None = None,
+        approve: bool = False,
+        replans: int = 2,
+        max_nodes: int = 60,
+        max_calls: int = 30,
+        max_steps: int = 8,
+        width: int = 3,
+        beam: int = 2,
+    ) -> None:
+        if search not in tuple(SEARCHES):
+            raise ConfigError(f"There is no search {search!r}. Use one of: {', '.join(SEARCHES)}.")
+        for option, given in {"propose": propose, "score": score}.items():
+            if not (given is None or isinstance(given, Model) or callable(given)):
+                raise ConfigError(f"{option} of Planning must be a model object or a function, not {given!r}.")
+        _check("replans", replans, 0, 20)
+        _check("max_nodes", max_nodes, 1, MOST_NODES)
+        _check("max_calls", max_calls, 1, 2 * MOST_NODES)
+        _check("max_steps", max_steps, 1, MOST_STEPS)
+        _check("width", width, 1, 20)
+        _check("beam", beam, 1, MOST_NODES)
+        self._settings = Settings(propose, score, search, max_nodes, max_calls, max_steps, width, beam)
+        self._approve, self._replans = approve, replans
+        self.tools = [EndStep(self), *([ApprovePlan()] if approve else [])]
+
+    def shape(self, shape: Shape, decisions: Sequence[Decided]) -> Shape:
+        offered = tuple(spec for spec in shape.setup.tools if spec.name != APPROVE)
+        return replace(shape, setup=replace(shape.setup, tools=offered))
+
+    async def before_turn(self, turn: Turn) -> None:
+        await self._advance(turn, can_yield=True)
+
+    async def before_answer(self, turn: Turn, answer: str) -> None:
+        """A model that answers in the middle of a plan has ended only its step."""
+        if (plan := Record.of_task(turn.entries).plan) and (running := plan.having("running")):
+            await end_step(turn, running[0], answer, ok=True)
+        await self._advance(turn, can_yield=False)  # To return early here would complete the run.
+
+    async def _advance(self, turn: Turn, *, can_yield: bool) -> None:
+        """Until there is a call to make or a turn to take."""
+        record = Record.of_task(turn.entries)
+        while (plan := record.caught_up(turn.entries).plan) or record.due:
+            if plan and plan.steps:
+                if not await self._execute(turn, record, plan):
+                    return
+            elif can_yield and await turn.interrupted():
+                return
+            elif outcome := await Searcher(self._settings, turn, record).grow():
+                await self._conclude(turn, record.caught_up(turn.entries), outcome)
+
+    def _asks(self, turn: Turn) -> bool:
+        return self._approve or turn.agent.policy.plan_first
+
+    async def _conclude(self, turn: Turn, record: Record, outcome: Outcome) -> None:
+        plan, data = record.plan, {"ran_out": outcome.ran_out}
+        if plan and (best := outcome.best):
+            doubt = f" {outcome.why} There may be a better plan." if outcome.ran_out else ""
+            text = f"{_effort(plan)} chose {counted(best.depth, 'step')} at a cost of {best.cost:g}.{doubt}"
+            await turn.decide("chosen", text, data={**data, "node": best.id, "asks": self._asks(turn)})
+            return
+        said = f"{_effort(plan)} found no whole plan. {outcome.why}".strip() if plan else outcome.why
+        if record.replans:
+            await turn.decide("failed", said or "No other way was proposed.", data=data, add=_FAILED)
+            return
+        text = f"{said} The agent goes on without a plan." if said else "This message needs no plan."
+        stale = _SET_ASIDE if any(each.steps for each in record.round) else None
+        await turn.decide("failed" if plan else "skipped", text, data=data, add=stale)
+
+    async def _execute(self, turn: Turn, record: Record, plan: Plan) -> bool:
+        """True if a new search is due."""
+        step, running = plan.next_step(), plan.having("running")
+        if record.refusal:
+            return await self._fail(turn, record, record.refusal.reason, replan=record.refusal.replan)
+        if (step or running) and self._asks(turn) and not record.approved:
+            # In plan mode, only its own tool unlocks the tools that change things.
+            tool = PLAN_TOOL if turn.agent.policy.plan_first else APPROVE
+            await turn.decide("asked", "The plan needs approval.", call=(tool, {"plan": as_markdown(plan)}))
+        elif running:
+            pass  # The model is at work on it.
+        elif step:
+            await _start(turn, plan, step)
+        elif failed := plan.having("failed"):
+            reason = " ".join(f"Step {each.number} failed: “{brief(each.step.text, 80)}”." for each in failed)
+            return await self._fail(turn, record, reason, replan=True)
+        else:
+            await turn.decide("completed", "The plan is completed.", add=_COMPLETED)
+        return False
+
+    async def _fail(self, turn: Turn, record: Record, reason: str, *, replan: bool) -> bool:
+        again = replan and record.replans < self._replans
+        sequel = f"Replanning, {record.replans + 1} of {self._replans}." if again else "No replanning is left." * replan
+        data = {"reason": reason, "replan": again}
+        await turn.decide("failed", f"{reason}\n{sequel}".strip(), data=data, add=None if again else _FAILED)
+        return again
+
+
+async def _start(turn: Turn, plan: Plan, planned: PlannedStep) -> None:
+    step, data = planned.step, {"number": planned.number}
+    text = f"Step {planned.number} of {len(plan.steps)}: {step.text}"
+    if step.tool:
+        await turn.decide("step", text, data=data, call=(step.tool, step.arguments))
+    else:
+        steps = "\n".join(f"{each.number}. {each.step.text} ({each.status})" for each in plan.steps)
+        await turn.decide("step", text, data=data, add=_STEP.format(steps=steps, number=planned.number))
+
+
+def _effort(plan: Plan) -> str:
+    calls = f" with {counted(plan.calls, 'model call')}" if plan.calls else ""
+    return f"{TITLES[plan.search]} rated {counted(len(plan.nodes) - 1, 'step')}{calls}, and"
+
+
+def _check(option: str, value: object, least: int, most: int) -> None:
+    if type(value) is not int or not least <= value <= most:
+        raise ConfigError(f"{option} of Planning must be a whole number from {least} to {most}, not {value!r}.")

@@ -1,0 +1,88 @@
+"""The call that asks for approval, and the one with which the model ends a step."""
+
+import json
+import re
+from typing import Any
+
+from playhead.errors import ToolError
+from playhead.strategies.planning.plans import Plan, PlannedStep, brief
+from playhead.strategies.planning.record import Record
+from playhead.strategy import Strategy, Turn
+from playhead.tools.base import Tool, ToolContext
+from playhead.tools.output import Result
+
+APPROVE, END_STEP = "approve_plan", "end_step"
+
+
+class ApprovePlan(Tool):
+    """The model is not offered it."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            name=APPROVE,
+            description="Ask the person to approve a plan.",
+            parameters={"type": "object", "properties": {"plan": {"type": "string"}}, "required": ["plan"]},
+            risk="read",
+            display="markdown",
+            always_asks=True,
+        )
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(arguments.get("plan"), str):
+            raise ToolError("plan must be text.")
+        return arguments
+
+    async def preview(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
+        return str(arguments["plan"])
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> Result:
+        return Result("Approved. Its steps follow one at a time.", shown=arguments["plan"])
+
+
+class EndStep(Tool):
+    def __init__(self, strategy: Strategy) -> None:
+        fields = {
+            "ok": {"type": "boolean", "description": "False if the step could not be done."},
+            "note": {"type": "string", "description": "What came of it, in a sentence."},
+        }
+        super().__init__(
+            name=END_STEP,
+            description="End the step of a plan that you were given. Use it for nothing else.",
+            parameters={"type": "object", "properties": fields, "required": list(fields)},
+            risk="read",
+        )
+        self._strategy = strategy
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if not (isinstance(arguments.get("ok"), bool) and isinstance(arguments.get("note", ""), str)):
+            raise ToolError("ok must be true or false, and note must be text. Call it again.")
+        return arguments
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
+        turn = Turn.of(context, self._strategy)
+        plan = Record.of_task(turn.entries).plan
+        if not (running := plan and plan.having("running")):
+            raise ToolError("no step of a plan is open. Go on without this tool.")
+        return await end_step(turn, running[0], arguments.get("note", ""), ok=arguments["ok"])
+
+
+async def end_step(turn: Turn, step: PlannedStep, note: str, *, ok: bool) -> str:
+    said = f"Step {step.number} {'is done' if ok else 'failed'}."
+    await turn.decide("ended", said, data={"number": step.number, "ok": ok, "note": brief(note, 500)})
+    return said
+
+
+def as_markdown(plan: Plan) -> str:
+    """What is left to do, for the person who approves it. No step's text can hide another, or its own call."""
+    return "\n".join(_item(each) for each in plan.steps if each.status in ("pending", "running"))
+
+
+def _item(planned: PlannedStep) -> str:
+    step, usual = planned.step, [planned.number - 1] if planned.number > 1 else []
+    text = re.sub(r"([\\`*_\[\]<>&~|#])", r"\\\1", " ".join(step.text.split()))
+    needs = "" if planned.needs == usual else f" (needs {', '.join(map(str, planned.needs)) or 'no other step'})"
+    if not step.tool:
+        return f"{planned.number}. {text}{needs}, *left to the model*"
+    call = f"{brief(step.tool, 100)} {json.dumps(step.arguments, ensure_ascii=False)}"
+    fence = "`" * (max(map(len, re.findall("`+", call)), default=0) + 1)
+    return f"{planned.number}. {text}{needs}: {fence} {call} {fence}"
