@@ -58,7 +58,7 @@ def _since(session: Session, user: User, has: UUID | None) -> dict[str, object] 
     # The page's last block may have grown. Those after it are new.
     blocks = transcript.blocks(session, rows, user)
     shown = [block for block in blocks if block.number <= number]
-    grown = shown[-1] if shown and isinstance(shown[-1], transcript.Turn) else None
+    grown = shown[-1] if shown and isinstance(shown[-1], transcript.Turn | transcript.Helping) else None
     return {"grown": grown, "added": blocks[len(shown) :]}
 
 

@@ -9,6 +9,7 @@ from uuid import UUID
 from apps.accounts.models import User
 from apps.agents.models import Revision
 from apps.agents.prices import PriceList
+from apps.common.sql import ancestry
 from apps.sessions import attempts, branches, notices, originals
 from apps.sessions.models import Entry, Run, Session
 from playhead import entries, items
@@ -32,6 +33,10 @@ _OPENERS = (
     "compacted",
     "compaction_failed",
 )
+HELPER = '"aside":'
+"""Is in the stored text of a helper's model call, and of no other: inside a string the quotes would be escaped."""
+minor_decisions: set[tuple[str, str]] = set()
+"""By strategy and kind, those that are folded away with the helper calls around them. Apps add theirs at start-up."""
 # Where a person can fix a failure, by its code.
 _PROVIDER_CODES = {
     "all_models_failed",
@@ -201,6 +206,37 @@ class Decision:
 
 
 @dataclass
+class Helping:
+    """One strategy's helper calls in a row, of which a search makes dozens."""
+
+    template: ClassVar[str] = "sessions/_helping.html"
+    number: int
+    name: str
+    parts: list[Turn | Decision]
+
+    @property
+    def entry(self) -> entries.Entry:
+        return self.parts[0].entry
+
+    @property
+    def calls(self) -> list[Turn]:
+        return [part for part in self.parts if isinstance(part, Turn)]
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.ended.usage.input_tokens + call.ended.usage.output_tokens for call in self.calls if call.ended)
+
+    @property
+    def cost(self) -> Decimal | None:
+        costs = [call.cost for call in self.calls if call.ended]
+        return None if not costs or None in costs else sum(filter(None, costs), Decimal())
+
+    @property
+    def is_open(self) -> bool:
+        return any(call.is_open for call in self.calls)
+
+
+@dataclass
 class Handoff:
     template: ClassVar[str] = "sessions/_handoff.html"
     number: int
@@ -283,6 +319,7 @@ Block: TypeAlias = (
     | Notice
     | Verdict
     | Decision
+    | Helping
     | Handoff
     | Failover
     | Withholding
@@ -297,7 +334,11 @@ Block: TypeAlias = (
 def rows_from(tip: UUID | None, number: int) -> list[Entry]:
     """The branch from the start of the block that holds entry `number`."""
     # The first message's attempts divide at the entry before it.
-    return list(branches.tail(tip, number=number if number > 2 else 0, types=_OPENERS).defer("search"))
+    opens = f"here.type IN ({', '.join(['%s'] * len(_OPENERS))})"
+    # A helper's call opens no block, since it may be folded with those before it.
+    until = f"here.number <= %s AND {opens} AND NOT (here.type = 'model_called' AND here.data LIKE %s)"
+    walk = ancestry(Entry, "parent_id", tip, until=until, params=(number * (number > 2), *_OPENERS, f"%{HELPER}%"))
+    return list(Entry.objects.filter(pk__in=walk).order_by("number").defer("search"))
 
 
 def earlier(rows: list[Entry]) -> UUID | None:
@@ -365,7 +406,25 @@ def blocks(session: Session, rows: Sequence[Entry], viewer: User) -> list[Block]
                 if isinstance(fact, entries.ReplyEnded) and isinstance(turn.entry, entries.ModelCalled):
                     turn.cost = prices.cost(turn.entry.model, fact.usage)
     _name_children(viewer, found)
-    return found
+    return _folded(found)
+
+
+def _folded(found: list[Block]) -> list[Block]:
+    folded: list[Block] = []
+    for block in found:
+        if not (isinstance(block, Turn | Decision) and (name := _helps(block.entry))):
+            folded.append(block)
+        elif folded and isinstance(last := folded[-1], Helping) and last.name == name:
+            last.parts.append(block)
+        else:
+            folded.append(Helping(block.number, name, [block]))
+    return folded
+
+
+def _helps(entry: entries.ModelCalled | entries.Decided) -> str | None:
+    if isinstance(entry, entries.ModelCalled):
+        return entry.purpose if entry.aside is not None else None
+    return entry.strategy if (entry.strategy, entry.kind) in minor_decisions and not entry.calls else None
 
 
 def _decision(found: list[Block], row: Entry, fact: entries.Decided) -> None:

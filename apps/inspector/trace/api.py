@@ -54,7 +54,7 @@ class TraceSerializer(serializers.Serializer[Any]):
 class TraceQuery(serializers.Serializer[Any]):
     content = serializers.BooleanField(default=False, help_text="Add messages, arguments and results.")
     limit = serializers.IntegerField(
-        default=Pages.page_size, min_value=1, max_value=Pages.max_page_size, help_text="How many turns a page holds."
+        default=Pages.page_size, min_value=1, max_value=Pages.max_page_size, help_text="Model calls on a page."
     )
     cursor = serializers.IntegerField(default=1, min_value=1, help_text="Follow `next`.")
 

@@ -21,10 +21,11 @@ def context(request: HttpRequest, session: Session, row: Generation) -> dict[str
     calls, later = run.calls[before : before + TURNS], run.calls[before + TURNS :]
     whole, *inside = reading.spans(run.rows(session), calls, session.pk)
     shown = reading.in_turns(inside, before + 1, before + TURNS)
+    helpers = sorted(span.turn for span in inside if "helper" in span.attributes)
     trace = {
         "run": whole,
         "selected": str(row.pk),
-        "waterfall": waterfall.lay_out(whole, shown, time.time()),
+        "waterfall": waterfall.lay_out(whole, shown, time.time(), helpers),
         "position": position + 1,
         "count": len(runs),
         "previous": runs[position - 1].calls[0] if position else None,
@@ -33,7 +34,8 @@ def context(request: HttpRequest, session: Session, row: Generation) -> dict[str
         "last_turn": before + len(calls),
         "earlier": run.calls[before - 1] if before else None,
         "later": later[0] if later else None,
-        "turns": len(run.calls),
+        "turns": len(run.calls) - len(helpers),
+        "helpers": len(helpers),
         **_totals(inside),
     }
     return {"trace": trace}

@@ -33,5 +33,6 @@ def payload(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
 
 def _asked_for(generation: Span, spans: list[Span]) -> list[Span]:
     """One span for each tool call of its reply."""
-    calls = {span.attributes["call"]: span for span in spans if span.kind == "tool" and span.turn == generation.turn}
+    own = (span for span in spans if span.kind == "tool" and "by_strategy" not in span.attributes)
+    calls = {span.attributes["call"]: span for span in own if span.turn == generation.turn}
     return list(calls.values())

@@ -41,7 +41,7 @@ class Waterfall:
     is_growing: bool
 
 
-def lay_out(run: Span, spans: Sequence[Span], now: float) -> Waterfall:
+def lay_out(run: Span, spans: Sequence[Span], now: float, helpers: Sequence[int] = ()) -> Waterfall:
     """The run is always the first row. The axis covers `spans`, which may be a few turns of it."""
     axis = Axis.of(spans, now)
     is_growing = any(span.ended_at is None for span in spans) and not axis.ends_in_cut
@@ -49,14 +49,14 @@ def lay_out(run: Span, spans: Sequence[Span], now: float) -> Waterfall:
     # A lone attempt would only repeat its generation's row.
     shown = [span for span in spans if span is not run and (span.kind != "attempt" or attempts[span.parent] > 1)]
     return Waterfall(
-        rows=[_row(span, axis, now, is_growing) for span in (run, *shown)],
+        rows=[_row(span, wording.label(span, helpers), axis, now, is_growing) for span in (run, *shown)],
         bands=[Band(_place(axis, *cut), _number(axis.point(cut.start).seconds)) for cut in axis.cuts],
         seconds=_number(axis.point(axis.end).seconds),
         is_growing=is_growing,
     )
 
 
-def _row(span: Span, axis: Axis, now: float, is_growing: bool) -> Row:
+def _row(span: Span, label: str, axis: Axis, now: float, is_growing: bool) -> Row:
     is_open, end = span.ended_at is None, end_of(span, now)
     place = _place(axis, span.started_at, end)
     if is_open and span.kind == "retry_wait":  # Its end is stored only with the next attempt, but is known.
@@ -69,7 +69,7 @@ def _row(span: Span, axis: Axis, now: float, is_growing: bool) -> Row:
     return Row(
         span=span,
         entry=span.id[:_UUID_LENGTH],
-        label=wording.label(span),
+        label=label,
         note=wording.note(span),
         length=wording.length(length),
         is_nested=span.parent not in (None, span.run),

@@ -1,5 +1,8 @@
 """How the page names spans, their endings and their lengths."""
 
+from bisect import bisect
+from collections.abc import Sequence
+
 from apps.common.filters import seconds
 from playhead.tracing import Span
 
@@ -14,10 +17,15 @@ _CAUSES = {"stopped": "stopped", "crashed": "crashed", "branched": "forked", "cu
 _STATUSES = {"error": "failed", "interrupted": "interrupted", "not_run": "not run", "suspended": "asked"}
 
 
-def label(span: Span) -> str:
+def label(span: Span, helpers: Sequence[int] = ()) -> str:
+    """`helpers` has the place of each helper's call among the run's model calls. They are not counted as turns."""
     match span.kind:
+        case "generation" if "helper" in span.attributes:
+            return f"Helper: {span.attributes.get('purpose', '')}"
         case "generation":
-            return str(span.attributes.get("purpose", f"turn {span.turn}")).capitalize()
+            return str(span.attributes.get("purpose", f"turn {span.turn - bisect(helpers, span.turn)}")).capitalize()
+        case "decision":
+            return f"{span.name.capitalize()}: {span.attributes['decision']}"
         case "run" | "tool":
             return span.name or "(no name)"
         case "guardrail":

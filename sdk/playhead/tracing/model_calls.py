@@ -30,6 +30,7 @@ class ModelCall:
             entry.at,
             parent=compaction.id if compaction else None,
             purpose=entry.purpose,
+            helper=True if entry.aside is not None else None,
             provider=provider,
             fallback_from=failover.model if failover else None,
             fallback_cause=failover.error.code if failover else None,

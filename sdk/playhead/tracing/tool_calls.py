@@ -2,6 +2,7 @@
 
 from playhead import items
 from playhead.entries import (
+    RUNTIME,
     CallAnswered,
     CallDecided,
     CallReleased,
@@ -20,11 +21,14 @@ class ToolCalls:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._items: dict[EntryId, items.Item] = {}
+        self._of_strategies: set[EntryId] = set()
         self._entered: set[EntryId] = set()
 
     def asked(self, entry: OutputAdded) -> None:
         if items.kind_of(entry.item) == "function_call":
             self._items[entry.id] = entry.item
+            if entry.family == RUNTIME:
+                self._of_strategies.add(entry.id)
 
     def started(self, entry: CallStarted) -> None:
         if lost := self._ledger.find("tool", call=entry.call):
@@ -75,4 +79,7 @@ class ToolCalls:
         item = self._items.get(call, {})
         name, content = items.name_of(item), {"arguments": items.arguments_of(item)}
         redone = True if call in self._entered and isinstance(entry, CallStarted) else None
-        return self._ledger.start("tool", entry.id, name, entry.at, content=content, call=call, redone=redone)
+        by_strategy = True if call in self._of_strategies else None
+        return self._ledger.start(
+            "tool", entry.id, name, entry.at, content=content, call=call, redone=redone, by_strategy=by_strategy
+        )
