@@ -23,6 +23,7 @@ from apps.knowledge import urls as knowledge
 from apps.learning import urls as learning
 from apps.mcp import urls as mcp
 from apps.memory import urls as memory
+from apps.planning import urls as planning
 from apps.reflection import urls as reflection
 from apps.routing import urls as routing
 from apps.sessions.api import EntryFile, RunViewSet, SessionTrust, SessionViewSet
@@ -56,6 +57,7 @@ api = [
     *usage.api,
     *agents.api,
     *(route for app in STRATEGIES for route in app.api),
+    *planning.api,
     *inspector.api,
     *approvals.api,
     *workspaces.api,
