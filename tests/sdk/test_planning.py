@@ -226,10 +226,22 @@ async def test_a_plan_waits_for_approval_and_a_rejection_or_an_edit_feeds_the_ne
     await session.reject(asked, "Not a.")
     await session.approve((await agent.run(session=session)).approvals[0], arguments={"plan": "Write c."})
     await session.approve((await agent.run(session=session)).approvals[0])
-    assert (log, "Not a." in server.requests[2].text, "Write c." in server.requests[4].text) == ([], True, True)
+    assert (log, "Not a. That plan was: 1. a" in server.requests[2].text, "Write c." in server.requests[4].text) == (
+        [],
+        True,
+        True,
+    )
 
     assert ((await agent.run(session=session)).output, log) == ("Done.", ["c"])
     assert [plan.status for plan in await plans(session)] == ["failed", "failed", "completed"]
+
+
+async def test_an_approval_with_its_text_unchanged_is_no_edit(server, planner, log):
+    server.script(says("Done."))
+    agent, session = planner(in_line(write("`a`"), approve=True)), Session()
+    (asked,) = (await agent.run("Go", session=session)).approvals
+    await session.approve(asked, arguments=json.loads(asked.arguments))
+    assert ((await agent.run(session=session)).output, log) == ("Done.", ["`a`"])
 
 
 async def test_each_step_still_asks_and_an_approval_does_not_go_with_a_fork(server, planner, log):

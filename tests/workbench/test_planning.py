@@ -39,6 +39,7 @@ def test_a_plan_is_approved_in_the_inbox_and_its_readers_see_it_run(
     path = f"/sessions/{drafted['id']}"
     (approval,) = api.all("/approvals")
     assert (api.all(f"{path}/plans")[0]["status"], ledger) == ("draft", [])
+    assert api.read(f"{path}/context")["tokens"] == 0
     assert "Helper of planning" in pages.get(f"{path}/inspector").text
 
     server.script(says("Paid."))

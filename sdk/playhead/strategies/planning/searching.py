@@ -53,7 +53,7 @@ class Searcher:
             record.plan.task if record.plan else _task(turn, record),
             done=tuple(each.step for plan in earlier for each in plan.having("done")),
             failed=tuple(each.step for plan in earlier for each in plan.having("failed")),
-            setbacks=tuple(plan.reason for plan in earlier if plan.reason),
+            setbacks=tuple(_setback(plan) for plan in earlier if plan.reason),
             data=turn.data,
         )
 
@@ -121,6 +121,11 @@ async def _called(role: str, function: Callable[[PartialPlan], object], partial:
     except Exception as error:
         logger.warning("The %s of a plan failed.", role, exc_info=True)
         raise NoAnswer(f"The {role} raised {type(error).__name__}: {brief(str(error), 300)}") from None
+
+
+def _setback(plan: Plan) -> str:
+    steps = " ".join(f"{each.number}. {brief(each.step.text, 80)}" for each in plan.steps)
+    return f"{plan.reason} That plan was: {steps}" if steps else plan.reason
 
 
 def _task(turn: Turn, record: Record) -> str:
