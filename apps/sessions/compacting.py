@@ -9,8 +9,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from apps.common.errors import Conflict
-from apps.sessions import branches, journal, services
-from apps.sessions.models import Run, Session
+from apps.sessions import branches, journal, services, transcript
+from apps.sessions.models import Entry, Run, Session
 from playhead import entries, transitions
 from playhead.context import Context
 from playhead.errors import ConfigError, SessionConflict
@@ -74,8 +74,12 @@ def _tokens(session: Session) -> int:
     tip = session.tip_id
     types: tuple[str, ...] = _COUNTS
     for _ in range(_LOOK_BACK):
-        if not tip or not (row := branches.tail(tip, number=session.length, types=types).defer("search").first()):
+        rows = branches.tail(tip, number=session.length, types=types).select_related("parent")
+        if not tip or not (row := rows.defer("search", "parent__search").first()):
             break
+        if row.type == "reply_ended" and row.parent and _is_helpers(row.parent):  # Its request is not the context.
+            tip = next(filter(_is_helpers, transcript.rows_from(row.pk, row.number))).parent_id
+            continue
         match fact := row.fact:
             case entries.Compacted() | entries.CompactionStarted():
                 return fact.tokens
@@ -85,3 +89,7 @@ def _tokens(session: Session) -> int:
                 types = ("compaction_started",)
         tip = row.parent_id
     return 0
+
+
+def _is_helpers(row: Entry) -> bool:
+    return row.type == "model_called" and transcript.HELPER in row.data

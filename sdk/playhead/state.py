@@ -7,6 +7,7 @@ from typing import assert_never
 
 from playhead import items
 from playhead.entries import (
+    RUNTIME,
     AnswerChecked,
     AnswerRejected,
     AttemptFailed,
@@ -56,6 +57,7 @@ FINISH_TOOL = "finish"
 class OpenCall:
     id: EntryId
     item: Item
+    by_strategy: bool = False
     started: CallStarted | None = None
     suspended: CallSuspended | None = None
     approved: str | None = None
@@ -192,7 +194,7 @@ class RunState:
             case OutputAdded():
                 self.output.append(entry.item)
                 if items.kind_of(entry.item) == "function_call":
-                    self.calls[entry.id] = OpenCall(entry.id, entry.item)
+                    self.calls[entry.id] = OpenCall(entry.id, entry.item, entry.family == RUNTIME)
             case ReplyEnded():
                 self._replied(entry)
             case ReplyInterrupted():
@@ -274,6 +276,8 @@ class RunState:
             self.plan_approved |= call.name == PLAN_TOOL and call.approved is not None
         if result.usage:
             self.usage += result.usage
+        if call.by_strategy:  # It is not the model that repeats itself.
+            return
         self._this_turn.add((call.name, _canonical_arguments(call.item), result.output, result.files))
         if self.calls:
             return

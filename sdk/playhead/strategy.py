@@ -15,9 +15,11 @@ from playhead.entries import (
     Decided,
     Entry,
     EntryId,
+    InputAdded,
     ModelCalled,
     NoticeAdded,
     OutputAdded,
+    RunPaused,
     RunStarted,
     TextAdded,
     new_id,
@@ -235,6 +237,15 @@ class Turn:
         entries: list[Entry] = [*added, decided, _call(*call)] if call else [decided, *added]
         await self._run.journal.append(*entries)
         return decided
+
+    async def interrupted(self) -> bool:
+        """Whether a pause or a message waits. A long `before_turn` returns then, and is called again after it."""
+        if any(isinstance(entry, RunPaused | InputAdded) for entry in await self._run.journal.inbox()):
+            return True
+        caller = self._run.caller
+        while caller and not any(isinstance(entry, RunPaused) for entry in await caller.journal.inbox()):
+            caller = caller.caller
+        return caller is not None
 
     async def notice(self, text: str) -> None:
         """For people only, and once in a run."""

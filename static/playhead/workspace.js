@@ -6,7 +6,7 @@ const narrow = matchMedia("(width <= 860px)");
 function showInspector() {
   workspace.classList.toggle("toggled-inspector", narrow.matches);
 }
-if (narrow.matches && new URLSearchParams(location.search).has("call")) showInspector();
+if (narrow.matches && ["call", "item"].some((name) => new URLSearchParams(location.search).has(name))) showInspector();
 
 document.addEventListener("click", (event) => {
   const { target } = event;
@@ -27,7 +27,7 @@ document.addEventListener("click", (event) => {
   // A click anywhere on a turn selects it, unless it was meant for something there.
   const turn = target.closest(".turn");
   if (turn && !narrow.matches && !target.closest("a, button, form, details, .wait") && getSelection().isCollapsed) {
-    turn.querySelector("[data-inspect]").click();
+    turn.querySelector("[data-inspect]")?.click();
   }
 });
 

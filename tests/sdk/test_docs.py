@@ -24,6 +24,7 @@ PRINTED = {
     "fallback.py": "large: rate_limited, so small takes over\nParis. (20 tokens)\nlarge: skipped",
     "learning.py": "Customers like it brief: now brief leads\nCustomers like it thorough: now thorough leads",
     "memory.py": "first: Lemon cake.\nsecond: Walnut cake.",
+    "planning.py": "Paid with [4, 4, 4, 3]\nastar: completed, 4 steps",
     "recording.py": "The description of tool 'stock' changed",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",

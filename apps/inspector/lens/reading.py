@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Case, F, TextField, Value, When
 
 from apps.inspector.subjects import Subject
-from apps.sessions import branches
+from apps.sessions import branches, transcript
 from apps.sessions.models import Generation
 from playhead import entries
 from playhead.debug import Lens
@@ -69,10 +69,12 @@ class Reading:
     @cached_property
     def growth(self) -> list[Step]:
         steps: list[Step] = []
+        counts = False
         for pk, kind, data in self._rows:
             if kind == "model_called":
-                steps.append(Step(pk, len(steps) + 1, 0, 0))
-            elif data and isinstance(ended := entries.load_entry(data), entries.ReplyEnded):
+                if counts := data != "helper" or pk == self._subject.row.pk:
+                    steps.append(Step(pk, len(steps) + 1, 0, 0))
+            elif data and counts and isinstance(ended := entries.load_entry(data), entries.ReplyEnded):
                 steps[-1] = Step(steps[-1].call, len(steps), ended.usage.input_tokens, ended.usage.cached_tokens)
         if self._tip is None:
             usage = self._subject.generation.usage
@@ -91,5 +93,6 @@ class Reading:
 
     @cached_property
     def _rows(self) -> list[tuple[UUID, str, str]]:
-        usage = Case(When(type="reply_ended", then=F("data")), default=Value(""), output_field=TextField())
+        helper = When(type="model_called", data__contains=transcript.HELPER, then=Value("helper"))
+        usage = Case(When(type="reply_ended", then=F("data")), helper, default=Value(""), output_field=TextField())
         return list(branches.rows_to(self._tip or self._subject.row.pk).values_list("pk", "type", usage))

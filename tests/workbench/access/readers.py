@@ -16,7 +16,7 @@ MAY_GET = {
     *_under("/generations/{}", "/request", "/response", "/curl"),
     "/tasks/{}",
     *_under("/api/v1/sessions/{}", "", "/entries", "/runs", "/context", "/branches", "/attempts"),
-    *_under("/api/v1/sessions/{}", "/export", "/export-test"),
+    *_under("/api/v1/sessions/{}", "/export", "/export-test", "/plans"),
     *_under("/api/v1/runs/{}", "", "/events", "/generations", "/trace"),
     *_under("/api/v1/generations/{}", "", "/request", "/response", "/context", "/curl", "/replays", "/blames"),
     *("/api/v1/entries/{}/files/{}", "/api/v1/approvals/{}"),
