@@ -47,6 +47,10 @@ class Candidate:
         setup = replace(prompt.setup, settings=self.settings).with_tool_choice(prompt.setup.settings.tool_choice)
         return replace(prompt, setup=setup)
 
+    def gives_way(self, refusal: errors.BadRequestError, prompt: Prompt) -> bool:
+        """Whether the next model gets a request that this one has refused. That is no failure for its breaker."""
+        return False
+
 
 class Fallback(Model):
     """Each call goes to the first model that can take it. A model uses up its own retries before the next is tried."""
@@ -111,6 +115,10 @@ async def _try(candidate: Candidate, prompt: Prompt, listener: Listener) -> Gene
     except _UNAVAILABLE as error:
         candidate.breaker.failed(failure := Failure.of(error))
         return failure
+    except errors.BadRequestError as error:
+        if not candidate.gives_way(error, prompt):
+            raise
+        return Failure.of(error)
     if not generation.usage.cache_hits:  # A cached reply says nothing about the provider.
         candidate.breaker.succeeded()
     return generation

@@ -1,0 +1,91 @@
+"""Fragments of instructions, of which a session has one at a time: chosen by hand, or for each message by a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from playhead.entries import Decided
+from playhead.errors import ConfigError
+from playhead.model import Model
+from playhead.strategies.routing import overriding, picking
+from playhead.strategies.routing.overriding import Override, latest, own, text_in
+from playhead.strategy import Shape, Strategy, Turn
+
+__all__ = ["Persona", "Personas"]
+_KIND = "persona"
+
+
+@dataclass(frozen=True)
+class Persona:
+    name: str
+    instructions: str
+    _: KW_ONLY
+    description: str = ""
+    """When it suits. Without one, it is only chosen by hand."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) and text.strip() for text in (self.name, self.instructions)):
+            raise ConfigError("A persona needs a name and instructions, both as text.")
+
+
+class Personas(Strategy):
+    """Without a `model`, a session has the `default` unless `overrides` names another for its id."""
+
+    name = "personas"
+
+    def __init__(
+        self,
+        personas: Sequence[Persona],
+        *,
+        default: str | None = None,
+        model: Model | None = None,
+        threshold: float = picking.THRESHOLD,
+        overrides: Mapping[str, Override] | None = None,
+    ) -> None:
+        if not (isinstance(personas, list | tuple) and all(isinstance(each, Persona) for each in personas)):
+            raise ConfigError("Personas takes a list of Persona objects, even of one.")
+        picking.check("persona", [each.name for each in personas], model, threshold)
+        self.personas = {each.name: each for each in personas}
+        self._offered = {each.name: each.description for each in personas if each.description}
+        if default is not None and default not in self.personas:
+            raise ConfigError(f"The default, {default!r}, is none of the personas: {', '.join(self.personas)}.")
+        if model and not self._offered:
+            raise ConfigError("A model picks personas by their descriptions, so describe at least one.")
+        self.default, self.model, self.threshold = default, model, threshold
+        self.overrides = {} if overrides is None else overrides
+
+    def shape(self, shape: Shape, decisions: Sequence[Decided]) -> Shape:
+        picked = latest(decisions, _KIND) if self.model else None
+        name = self._named(latest(decisions, overriding.KIND)) or self._named(picked) or self.default
+        return shape.with_instruction(self.personas[name].instructions, f"persona {name}") if name else shape
+
+    async def before_turn(self, turn: Turn) -> None:
+        missing: list[str] = []
+        override = await overriding.settle(turn, lambda: self._wanted(turn, missing))
+        for name in missing:
+            await turn.notice(f"The session's override names the persona {name}, which this agent does not have.")
+        if self.model and not self._named(override):
+            await self._choose(turn, self.model)
+
+    def _named(self, decision: Decided | None) -> str | None:
+        return name if (name := text_in(decision, "persona")) in self.personas else None
+
+    def _wanted(self, turn: Turn, missing: list[str]) -> tuple[str, dict[str, Any]] | None:
+        name = (self.overrides.get(turn.session) or Override()).persona
+        if name and name not in self.personas:
+            missing.append(name)
+        return (name, {"persona": name}) if name and not missing else None
+
+    async def _choose(self, turn: Turn, model: Model) -> None:
+        mine, message, last = own(turn, _KIND), turn.message, turn.decision(_KIND)
+        had = self._named(mine[-1] if mine else None) or self.default
+        kept = f"Kept {had}." if had else "Went on without one."
+        data: dict[str, Any] = {"agent": turn.agent.name, "persona": had}
+        if message and not any(each.about == message.entry for each in mine):
+            pick = await picking.pick(turn, model, message, "persona", self._offered)
+            doubt = pick.doubt(self.threshold)
+            data |= {"persona": had if doubt else pick.name, "confidence": pick.confidence}
+            text = kept if data["persona"] == had else f"Chose {pick.name}."
+            await turn.decide(_KIND, f"{text} {doubt or pick.why}", data=data, about=message.entry)
+        elif last and last not in mine[-1:]:  # It is another agent's, from before a handoff.
+            await turn.decide(_KIND, kept, data=data, about=last.about)

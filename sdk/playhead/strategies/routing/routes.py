@@ -1,0 +1,107 @@
+"""A route: what it makes of a model call, and when it cannot serve one."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+from playhead.agent import Agent
+from playhead.compaction.text import BYTES_PER_TOKEN, size_of, size_of_setup
+from playhead.errors import BadRequestError, ConfigError, ContextOverflowError
+from playhead.handoffs import Handoff
+from playhead.model import Model
+from playhead.models.wrappers import Candidate, CircuitBreaker, Fallback
+from playhead.prompt import ContextItem, Prompt
+from playhead.settings import ModelSettings
+from playhead.strategy import Shape, Turn
+
+DEFAULT = "default"
+"""Stands for the agent as it is."""
+_KINDS: dict[str, Any] = {
+    "model": Model,
+    "effort": str,
+    "agent": Agent | Handoff,
+    "settings": ModelSettings,
+    "context_window": int,
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    """A model, a reasoning effort or both, or else an agent. Without a description, only an `Override` takes it."""
+
+    name: str
+    description: str = ""
+    _: KW_ONLY
+    model: Model | None = None
+    effort: str | None = None
+    agent: Agent | Handoff | None = None
+    settings: ModelSettings | None = None
+    """In place of the agent's, since providers refuse each other's."""
+    context_window: int | None = None
+    text_only: bool = False
+    """Its model reads no images or PDFs."""
+    breaker: CircuitBreaker = field(default_factory=CircuitBreaker)
+    ref: str | None = None
+    """A host's own name for what it leads to. It is recorded with the decision."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.strip()) or self.name.strip().casefold() == DEFAULT:
+            raise ConfigError(f"A route needs a name, and {DEFAULT!r} is taken: it is the agent as it is.")
+        for name, kind in _KINDS.items():
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise ConfigError(f"The {name} of the route {self.name!r} cannot be {value!r}.")
+        if bool(self.agent) == bool(self.model or self.effort or self.settings):
+            raise ConfigError(f"Give the route {self.name!r} a model or an effort, or else an agent, but not both.")
+        if self.context_window is not None and self.context_window < 1:
+            raise ConfigError(f"The context_window of the route {self.name!r} must be a number of tokens.")
+        if self.settings and self.settings.tool_choice is not None:
+            raise ConfigError("tool_choice changes from turn to turn, so set it on the agent and not on a route.")
+
+    def shape(self, shape: Shape) -> Shape:
+        """The call on this route alone, with nothing to fall back on."""
+        setup = shape.setup
+        if self.settings:
+            setup = replace(setup, settings=self.settings).with_tool_choice(setup.settings.tool_choice)
+        routed = Shape(self.model or shape.model, setup, self.context_window or shape.context_window)
+        return with_effort(routed, self.effort)
+
+
+def with_effort(shape: Shape, effort: str | None) -> Shape:
+    """It takes the place of a budget, which says the same. With no reasoning there is none to summarise."""
+    if not effort:
+        return shape
+    changes = {"reasoning_effort": effort, "reasoning_budget": None}
+    changes |= {"reasoning_summary": None} if effort == "none" else {}
+    return replace(shape, setup=replace(shape.setup, settings=shape.setup.settings.model_copy(update=changes)))
+
+
+def backed(route: Route, default: Shape) -> Shape:
+    """With the agent's own model behind it. A conversation is never compacted to fit a route: it leaves the route."""
+    routed = route.shape(default)
+    window = default.context_window and max(default.context_window, route.context_window or 0)
+    if route.model is None:
+        return replace(routed, context_window=window)
+    own = Candidate(default.model, settings=default.setup.with_tool_choice(None).settings)
+    return Shape(Fallback(_Routed(route.model, breaker=route.breaker), own), routed.setup, window)
+
+
+class _Routed(Candidate):
+    def gives_way(self, refusal: BadRequestError, prompt: Prompt) -> bool:
+        return isinstance(refusal, ContextOverflowError) or _has_media(prompt.items)
+
+
+def obstacle(route: Route, turn: Turn) -> str | None:
+    """Why it cannot serve the model call that is due."""
+    if route.breaker.state == "open":
+        return "its model has been failing"
+    if route.text_only and _has_media(turn.history):
+        return "it reads no images or PDFs"
+    agent, window = turn.agent, route.context_window
+    if window is None or (agent.context_window and agent.context_window <= window):  # Compaction sees to that.
+        return None
+    tokens = (size_of_setup(agent.setup) + size_of(turn.history)) // BYTES_PER_TOKEN
+    return f"about {tokens:,} tokens are too many for its {window:,}" if tokens >= window * agent.compact_at else None
+
+
+def _has_media(history: Sequence[ContextItem]) -> bool:
+    return any(file.kind in ("image", "pdf") for source in history for file in source.files)

@@ -1,0 +1,178 @@
+import asyncio
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from playhead.delegation import slug
+from playhead.entries import Decided, EntryId, FailedOver, RunStarted
+from playhead.errors import ConfigError, FatalToolError, StoreError
+from playhead.handoffs import Handoff
+from playhead.model import Model
+from playhead.prompt import ContextItem
+from playhead.strategies.choosing import Chooser
+from playhead.strategies.routing import overriding, picking
+from playhead.strategies.routing.overriding import Override, latest, own, text_in
+from playhead.strategies.routing.routes import DEFAULT, Route, backed, obstacle, with_effort
+from playhead.strategy import Shape, Strategy, Turn
+
+logger = logging.getLogger("playhead.strategies")
+_KIND = "route"
+
+
+class Routing(Strategy):
+    """`model` is the router. `overrides` holds what people have chosen, by session id, and is read at each run."""
+
+    name = "routing"
+
+    def __init__(
+        self,
+        routes: Sequence[Route] = (),
+        *,
+        model: Model | None = None,
+        threshold: float = picking.THRESHOLD,
+        chooser: Chooser | None = None,
+        overrides: Mapping[str, Override] | None = None,
+    ) -> None:
+        if not (isinstance(routes, list | tuple) and all(isinstance(route, Route) for route in routes)):
+            raise ConfigError("Routing takes a list of Routes, even of one.")
+        picking.check("route", [route.name for route in routes], model, threshold)
+        self.routes = {route.name: route for route in routes}
+        self._offered = [route for route in routes if route.description]
+        if self._offered and model is None:
+            raise ConfigError("Routing needs a model to pick among its routes: Routing(routes, model=...).")
+        self.model, self.threshold, self.chooser = model, threshold, chooser
+        self.overrides = {} if overrides is None else overrides
+        self._handoffs = {route.name: _handoff(route) for route in routes if route.agent}
+        self.tools = tuple(self._handoffs.values())
+
+    def shape(self, shape: Shape, decisions: Sequence[Decided]) -> Shape:
+        if hidden := {tool.name for tool in self._handoffs.values()}:
+            tools = tuple(tool for tool in shape.setup.tools if tool.name not in hidden)
+            shape = replace(shape, setup=replace(shape.setup, tools=tools))
+        override = latest(decisions, overriding.KIND)
+        effort = text_in(override, "effort")
+        if route := self._route_of(override):
+            shape = route.shape(shape)
+        elif route := self._route_of(latest(decisions, _KIND)):
+            shape = backed(route, with_effort(shape, effort))
+        return with_effort(shape, effort)
+
+    async def before_turn(self, turn: Turn) -> None:
+        override = await overriding.settle(turn, lambda: self._wanted(turn))
+        if name := text_in(override, "route"):
+            self._by_hand(name)  # The run may have been taken up again by an agent that lacks it.
+            return
+        last, message = turn.decision(_KIND), turn.message
+        if self._offered and message and not any(each.about == message.entry for each in own(turn, _KIND)):
+            await self._choose(turn, message)
+        elif last and (route := self._route_of(last)):
+            await self._review(turn, route, last)
+
+    async def _review(self, turn: Turn, route: Route, last: Decided) -> None:
+        if text_in(last, "agent") != turn.agent.name:
+            await self._take(turn, DEFAULT, f"The last route was not one of {turn.agent.name}'s.", last.about)
+        elif why := obstacle(route, turn) or _failure(route, turn, last):
+            await self._take(turn, DEFAULT, "", last.about, {route.name: why})
+        elif text_in(last, "ref") != route.ref:  # As when a turn is regenerated after an edit of the agent.
+            await self._take(turn, route.name, "The route has been changed since it was picked.", last.about)
+
+    def _route_of(self, decision: Decided | None) -> Route | None:
+        route = self.routes.get(text_in(decision, "route") or "")
+        return route if route and not route.agent else None
+
+    def _by_hand(self, name: str) -> Route:
+        """Whoever chose a model must not get another's answer, so this fails the run."""
+        if not (route := self.routes.get(name)) or route.agent:
+            raise FatalToolError(f"The session's override names {name!r}, which is no route to a model. Change it.")
+        return route
+
+    def _wanted(self, turn: Turn) -> tuple[str, dict[str, Any]] | None:
+        wanted = self.overrides.get(turn.session) or Override()
+        said = ", ".join(filter(None, [wanted.route, wanted.effort and f"effort {wanted.effort}"]))
+        route = _recorded(self._by_hand(wanted.route)) if wanted.route else {}
+        return (said, {**route, "effort": wanted.effort}) if said else None
+
+    async def _choose(self, turn: Turn, message: ContextItem) -> None:
+        assert self.model is not None
+        had_it = {text_in(each, "agent") for each in turn.decisions if each.about == message.entry}
+        passed = {route.name: why for route in self._offered if (why := self._obstacle(route, turn, had_it))}
+        if not (able := {route.name: route.description for route in self._offered if route.name not in passed}):
+            await self._take(turn, DEFAULT, "", message.entry, passed)
+            return
+        options = {**able, DEFAULT: "Anything else."}
+        pick = await picking.pick(turn, self.model, message, "route", options, ties=self.chooser is not None)
+        if doubt := pick.doubt(self.threshold):
+            # A wrong model still answers the question. A wrong agent does not, so none is tried on the off chance.
+            name, why, equal = DEFAULT, doubt, [each for each in options if each not in self._handoffs]
+        else:
+            name, why, equal = str(pick.name), pick.why, [each for each in options if each in (pick.name, *pick.also)]
+        data: dict[str, Any] = {"confidence": pick.confidence}
+        if pick.answered and (learned := await self._learned(turn, equal)):
+            name, why = learned, f"{why} Past outcomes chose among {', '.join(equal)}."
+            data |= {"choice": _KIND, "option": learned}
+        await self._take(turn, name, why, message.entry, passed, data)
+
+    def _obstacle(self, route: Route, turn: Turn, had_it: set[str | None]) -> str | None:
+        if route.agent and self._handoffs[route.name].to in had_it:
+            return "its agent has passed this message on"
+        return obstacle(route, turn)
+
+    async def _learned(self, turn: Turn, options: list[str]) -> str | None:
+        if self.chooser is None or len(options) < 2:
+            return None
+        try:
+            chosen = await asyncio.wait_for(self.chooser.choose(_KIND, options), picking.TIMEOUT)
+        except StoreError:
+            raise
+        except Exception as error:  # With no decision, the last message's route would answer this one.
+            logger.warning("The chooser of routes failed.", exc_info=True)
+            await turn.notice(f"The route was picked without past outcomes. {type(error).__name__}: {error}")
+            return None
+        return chosen if chosen in options else None
+
+    async def _take(
+        self,
+        turn: Turn,
+        name: str,
+        why: str,
+        about: EntryId | None,
+        passed: Mapping[str, str] | None = None,
+        more: Mapping[str, Any] | None = None,
+    ) -> None:
+        route, handoff = self.routes.get(name), self._handoffs.get(name)
+        text = [f"Chose {self._described(route) if route else 'the default'}.", why]
+        text += [f"Passed over {each}: {reason}." for each, reason in (passed or {}).items()]
+        data = {"agent": turn.agent.name, **(_recorded(route) if route else {"route": DEFAULT}), **(more or {})}
+        call: tuple[str, dict[str, Any]] | None = (handoff.name, {}) if handoff else None
+        data["passed_over"] = passed or {}
+        await turn.decide(_KIND, " ".join(filter(None, text)), data=data, about=about, call=call)
+
+    def _described(self, route: Route) -> str:
+        to = self._handoffs[route.name].to if route.agent else route.model and route.model.name
+        what = ", ".join(filter(None, [to, route.effort and f"effort {route.effort}"]))
+        return route.name if what in ("", route.name) else f"{route.name} ({what})"
+
+
+def _handoff(route: Route) -> Handoff:
+    """Under a name of its own, since the agent may also have a handoff to the same agent."""
+    assert route.agent is not None
+    handoff = copy.copy(route.agent) if isinstance(route.agent, Handoff) else Handoff(route.agent)
+    handoff.name = f"route_to_{slug(route.name)}"
+    handoff.spec = replace(handoff.spec, name=handoff.name)
+    return handoff
+
+
+def _recorded(route: Route) -> dict[str, Any]:
+    model = route.model and route.model.name
+    return {"route": route.name, "model": model, "context_window": route.context_window, "ref": route.ref}
+
+
+def _failure(route: Route, turn: Turn, decision: Decided) -> str | None:
+    """One in this run. Without this, each further turn would wait for the same failure."""
+    since = takewhile(lambda entry: entry is not decision and not isinstance(entry, RunStarted), reversed(turn.entries))
+    name = route.model and route.model.name
+    failed = next((entry for entry in since if isinstance(entry, FailedOver) and entry.model == name), None)
+    return f"its model could not answer ({failed.error.code})" if failed else None
