@@ -3,3 +3,16 @@ from django.apps import AppConfig
 
 class RoutingConfig(AppConfig):
     name = "apps.routing"
+
+    def ready(self) -> None:
+        from apps.agents import extensions, switches
+        from apps.routing import building, options, overriding, recorded, views
+        from apps.sessions import hooks
+
+        switches.register(options.RoutingOptions)
+        switches.register(options.PersonaOptions)
+        extensions.strategists.append(building.build)
+        hooks.composed.append(views.composed)
+        hooks.forked.append(overriding.copy)
+        hooks.windows.append(recorded.window)
+        hooks.providers.append(recorded.provider)

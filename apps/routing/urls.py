@@ -1,5 +1,11 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from apps.routing import views
+from apps.routing.api import SessionOverride
 
 app_name = "routing"
-urlpatterns: list[URLPattern] = []
-api: list[URLPattern] = []
+urlpatterns = [
+    path("sessions/<uuid:pk>/override", views.of_session, name="of_session"),
+    path("agents/<uuid:pk>/override", views.for_agent, name="for_agent"),
+]
+api = [path("sessions/<uuid:id>/override", SessionOverride.as_view(), name="session-override")]

@@ -9,16 +9,17 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from apps.common.errors import Conflict
-from apps.sessions import branches, journal, services, transcript
-from apps.sessions.models import Entry, Run, Session
+from apps.sessions import branches, hooks, journal, services
+from apps.sessions.models import Run, Session
 from playhead import entries, transitions
 from playhead.context import Context
 from playhead.errors import ConfigError, SessionConflict
 from playhead.prompt import Instruction, Setup
 from playhead.state import RunState
 
-_COUNTS = ("reply_ended", "compacted", "compaction_failed")
-_LOOK_BACK = 5
+_COUNTED = ("output_added", "compacted", "compaction_failed")
+"""A turn is found by its output, which a helper's or a summariser's call does not have."""
+_LOOK_BACK = 10
 
 
 @transaction.atomic
@@ -28,7 +29,7 @@ def compact(session: Session) -> Run:
     agent, branch = session.agent, branches.entries_to(session.tip_id)
     setup = Setup((Instruction(agent.instructions),))  # Only its size matters here, and only roughly.
     with _as_conflict(SessionConflict, ConfigError):
-        facts = transitions.compact(RunState.of(branch), Context(branch), agent.name, setup, agent.context_window)
+        facts = transitions.compact(RunState.of(branch), Context(branch), agent.name, setup, _window(session))
     return services.queue(session, facts)
 
 
@@ -66,30 +67,27 @@ class Gauge:
 
 
 def gauge(session: Session) -> Gauge:
-    return Gauge(_tokens(session), session.agent.context_window)
+    return Gauge(_tokens(session), _window(session))
+
+
+def _window(session: Session) -> int | None:
+    return next(filter(None, (ask(session) for ask in hooks.windows)), session.agent.context_window)
 
 
 def _tokens(session: Session) -> int:
     """As of the last reply or pass. It is read for every frame, so it looks only at the end of the branch."""
     tip = session.tip_id
-    types: tuple[str, ...] = _COUNTS
+    types: tuple[str, ...] = _COUNTED
     for _ in range(_LOOK_BACK):
-        rows = branches.tail(tip, number=session.length, types=types).select_related("parent")
-        if not tip or not (row := rows.defer("search", "parent__search").first()):
+        rows = branches.tail(tip, number=session.length, types=types).defer("search")
+        if not tip or not (found := list(rows.filter(type__in=(*types, "model_called", "reply_ended"))[:2])):
             break
-        if row.type == "reply_ended" and row.parent and _is_helpers(row.parent):  # Its request is not the context.
-            tip = next(filter(_is_helpers, transcript.rows_from(row.pk, row.number))).parent_id
-            continue
-        match fact := row.fact:
-            case entries.Compacted() | entries.CompactionStarted():
+        match [row.fact for row in found]:
+            case [entries.Compacted() | entries.CompactionStarted() as fact, *_]:
                 return fact.tokens
-            case entries.ReplyEnded() if fact.usage.input_tokens:  # One from the cache has no count.
-                return fact.usage.input_tokens + fact.usage.output_tokens
-            case entries.CompactionFailed():  # The reply before it is the summariser's.
+            case [entries.OutputAdded(), entries.ReplyEnded(usage=usage)] if usage.input_tokens:  # None if cached.
+                return usage.input_tokens + usage.output_tokens
+            case [entries.CompactionFailed(), *_]:
                 types = ("compaction_started",)
-        tip = row.parent_id
+        tip = found[0].parent_id
     return 0
-
-
-def _is_helpers(row: Entry) -> bool:
-    return row.type == "model_called" and transcript.HELPER in row.data

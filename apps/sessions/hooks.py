@@ -1,7 +1,11 @@
 """Where the apps above this one hear of changes, in the transaction of the change. Each adds its own at start-up."""
 
 from collections.abc import Callable
+from uuid import UUID
 
+from django.http import HttpRequest
+
+from apps.agents.models import Revision
 from apps.sessions.models import Run, Session
 from playhead.entries import Entry
 
@@ -14,3 +18,9 @@ status_changed: list[Callable[[Run], None]] = []
 """Except for a claim, which takes a run from queued to running."""
 decision_templates: dict[str, str] = {}
 """By strategy, what is drawn beneath a `decision`. An imported one may hold any data."""
+composed: list[Callable[[Session, HttpRequest], None]] = []
+"""Given the message box's request, before its message is sent."""
+windows: list[Callable[[Session], int | None]] = []
+"""Each gives the context window that a session has in place of its agent's, if it knows of one."""
+providers: list[Callable[[UUID, Revision], UUID | None]] = []
+"""Each gives the provider that a model call went to in place of the revision's, if it knows of one."""

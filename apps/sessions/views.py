@@ -15,8 +15,9 @@ from apps.accounts.models import User, signed_in
 from apps.agents.demo import desk
 from apps.agents.models import Agent
 from apps.common import bounded_json
-from apps.sessions import access, attachments, branches, compacting, frames, services, transcript
+from apps.sessions import access, attachments, branches, compacting, frames, hooks, services, transcript
 from apps.sessions.models import Entry, Run, Session
+from playhead import File
 
 _LISTED = 50
 _BUTTONS = {
@@ -59,7 +60,7 @@ def new(request: HttpRequest) -> HttpResponse:
         files = attachments.accepted(request.FILES.getlist("files"))
         with transaction.atomic():
             session = services.create_session(agent, by=user)
-            services.start_run(session, typed(request, "input"), files)
+            _send(request, session, files)
         return HttpResponseClientRedirect(session.get_absolute_url())
     if not agents:
         return redirect("agents:setup")
@@ -102,9 +103,15 @@ def listing(request: HttpRequest) -> HttpResponse:
 @attachments.takes_files
 @require_POST
 def send(request: HttpRequest, pk: UUID) -> HttpResponse:
-    session = find_session(request, pk)
-    services.send(session, typed(request, "input"), attachments.accepted(request.FILES.getlist("files")))
+    _send(request, find_session(request, pk), attachments.accepted(request.FILES.getlist("files")))
     return done()
+
+
+@transaction.atomic
+def _send(request: HttpRequest, session: Session, files: list[File]) -> None:
+    for hook in hooks.composed:
+        hook(session, request)
+    services.send(session, typed(request, "input"), files)
 
 
 @require_GET

@@ -1,0 +1,44 @@
+from uuid import UUID
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.agents.models import Provider
+from apps.common.rest.parsing import Reference, Strict, validated
+from apps.routing import overriding
+from apps.routing.models import Override
+from apps.routing.options import EFFORTS, MAX_WINDOW
+from apps.sessions.views import find_session
+
+
+class OverrideSerializer(Strict):
+    provider = Reference(
+        queryset=Provider.objects.all(), required=False, allow_null=True, help_text="By default the agent's own."
+    )
+    model = serializers.CharField(max_length=200, required=False, allow_blank=True)
+    context_window = serializers.IntegerField(min_value=1, max_value=MAX_WINDOW, required=False, allow_null=True)
+    plain = serializers.BooleanField(required=False, help_text="The model gets none of the agent's settings.")
+    effort = serializers.ChoiceField(EFFORTS, required=False, allow_blank=True)
+    persona = serializers.CharField(max_length=40, required=False, allow_blank=True)
+
+
+class SessionOverride(APIView):
+    """The model, the reasoning effort and the persona that a session has in place of its agent's."""
+
+    serializer_class = OverrideSerializer
+
+    def get(self, request: Request, id: UUID) -> Response:
+        return Response(OverrideSerializer(Override.of(find_session(request, id))).data)
+
+    def put(self, request: Request, id: UUID) -> Response:
+        session = find_session(request, id)
+        override = overriding.change(session, **validated(OverrideSerializer, request.data, request))
+        return Response(OverrideSerializer(override).data)
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, id: UUID) -> Response:
+        overriding.change(find_session(request, id))
+        return Response(status=204)

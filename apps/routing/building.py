@@ -1,0 +1,54 @@
+from apps.agents.building import build_other
+from apps.agents.extensions import Building
+from apps.agents.models import Revision
+from apps.learning.choosing import chooser_for
+from apps.routing import recorded
+from apps.routing.models import Override
+from apps.routing.options import PersonaOptions, RoutingOptions
+from playhead.strategies import Strategy
+
+
+def build(building: Building) -> list[Strategy]:
+    override = _override(building)
+    routing, personas = RoutingOptions.of(building.configuration), PersonaOptions.of(building.configuration)
+    found = [_routing(building, routing, override)] if routing or override.model or override.effort else []
+    return [*found, _personas(building, personas, override)] if personas else found
+
+
+def _override(building: Building) -> Override:
+    """It is for the session's own agent, and not for those that this one passes work to."""
+    revision = building.configuration
+    if building.session is None or building.nested or not isinstance(revision, Revision):
+        return Override()
+    row = Override.objects.filter(session=building.session, agent=revision.agent_id).select_related("session").first()
+    return recorded.for_run(row, revision) if row else Override()
+
+
+def _routing(building: Building, options: RoutingOptions | None, override: Override) -> Strategy:
+    from apps.routing import routes
+    from playhead.strategies import routing
+
+    own = [routes.by_hand(building, override.target)] if override.target else []
+    chosen = routing.Override(route=own[0].name if own else None, effort=override.effort or None)
+    overrides = {str(building.session): chosen}
+    if options is None:
+        return routing.Routing(own, overrides=overrides)
+    return routing.Routing(
+        [*(routes.described(building, each) for each in options.routes), *own],
+        model=build_other(building, options.provider, options.model),
+        threshold=options.threshold,
+        chooser=chooser_for(building) if options.learn else None,
+        overrides=overrides,
+    )
+
+
+def _personas(building: Building, options: PersonaOptions, override: Override) -> Strategy:
+    from playhead.strategies import personas, routing
+
+    return personas.Personas(
+        [personas.Persona(each.name, each.instructions, description=each.description) for each in options.personas],
+        default=options.default or None,
+        model=build_other(building, options.provider, options.model) if options.automatic else None,
+        threshold=options.threshold,
+        overrides={str(building.session): routing.Override(persona=override.persona or None)},
+    )

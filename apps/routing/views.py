@@ -1,0 +1,58 @@
+"""The control under the message box. Its fields are fetched when it is opened."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_GET, require_http_methods
+
+from apps.accounts.models import signed_in
+from apps.agents.models import Agent, Provider
+from apps.common.rest.parsing import from_form
+from apps.routing import overriding
+from apps.routing.api import OverrideSerializer
+from apps.routing.models import Override
+from apps.routing.options import EFFORTS, PersonaOptions
+from apps.sessions.models import Session
+from apps.sessions.views import find_session
+
+
+@require_http_methods(["GET", "POST"])
+def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
+    session = find_session(request, pk)
+    if request.method == "POST":
+        overriding.change(session, **_given(request))
+    return _fields(request, session.agent, Override.of(session), session)
+
+
+@require_GET
+def for_agent(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """For a session that is yet to be made."""
+    return _fields(request, get_object_or_404(Agent.objects.visible_to(signed_in(request)), pk=pk), Override(), None)
+
+
+def composed(session: Session, request: HttpRequest) -> None:
+    """Fields that were changed and not applied go with the message. Others may be from before another tab's change."""
+    if request.POST.get("override_changed"):
+        overriding.change(session, **_given(request))
+
+
+def _given(request: HttpRequest) -> dict[str, Any]:
+    typed = {name: request.POST.get(f"override_{name}", "").strip() for name in OverrideSerializer().fields}
+    given = {name: True if name == "plain" else text for name, text in typed.items() if text}
+    return from_form(OverrideSerializer, given, request)
+
+
+def _fields(request: HttpRequest, agent: Agent, override: Override, session: Session | None) -> HttpResponse:
+    user = signed_in(request)
+    sees_agent = agent.is_visible_to(user)
+    context = {
+        "session": session,
+        "override": override,
+        "agent": agent if sees_agent else None,
+        "providers": Provider.objects.visible_to(user).select_related("owner"),
+        "efforts": EFFORTS,
+        "personas": PersonaOptions.names(agent) if sees_agent else [],
+    }
+    return render(request, "routing/_fields.html", context)
