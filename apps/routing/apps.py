@@ -15,4 +15,4 @@ class RoutingConfig(AppConfig):
         hooks.composed.append(views.composed)
         hooks.forked.append(overriding.copy)
         hooks.windows.append(recorded.window)
-        hooks.providers.append(recorded.provider)
+        hooks.destinations.append(recorded.destination)

@@ -12,7 +12,7 @@ def build(building: Building) -> list[Strategy]:
     override = _override(building)
     routing, personas = RoutingOptions.of(building.configuration), PersonaOptions.of(building.configuration)
     found = [_routing(building, routing, override)] if routing or override.model or override.effort else []
-    return [*found, _personas(building, personas, override)] if personas else found
+    return [*found, _personas(building, personas, override)] if personas or override.persona else found
 
 
 def _override(building: Building) -> Override:
@@ -42,13 +42,16 @@ def _routing(building: Building, options: RoutingOptions | None, override: Overr
     )
 
 
-def _personas(building: Building, options: PersonaOptions, override: Override) -> Strategy:
+def _personas(building: Building, options: PersonaOptions | None, override: Override) -> Strategy:
     from playhead.strategies import personas, routing
 
+    overrides = {str(building.session): routing.Override(persona=override.persona or None)}
+    if options is None:  # They have been switched off since one was chosen, which the run then says.
+        return personas.Personas([], overrides=overrides)
     return personas.Personas(
         [personas.Persona(each.name, each.instructions, description=each.description) for each in options.personas],
         default=options.default or None,
         model=build_other(building, options.provider, options.model) if options.automatic else None,
         threshold=options.threshold,
-        overrides={str(building.session): routing.Override(persona=override.persona or None)},
+        overrides=overrides,
     )

@@ -15,7 +15,7 @@ class Target(Fields, frozen=True):
 
     provider: ProviderId | None = None
     model: str = ""
-    context_window: int | None = None
+    context_window: int | None = Field(default=None, ge=1, le=MAX_WINDOW)
     plain: bool = False
     text_tools: bool = False
 

@@ -11,6 +11,7 @@ from apps.agents.models import Revision
 from apps.routing.models import Override
 from apps.routing.options import MAX_WINDOW, PersonaOptions, RoutingOptions, Target
 from apps.sessions import branches
+from apps.sessions.hooks import Destination
 from apps.sessions.models import Session
 from playhead.entries import Decided, Entry, FailedOver, ModelCalled, ReplyEnded, RunStarted
 
@@ -58,21 +59,25 @@ def window(session: Session) -> int | None:
     return size if isinstance(size, int) and 0 < size <= MAX_WINDOW else None
 
 
-def provider(call: UUID, revision: Revision) -> UUID | None:
+def destination(call: UUID, revision: Revision) -> Destination | None:
     """An address does not tell two accounts at one provider apart."""
     types = ("run_started", "decided", "model_called", "failed_over", "reply_ended")
-    *before, called = (row.fact for row in branches.rows_to(call).filter(type__in=types).defer("search"))
+    rows = branches.rows_to(call).defer("search")
+    if not (revision.strategies or rows.filter(type="decided").exists()):
+        return None
+    *before, called = (row.fact for row in rows.filter(type__in=types))
     assert isinstance(called, ModelCalled)
     for kind in (RoutingOptions, PersonaOptions):
         if called.purpose == kind.key and (options := kind.of(revision)):
-            return options.provider
+            return Destination(options.provider)
     run = list(takewhile(lambda fact: not isinstance(fact, RunStarted), reversed(before)))[::-1]
-    by_hand = _target(_decisions(run, "override", revision.name))
+    # A summary may be written before its run has decided anything, by the model that had the last turn.
+    by_hand = _target(_decisions(before if called.purpose else run, "override", revision.name))
     routed = _target(_decisions(before, "route", revision.name)) if RoutingOptions.key in revision.strategies else None
     if not (target := by_hand or routed):
         return None
     turn = takewhile(lambda fact: not isinstance(fact, ReplyEnded), reversed(run))
     failures = sum(isinstance(fact, FailedOver) for fact in turn)
     if failures == 0 and called.model == target.model:
-        return target.provider or revision.provider_id
-    return revision.provider_id if failures == 1 else None  # After that come the agent's own fallbacks.
+        return Destination(target.provider or revision.provider_id, target.context_window)
+    return Destination(revision.provider_id) if failures == 1 else None  # Then come the agent's own fallbacks.

@@ -39,7 +39,7 @@ def composed(session: Session, request: HttpRequest) -> None:
 
 
 def _given(request: HttpRequest) -> dict[str, Any]:
-    typed = {name: request.POST.get(f"override_{name}", "").strip() for name in OverrideSerializer().fields}
+    typed = {name: request.POST.get(f"override_{name}", "").strip() for name in OverrideSerializer().get_fields()}
     given = {name: True if name == "plain" else text for name, text in typed.items() if text}
     return from_form(OverrideSerializer, given, request)
 

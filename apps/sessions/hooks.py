@@ -1,6 +1,7 @@
 """Where the apps above this one hear of changes, in the transaction of the change. Each adds its own at start-up."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 from uuid import UUID
 
 from django.http import HttpRequest
@@ -22,5 +23,12 @@ composed: list[Callable[[Session, HttpRequest], None]] = []
 """Given the message box's request, before its message is sent."""
 windows: list[Callable[[Session], int | None]] = []
 """Each gives the context window that a session has in place of its agent's, if it knows of one."""
-providers: list[Callable[[UUID, Revision], UUID | None]] = []
-"""Each gives the provider that a model call went to in place of the revision's, if it knows of one."""
+
+
+class Destination(NamedTuple):
+    provider: UUID | None = None
+    window: int | None = None
+
+
+destinations: list[Callable[[UUID, Revision], Destination | None]] = []
+"""Each gives where a model call went, if it knows better than the revision."""

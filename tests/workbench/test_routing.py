@@ -48,6 +48,7 @@ def test_a_routed_message_reaches_its_provider_and_is_replayed_there(
     assert models(server) == ["router", "large", "router", "scripted", "router", "large", "scripted"]
     rows = [Generation.objects.get(pk=each["id"]) for each in (*api.generations(run), *api.generations(failed))]
     assert [Subject(row).provider.name for row in rows] == ["Scripted", "Other", "Scripted", "Other", "Scripted"]
+    assert api.read(f"/generations/{rows[1].pk}/context")["context_window"] == 5000
 
 
 def test_a_route_hands_over_and_the_routers_count_is_not_the_gauges(api, agent, agent_with, session, talk, server):

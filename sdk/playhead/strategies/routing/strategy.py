@@ -39,7 +39,7 @@ class Routing(Strategy):
         if not (isinstance(routes, list | tuple) and all(isinstance(route, Route) for route in routes)):
             raise ConfigError("Routing takes a list of Routes, even of one.")
         picking.check("route", [route.name for route in routes], model, threshold)
-        self.routes = {route.name: route for route in routes}
+        self.routes: dict[str, Route] = {route.name: route for route in routes}
         self._offered = [route for route in routes if route.description]
         if self._offered and model is None:
             raise ConfigError("Routing needs a model to pick among its routes: Routing(routes, model=...).")
@@ -151,7 +151,7 @@ class Routing(Strategy):
         await turn.decide(_KIND, " ".join(filter(None, text)), data=data, about=about, call=call)
 
     def _described(self, route: Route) -> str:
-        to = self._handoffs[route.name].to if route.agent else route.model and route.model.name
+        to = self._handoffs[route.name].to if route.agent else route.model.name if route.model else None
         what = ", ".join(filter(None, [to, route.effort and f"effort {route.effort}"]))
         return route.name if what in ("", route.name) else f"{route.name} ({what})"
 
