@@ -15,7 +15,7 @@ from apps.agents.extensions import Caller, Database
 from apps.agents.models import Agent, Provider, Revision
 from apps.common.errors import Conflict
 from apps.inspector.models import Job
-from apps.sessions import access, branches, generations
+from apps.sessions import access, branches, generations, hooks
 from apps.sessions import private as private_texts
 from apps.sessions.models import Generation, Session
 from playhead import entries, private
@@ -104,7 +104,8 @@ class Subject:
     @cached_property
     def home(self) -> Provider | None:
         """The provider that the call went to, or another of the viewer's at its address. There may be none."""
-        likely = [self._fallback(), self.revision.provider if self.revision else None, self.agent.provider]
+        named = next((each for each in self.providers if each.pk == self.destination.provider), None)
+        likely = [named, self._fallback(), self.revision.provider if self.revision else None, self.agent.provider]
         candidates = chain((each for each in likely if each and each in self.providers), self.providers)
         return next((provider for provider in candidates if family_of(provider) == self.generation.family), None)
 
@@ -141,6 +142,12 @@ class Subject:
             raise ConfigError(f"The provider {provider} is no longer published. Start again with one of yours.")
         in_text = name == self.generation.model and used_text_tools(self.generation)
         return build_wrapped(provider, name, Caller(by, self.agent, database), text_tools=in_text)
+
+    @cached_property
+    def destination(self) -> hooks.Destination:
+        """Where a strategy sent the call. Empty if none did."""
+        found = [ask(self.row.pk, self.revision) for ask in hooks.destinations] if self.revision else []
+        return next(filter(None, found), hooks.Destination())
 
     def _fallback(self) -> Provider | None:
         """The one that took the call, if any did. Its address would not tell it from another account's."""

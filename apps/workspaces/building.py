@@ -5,7 +5,7 @@ from pathlib import Path
 
 from apps.accounts.models import User
 from apps.accounts.sharing import any_member, has_admin_rights
-from apps.agents import extensions, secrets
+from apps.agents import extensions, secrets, switches
 from apps.agents.extensions import Building, Builtin
 from apps.agents.models import Agent, Configuration, ToolSet
 from apps.sessions.models import Session
@@ -45,6 +45,8 @@ def _others_with_tools(configuration: Configuration, *fields: extensions.Attache
     """Of the agents that these fields name, and those that they bring in."""
     seen: set[str] = set()
     waiting = {pk for field in fields for pk in extensions.attached(configuration, field)}
+    if "handoffs" in fields:  # A route may hand the conversation on too.
+        waiting |= switches.needs(configuration.strategies)
     while waiting:
         agents = list(Agent.objects.filter(pk__in=waiting))
         yield from filter(wanted, agents)

@@ -26,6 +26,7 @@ PRINTED = {
     "memory.py": "first: Lemon cake.\nsecond: Walnut cake.",
     "planning.py": "Paid with [4, 4, 4, 3]\nastar: completed, 4 steps",
     "recording.py": "The description of tool 'stock' changed",
+    "routing.py": "[large] Suppose that it is rational.\nrouting: Set for this session: hard.",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
     "tasks.py": "I have asked for a count.\nWoken: We have 12 boxes of tea.",

@@ -56,7 +56,8 @@ class Reading:
         self.repairs = generation.request.repairs
         self.adapted = [repair for repair in self.repairs if repair.action != "filled"]
         self.is_masked = len(self.repairs) - len(self.adapted) > len(subject.private)
-        self.window = (subject.revision and subject.revision.context_window) or subject.agent.context_window
+        own = (subject.revision and subject.revision.context_window) or subject.agent.context_window
+        self.window = subject.destination.window or own
 
     @cached_property
     def roles(self) -> list[tuple[str, int]]:
