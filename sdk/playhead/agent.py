@@ -25,6 +25,7 @@ from playhead.strategy import Strategy
 from playhead.stream import RunStream
 from playhead.tools.base import Tool
 from playhead.tools.middleware import Middleware
+from playhead.tools.search import ToolSearch
 from playhead.tools.toolset import Toolset
 from playhead.tracing import SpanProcessor, live
 
@@ -63,6 +64,7 @@ class Agent:
         max_handoffs: int = DEFAULT_MAX_HANDOFFS,
         must_finish: bool = False,
         strategies: Sequence[Strategy] = (),
+        tool_search: bool = False,
         ref: str | None = None,
     ) -> None:
         if not isinstance(model, Model):
@@ -77,6 +79,8 @@ class Agent:
             raise ConfigError(f"The budget of agent {name!r} must be a Budget(tokens=..., seconds=...).")
         if not isinstance(max_handoffs, int) or max_handoffs < 0:
             raise ConfigError(f"max_handoffs of agent {name!r} must be a whole number from 0 up.")
+        if not isinstance(tool_search, bool):
+            raise ConfigError(f"tool_search of agent {name!r} must be True or False. A ToolSearch goes in strategies.")
         lists = {
             "tools": tools,
             "guardrails": guardrails,
@@ -84,7 +88,7 @@ class Agent:
             "handoffs": handoffs,
             "strategies": strategies,
         }
-        for option in (option for option, given in lists.items() if not isinstance(given, Iterable)):
+        for option in (option for option, value in lists.items() if not isinstance(value, Iterable)):
             raise ConfigError(f"The {option} of agent {name!r} must be a list, even of one.")
         _check_window(name, context_window, compact_at)
         modes = () if approval_mode == "never" else (approval_mode,)
@@ -105,19 +109,38 @@ class Agent:
         self.max_turns = max_turns
         self.span_processors = live.checked(name, span_processors)
         transfers = [each if isinstance(each, Handoff) else Handoff(each) for each in handoffs]
-        self.strategies = _checked_strategies(name, strategies)
+        given = _checked_strategies(name, strategies)
+        self.strategies = tuple(each for each in given if not isinstance(each, ToolSearch))
+        self._search = next((s for s in given if isinstance(s, ToolSearch)), ToolSearch() if tool_search else None)
+        self.tool_search: ToolSearch | None = None
+        """Set while the model has a search in place of the tools, which may be only once the toolsets are open."""
         brought = [tool for strategy in self.strategies for tool in strategy.tools]
         self._tools, self.toolsets = _sorted(name, [*tools, *transfers, *self.policy.tools, *brought])
-        specs = tuple(tool.spec for tool in self._tools.values())
+        self._essential = frozenset(each.name for each in [*self.policy.tools, *brought] if isinstance(each, Tool))
         self._pieces = tuple(instructions) if isinstance(instructions, list | tuple) else (instructions,)
         self._pieces += tuple(self.policy.instructions)
         self._pieces += (self.output.instruction,) if self.output else ()
         fixed = _instructions(name, [piece for piece in self._pieces if not callable(piece)])
-        self._setup = Setup(fixed, specs, settings or ModelSettings())
+        self._setup = Setup(fixed, (), settings or ModelSettings())
+        self._offer_tools()
         choice = self._setup.settings.tool_choice
         known = choice in (None, "auto", "none", *self._tools) or (choice == "required" and self._tools)
         if not (known or self.toolsets):
             raise ConfigError(f"tool_choice is {choice!r}, but agent {name!r} has no such tool.")
+
+    def _offer_tools(self) -> None:
+        """All of them, or a search beside those that the runtime counts on."""
+        if self._search:
+            searching = self.tool_search and self.tool_search.tool_name
+            tools = {name: tool for name, tool in self._tools.items() if name != searching}
+            transfers = [name for name, tool in tools.items() if isinstance(tool, Handoff)]
+            others = [each for each in self.strategies if each is not self.tool_search]
+            essential = {*self._essential, *transfers, self._setup.settings.tool_choice or ""}
+            if search := self._search.over(tools, essential):
+                self.tool_search, self.strategies = search, (search, *others)
+                self._tools, _ = _sorted(self.name, [*tools.values(), *search.tools])
+        hidden = self.tool_search.catalogue if self.tool_search else ()
+        self._setup = replace(self._setup, tools=tuple(t.spec for t in self._tools.values() if t.name not in hidden))
 
     @property
     def setup(self) -> Setup:
@@ -131,16 +154,24 @@ class Agent:
     def tools(self) -> tuple[Tool, ...]:
         return tuple(self._tools.values())
 
+    @property
+    def offered(self) -> list[str]:
+        """The names of the tools that the model is told of."""
+        return [spec.name for spec in self._setup.tools]
+
     def tool(self, name: str) -> Tool | None:
         return self._tools.get(name)
 
-    def extended(self, tools: Sequence[Tool], instructions: Sequence[Instruction]) -> "Agent":
-        """A copy with these added."""
+    def extended(
+        self, tools: Sequence[Tool], instructions: Sequence[Instruction], *, essential: Iterable[str] = ()
+    ) -> "Agent":
+        """A copy with these added. The tools named in `essential` are never left to a search."""
         other = copy.copy(self)
         other._tools = self._tools | {tool.name: tool for tool in tools}
         other._pieces = (*self._pieces, *instructions)
-        specs = tuple(tool.spec for tool in other._tools.values())
-        other._setup = replace(self._setup, instructions=(*self._setup.instructions, *instructions), tools=specs)
+        other._essential = self._essential.union(essential)
+        other._setup = replace(self._setup, instructions=(*self._setup.instructions, *instructions))
+        other._offer_tools()
         return other
 
     def shaped(self, model: Model, setup: Setup, context_window: int | None) -> "Agent":
@@ -155,7 +186,8 @@ class Agent:
         added = [tool for tool in both.tools if tool.name not in {own.name for own in self.policy.tools}]
         for tool in filter(lambda tool: tool.name in self._tools, added):
             raise ConfigError(f"Agent {self.name!r} has a tool called {tool.name!r}, a name that is needed. Rename it.")
-        agent = self.extended(added, [each for each in both.instructions if each not in self.policy.instructions])
+        instructions = [each for each in both.instructions if each not in self.policy.instructions]
+        agent = self.extended(added, instructions, essential=[tool.name for tool in added])
         agent.policy = both
         return agent
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from playhead import items
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _QUOTED_ARGUMENTS = 500
+_LISTED_TOOLS = 40
 
 
 class Stopped(Exception):
@@ -70,9 +72,7 @@ class Run:
         """The call's tool and its validated arguments, or a `ToolError` for the model."""
         tool = self.tool(call.name)
         if tool is None:
-            names = ", ".join(tool.name for tool in self.agent.tools)
-            advice = f"Call one of these instead: {names}." if names else "You have no tools, so answer without them."
-            raise ToolError(f"there is no tool called {call.name!r}. {advice}")
+            raise ToolError(f"there is no tool called {call.name!r}. {self._instead_of(call.name)}")
         try:
             arguments = items.parse_arguments({"arguments": call.arguments})
         except ValueError as error:
@@ -81,6 +81,15 @@ class Run:
                 f"Call {tool.name} again with one complete JSON object."
             ) from None
         return tool, tool.validate(arguments)
+
+    def _instead_of(self, name: str) -> str:
+        if search := self.agent.tool_search:
+            return f"Find the right one with {search.tool_name}."
+        if len(names := self.agent.offered) > _LISTED_TOOLS:
+            return f"The nearest names are: {', '.join(get_close_matches(name[:100], names, 5, 0))}."
+        if not names:
+            return "You have no tools, so answer without them."
+        return f"Call one of these instead: {', '.join(names)}."
 
     def only_reads(self, call: OpenCall) -> bool:
         try:

@@ -1,0 +1,92 @@
+"""Ranks tools against a few words: BM25 over their names, descriptions and parameters."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from playhead.prompt import ToolSpec
+
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+"""Chinese and Japanese put no space between words, so each of their characters is one."""
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|at(?:e[sd]?|ing|ors?)|ions?|ing|ie[sd]|e[sd]?|y|(?<!s)s)$")
+_FILLER = re.compile("an?|and|are|as|at|be|by|can|for|from|how|i|in|is|it|me|my|o[fnr]|that|the|this|to|tools?|with")
+_WEIGHTS = (3.0, 1.0, 0.5)
+"""Of a word in the name, in the description and in the parameters."""
+_READ = 2000
+_NESTING = 8
+_SHORTEST_START = 4
+_WEAKEST = 0.3
+"""As a share of the best score. Each tool that is found stays in the request, so a poor match is not worth it."""
+
+
+def words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(_HUMP.sub(" ", text).casefold()) if not _FILLER.fullmatch(word)]
+
+
+def _stems(text: str) -> list[str]:
+    """With each word that has humps also as a whole, since people write both GitHub and github."""
+    whole = [word.casefold() for word in _WORD.findall(text) if _HUMP.search(word)]
+    return [re.sub(r"(?<=\w\w)(\D)\1$", r"\1", _ENDING.sub("", word)) for word in [*words(text), *whole]]
+
+
+class Index:
+    def __init__(self, specs: Sequence[ToolSpec]) -> None:
+        self._names = [spec.name for spec in specs]
+        texts = [(spec.name, spec.description, " ".join(_texts_in(spec.parameters))) for spec in specs]
+        self._postings: dict[str, dict[str, float]] = {}
+        for weight, column in zip(_WEIGHTS, zip(*texts, strict=True), strict=False):
+            fields = [_stems(text[:_READ]) for text in column]
+            usual = sum(map(len, fields)) / len(fields)
+            for name, stems in zip(self._names, fields, strict=True):
+                for stem, count in Counter(stems).items():
+                    found = self._postings.setdefault(stem, {})
+                    found[name] = found.get(name, 0) + weight * count / (0.4 + 0.6 * len(stems) / usual)
+
+    def named(self, query: str) -> list[str]:
+        """The tools that a query of nothing but names asks for."""
+        each = [self._called(piece) for piece in _pieces(query)]
+        return self._called(query.strip()) or (list(dict.fromkeys(n for c in each for n in c)) if all(each) else [])
+
+    def ranked(self, query: str) -> list[str]:
+        """Best first. A name of several words is no accident, so that tool leads."""
+        scores: Counter[str] = Counter()
+        for stem in dict.fromkeys(_stems(query)):
+            scores.update(self._scores(stem))
+        good = [name for name, score in scores.most_common() if score >= _WEAKEST * max(scores.values())]
+        named = [name for piece in _pieces(query) if len(words(piece)) > 1 for name in self._called(piece)]
+        return list(dict.fromkeys([*named, *good]))
+
+    def _called(self, name: str) -> list[str]:
+        """An MCP server's tool goes by its own name too."""
+        if name in self._names:
+            return [name]
+        return [each for each in self._names if name.casefold() in (each.casefold(), each.casefold().split("__")[-1])]
+
+    def _scores(self, stem: str) -> dict[str, float]:
+        """A word that starts the other, as "repo" does "repository", counts for half."""
+        matches: dict[str, float] = {}
+        for other, found in self._postings.items():
+            short, long = sorted((stem, other), key=len)
+            if other == stem or (len(short) >= _SHORTEST_START and long.startswith(short)):
+                for name, count in found.items():
+                    matches[name] = max(matches.get(name, 0), count / (count + 1.2) * (1 if other == stem else 0.5))
+        rarity = math.log(1 + (len(self._names) - len(matches) + 0.5) / (len(matches) + 0.5))
+        return {name: rarity * match for name, match in matches.items()}
+
+
+def _pieces(query: str) -> list[str]:
+    return re.findall(r"""[^\s,;"'`]+""", query)
+
+
+def _texts_in(schema: object, depth: int = 0) -> Iterator[str]:
+    """Names, descriptions and choices, without the schema's own keywords."""
+    if depth > _NESTING or not isinstance(schema, dict | list):
+        return
+    for key, value in schema.items() if isinstance(schema, dict) else enumerate(schema):
+        if key == "description" and isinstance(value, str):
+            yield value
+        elif key in ("properties", "enum") and isinstance(value, dict | list):
+            yield from (each for each in value if isinstance(each, str))
+        yield from _texts_in(value, depth + 1)
