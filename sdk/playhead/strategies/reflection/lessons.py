@@ -1,0 +1,135 @@
+"""Tells whether a call that went well was the fix for one that failed, and keeps as little of it as will do."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
+
+from playhead.redaction import is_secret
+from playhead.strategies.reflection.kinds import Kind
+from playhead.strategies.reflection.stores import Lesson, key_of
+from playhead.strategies.reflection.trail import Attempt, clipped
+
+TEACHES_NOTHING: tuple[Kind, ...] = ("denied", "no match", "unavailable")
+"""A way round a refusal is nothing to learn, and the other two are over by the next time."""
+_ABOUT_ONE_THING: tuple[Kind, ...] = ("missing file", "missing program", "not found", "unknown tool")
+_TURNS = 4
+_CHANGES = 3
+_LONGEST_VALUE = 60
+_LONGEST_NAME = 64
+_LONGEST_PROBLEM = 160
+_COMPARED = 1000
+_SECRET_WORD = re.compile(
+    r"@|://|(?=[\w+=-]*\d)[\w+=-]{20,}|[A-Za-z0-9]{20,}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{12,}"
+)
+_SECRET_PHRASE = re.compile(r"(?i)(key|token|secret|passw\w*|bearer|credential)(\W{0,2}[:=]\s*| (?=['\"]|\S*\d))\S+")
+_ABSENT = object()
+
+
+def key_for(failure: Attempt) -> str:
+    return key_of(_name(failure.tool), failure.kind, problem_of(failure))
+
+
+def problem_of(failure: Attempt) -> str:
+    """Where something is missing, its name is the problem. Elsewhere the values differ each time."""
+    text = clipped(failure.error.removeprefix("Error: "), _COMPARED)
+    for name, value in failure.arguments.items():
+        left_out = is_secret(name) or failure.kind not in _ABOUT_ONE_THING
+        if left_out and isinstance(value, str) and 0 < len(value) < _COMPARED:
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "…", text)
+    words = ("…" if _SECRET_WORD.search(word) else word for word in _SECRET_PHRASE.sub(r"\1 …", text).split())
+    return re.sub(r"\d+", "0", " ".join(words))[:_LONGEST_PROBLEM]
+
+
+def learned(success: Attempt, earlier: Sequence[Attempt], reads: Callable[[str], bool]) -> list[tuple[Attempt, Lesson]]:
+    """A lesson for each problem that this call has overcome, going by the latest failure with it."""
+    found: dict[str, tuple[Attempt, Lesson]] = {}
+    between: dict[str | None, None] = {}
+    for each in reversed(earlier):
+        if each.turn < success.turn - _TURNS or (
+            each.tool == success.tool and not each.failed and _alike(each, success)
+        ):
+            break
+        if each.failed and each.kind == "denied":
+            break
+        if not each.failed:
+            between |= {} if reads(each.tool) else {None if each.by_strategy else each.tool: None}
+        elif each.kind not in TEACHES_NOTHING and not each.by_strategy and (fix := _fix(each, success, list(between))):
+            lesson = Lesson(_name(each.tool), each.kind, problem_of(each), *fix)
+            found.setdefault(lesson.key, (each, lesson))
+    return list(found.values())[:_CHANGES]
+
+
+def _alike(one: Attempt, other: Attempt) -> bool:
+    return _likeness(_values(one), _values(other)) >= 0.5
+
+
+def _values(attempt: Attempt) -> str:
+    return " ".join(map(str, attempt.arguments.values()))
+
+
+def _fix(failure: Attempt, success: Attempt, between: list[str | None]) -> tuple[str, str] | None:
+    """With its outline. `between` has the tools that changed something meanwhile, and None for a strategy's call."""
+    old, new = failure.arguments, success.arguments
+    if failure.kind == "unknown tool":
+        meant = (bool(old) and old == new) or _likeness(failure.tool, success.tool) >= 0.6
+        return (text := f"Call {_name(success.tool)} in its place.", text) if meant else None
+    if failure.tool != success.tool or (not old and failure.text.strip() != "{}"):
+        return None
+    changed = {name: (old.get(name, _ABSENT), new.get(name, _ABSENT)) for name in old | new}
+    changed = {name: pair for name, pair in changed.items() if pair[0] != pair[1]}
+    if not changed:
+        # That tests pass after an edit is the work itself, and no lesson.
+        first = between[0] if len(between) == 1 and failure.kind != "command failed" else None
+        text = f"Call {_name(first or '')} first, then make the same call."
+        return (text, text) if first and first != success.tool else None
+    if len(changed) > _CHANGES or not all(_mends(failure.kind, *pair) for pair in changed.values()):
+        return None
+    told = [_change(name, *pair) for name, pair in changed.items()]
+    return " ".join(fix for fix, _ in told), " ".join(outline for _, outline in told)
+
+
+def _mends(kind: Kind, old: object, new: object) -> bool:
+    """As opposed to going on to something else, such as another file or another command."""
+    if old is _ABSENT or new is _ABSENT:
+        return True
+    before, after = str(old), str(new)
+    if kind == "missing file" and " " not in before:
+        return _likeness(*(path.rpartition("/")[2].partition(".")[0] or path for path in (before, after))) >= 0.7
+    if kind == "not found" and re.sub(r"\d", "0", before) == re.sub(r"\d", "0", after):
+        return False
+    if kind in (*_ABOUT_ONE_THING, "command failed") or before.count(" ") > 2:
+        return before in after or _likeness(before, after) >= 0.6
+    return True
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one[:_COMPARED].casefold(), other[:_COMPARED].casefold()).ratio()
+
+
+def _change(parameter: str, old: object, new: object) -> tuple[str, str]:
+    name = _name(parameter)
+    if new is _ABSENT:
+        return (text := f"Leave out {name}.", text)
+    outline = f"Give {name}." if old is _ABSENT else f"Change {name}."
+    values = [value for value in (old, new) if value is not _ABSENT]
+    if is_secret(parameter) or is_secret(json.dumps(values)):
+        return outline, outline
+    parts = _differing(old, new) if isinstance(old, str) and isinstance(new, str) else values
+    quoted = [json.dumps(part, ensure_ascii=False) for part in parts]
+    if any(len(text) > _LONGEST_VALUE or _SECRET_WORD.search(text) or not text.isprintable() for text in quoted):
+        return outline, outline
+    return (f"Give {name}: {quoted[0]}." if old is _ABSENT else f"In {name}, {quoted[0]} became {quoted[1]}."), outline
+
+
+def _differing(old: str, new: str) -> list[object]:
+    """Without the words that both start and end with, but for one where nothing else would be left."""
+    before, after = old.split(), new.split()
+    for end in (-1, 0):
+        while min(len(before), len(after)) > 1 and before[end] == after[end]:
+            del before[end], after[end]
+    return [" ".join(before), " ".join(after)]
+
+
+def _name(text: str) -> str:
+    return clipped(text, _LONGEST_NAME)

@@ -1,0 +1,95 @@
+"""Lessons, and where the SDK keeps them."""
+
+import asyncio
+import hashlib
+import json
+import os
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from playhead.errors import ConfigError
+
+MAX_LESSONS = 200
+_LOCK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A fix that has worked. All of it comes from a tool or a model, so it is outside text."""
+
+    tool: str
+    kind: str
+    problem: str
+    """The error, without what differs from one call to the next. No model is shown it."""
+    fix: str
+    outline: str
+    """The fix without any value from the session that it was learned in."""
+
+    @property
+    def key(self) -> str:
+        """The same for each failure that the lesson is for."""
+        return key_of(self.tool, self.kind, self.problem)
+
+
+def key_of(tool: str, kind: str, problem: str) -> str:
+    return hashlib.sha256(json.dumps([tool, kind, problem]).encode()).hexdigest()
+
+
+@runtime_checkable
+class LessonStore(Protocol):
+    async def recall(self, key: str) -> Lesson | None: ...
+
+    async def keep(self, lesson: Lesson) -> None:
+        """In place of any with its key. After a crash it may be given the same again."""
+
+
+def _with(lessons: list[Lesson], new: Lesson) -> list[Lesson]:
+    return [*(each for each in lessons if each.key != new.key), new][-MAX_LESSONS:]
+
+
+class MemoryLessons:
+    """The latest 200, for as long as the process lives."""
+
+    def __init__(self) -> None:
+        self.lessons: list[Lesson] = []
+
+    async def recall(self, key: str) -> Lesson | None:
+        return next((each for each in self.lessons if each.key == key), None)
+
+    async def keep(self, lesson: Lesson) -> None:
+        self.lessons = _with(self.lessons, lesson)
+
+
+class FileLessons:
+    """The latest 200, in a JSON file that only its owner can read. Processes may share it, and people edit it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        try:
+            return TypeAdapter(list[Lesson]).validate_python(json.loads(self.path.read_bytes().strip() or b"[]"))
+        except FileNotFoundError:
+            return []
+        except ValueError:
+            raise ConfigError(f"{self.path} does not hold a list of lessons. Mend it, or name another file.") from None
+
+    async def recall(self, key: str) -> Lesson | None:
+        return next((each for each in await asyncio.to_thread(lambda: self.lessons) if each.key == key), None)
+
+    async def keep(self, lesson: Lesson) -> None:
+        await asyncio.to_thread(self._add, lesson)
+
+    def _add(self, lesson: Lesson) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.path}.lock", timeout=_LOCK_SECONDS):
+            text = json.dumps([asdict(each) for each in _with(self.lessons, lesson)], indent=2)
+            with tempfile.NamedTemporaryFile("w", dir=self.path.parent, suffix=".tmp", delete=False) as draft:
+                draft.write(text)
+            Path(draft.name).replace(self.path)

@@ -1,0 +1,223 @@
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from playhead import outside
+from playhead.agent import Agent
+from playhead.delegation import slug
+from playhead.entries import Decided
+from playhead.errors import ConfigError, PlayheadError
+from playhead.model import Model
+from playhead.nesting import MAX_DEPTH
+from playhead.settings import ModelSettings
+from playhead.strategies.choosing import Chooser
+from playhead.strategies.reflection import lessons, stuck
+from playhead.strategies.reflection.kinds import ADVICE
+from playhead.strategies.reflection.near import near_names
+from playhead.strategies.reflection.stores import Lesson, LessonStore
+from playhead.strategies.reflection.trail import Attempt, Trail, clipped
+from playhead.strategy import Shape, Strategy, Turn
+from playhead.tools.base import Tool
+
+T = TypeVar("T")
+logger = logging.getLogger("playhead.strategies")
+CHOICE = "helper"
+_HINTS_A_TURN = 5
+_QUESTIONS_A_RUN = 3
+_LONGEST_HINT = 400
+_STORE_SECONDS = 15
+_AGAIN = "It has failed in this way before, so go about it differently, or say what stands in the way."
+_INSTRUCTIONS = (
+    "An agent's tool call has failed. In one or two short sentences, tell the agent the likely cause and what to try "
+    "next. Never suggest a way round a permission or a refusal. Answer with the hint and nothing else."
+)
+
+
+class Reflection(Strategy):
+    """Adds a hint to each failed tool call, learns from the fixes that work, and delegates when the agent is stuck.
+
+    Args:
+        model: Asked for a hint where no rule or lesson says much. Without it, no model is called.
+        lessons: Where fixes are kept. A function is given the run's `context=`, so that each person can have a store.
+        helpers: Agents, or tools that take the task as `input`. The model is not told of them.
+        chooser: Picks among several helpers. Without it they are tried in order.
+        stuck_after: How many turns with a failure and no progress make the agent stuck.
+        max_depth: An agent that works this many agents deep does not delegate.
+    """
+
+    name = "reflection"
+
+    def __init__(
+        self,
+        *,
+        model: Model | None = None,
+        lessons: LessonStore | Callable[[Any], LessonStore] | None = None,
+        helpers: Sequence[Agent | Tool] = (),
+        chooser: Chooser | None = None,
+        stuck_after: int = 3,
+        max_depth: int = 2,
+    ) -> None:
+        if not isinstance(model, Model | None):
+            raise ConfigError(f'Reflection needs a model object, such as OpenAI("model-name"), not {model!r}.')
+        if not (lessons is None or isinstance(lessons, LessonStore) or callable(lessons)):
+            raise ConfigError('lessons must be a store, such as FileLessons("lessons.json").')
+        if not (isinstance(helpers, list | tuple) and all(isinstance(each, Agent | Tool) for each in helpers)):
+            raise ConfigError("helpers must be a list of agents or tools, even of one.")
+        if not isinstance(stuck_after, int) or stuck_after < 1:
+            raise ConfigError(f"stuck_after must be a whole number of turns from 1 up, not {stuck_after!r}.")
+        if not isinstance(max_depth, int) or not 1 <= max_depth <= MAX_DEPTH:
+            raise ConfigError(f"max_depth must be a whole number from 1 to {MAX_DEPTH}, not {max_depth!r}.")
+        self.tools = [h if isinstance(h, Tool) else h.as_tool(name=f"delegate_to_{slug(h.name)}") for h in helpers]
+        self._helpers = [tool.name for tool in self.tools]
+        self._model, self._lessons, self._chooser = model, lessons, chooser
+        self._stuck_after, self._max_depth = stuck_after, max_depth
+
+    def shape(self, shape: Shape, decisions: Sequence[Decided]) -> Shape:
+        offered = tuple(spec for spec in shape.setup.tools if spec.name not in self._helpers)
+        return replace(shape, setup=replace(shape.setup, tools=offered))
+
+    async def before_turn(self, turn: Turn) -> None:
+        trail, fresh = self._fresh(turn)
+        await self._learn(turn, trail, fresh)
+        failures = [each for each in fresh if each.failed]
+        done = {each.about for each in trail.decisions}
+        delegating = bool(failures) and self._due(turn, trail, failures)
+        for number, failure in enumerate(failures):
+            if failure.id not in done:
+                is_new = not any(_same(failure, other) for other in failures[:number])
+                await self._class(turn, trail, failure, hint=is_new and number < _HINTS_A_TURN and not delegating)
+        if delegating:
+            await self._delegate(turn, trail)
+
+    async def before_answer(self, turn: Turn, answer: str) -> None:
+        """A fix may come in one reply with the call of the finish tool."""
+        await self._learn(turn, *self._fresh(turn))
+
+    def _fresh(self, turn: Turn) -> tuple[Trail, list[Attempt]]:
+        """With the attempts whose results the model has yet to see."""
+        unseen = [each.call.id for each in turn.results()]
+        trail = Trail(turn.entries if unseen else (), self.name)
+        attempts = {each.id: each for each in trail.attempts}
+        return trail, [attempts[call] for call in unseen if call in attempts]
+
+    async def _class(self, turn: Turn, trail: Trail, failure: Attempt, *, hint: bool) -> None:
+        streak = stuck.streak(trail, partial(_reads, turn))
+        times = len({each.turn for each in streak if each.turn < failure.turn and _same(each, failure)})
+        # A third hint would say nothing new, and the loop warns of a call that is made three times.
+        hints = await self._hints(turn, trail, failure, again=times > 0) if hint and times < 2 else {}
+        said = f"{clipped(failure.tool, 64)} failed: {failure.kind}."
+        await turn.decide(
+            "failure",
+            f"{said} Added a hint from {' and '.join(hints)}." if hints else said,
+            data={"class": failure.kind, "sources": list(hints)},
+            about=failure.id,
+            add="\n".join([said, *hints.values()]) if hints else None,
+        )
+
+    async def _hints(self, turn: Turn, trail: Trail, failure: Attempt, *, again: bool) -> dict[str, str]:
+        """By their source."""
+        if failure.tool in self._helpers:
+            return {"a rule": "The helper could not do it. Go on by yourself, or say what stands in the way."}
+        if failure.kind == "denied":
+            return {"a rule": ADVICE["denied"]}
+        hints = {"a rule": _AGAIN if again else ADVICE[failure.kind]}
+        if failure.kind == "missing file" and (near := await near_names(turn, failure, trail.attempts)):
+            hints["near names"] = _quoted("These names are near it.", "\n".join(near), "file names")
+        if not again and (lesson := await self._recall(turn, failure)):
+            hints["a lesson"] = _quoted("This fixed it before.", clipped(lesson.fix, _LONGEST_HINT), "lesson")
+        vague = again or failure.kind in ("other", "command failed")
+        if vague and len(hints) == 1 and (advice := await self._ask(turn, trail, failure)):
+            hints["a model"] = _quoted("Another model, which may be wrong, suggests this.", advice, "helper model")
+        return hints
+
+    async def _ask(self, turn: Turn, trail: Trail, failure: Attempt) -> str:
+        if not self._model or trail.questions >= _QUESTIONS_A_RUN:
+            return ""
+        trail.questions += 1
+        facts = [f"Tool: {clipped(failure.tool, 64)}"]
+        if tool := turn.agent.tool(failure.tool):
+            facts.append(f"It does: {clipped(tool.spec.description, 500)}")
+            facts.append(f"Parameters: {clipped(json.dumps(tool.spec.parameters), 1500)}")
+        facts += [f"Arguments: {clipped(failure.text, 1000)}", f"Result: {clipped(failure.output, 2000)}"]
+        question = outside.marked("\n".join(facts), source="failed call") + "\n\nWhat should the agent try next?"
+        answer = await turn.ask(self._model, _INSTRUCTIONS, question, settings=ModelSettings(max_output_tokens=2048))
+        return clipped((answer or "").rpartition("</think>")[2].strip()[:_LONGEST_HINT], _LONGEST_HINT)
+
+    async def _recall(self, turn: Turn, failure: Attempt) -> Lesson | None:
+        if (store := self._store(turn)) is None or failure.kind in lessons.TEACHES_NOTHING:
+            return None
+        return await _tried(turn, "Lessons could not be read", store.recall(lessons.key_for(failure)))
+
+    async def _learn(self, turn: Turn, trail: Trail, fresh: list[Attempt]) -> None:
+        if not fresh or trail.refused or (store := self._store(turn)) is None:
+            return
+        done = {each.about for each in trail.decisions if each.kind == "learned"}
+        for success in (each for each in fresh if not (each.failed or each.by_strategy)):
+            for failure, lesson in lessons.learned(success, trail.before(success), partial(_reads, turn)):
+                if failure.id not in done and await _tried(turn, "A lesson could not be kept", _kept(store, lesson)):
+                    done.add(failure.id)
+                    await turn.decide("learned", f"Kept a lesson for {lesson.tool}. {lesson.fix}", about=failure.id)
+
+    def _store(self, turn: Turn) -> LessonStore | None:
+        return self._lessons if isinstance(self._lessons, LessonStore | None) else self._lessons(turn.data)
+
+    def _untried(self, trail: Trail) -> list[str]:
+        tried = [(each.data or {}).get("helper") for each in trail.decisions if each.kind == "delegated"]
+        return [name for name in self._helpers if name not in tried]
+
+    def _due(self, turn: Turn, trail: Trail, failures: list[Attempt]) -> bool:
+        """At the loop's warning it is now or never, since after one more repeat no call is run."""
+        if turn.depth >= self._max_depth or not self._untried(trail) or not stuck.may_delegate(turn, trail):
+            return False
+        streak = stuck.streak(trail, partial(_reads, turn))
+        enough = len({each.turn for each in streak}) >= self._stuck_after or trail.warning is not None
+        return enough and any(each in failures for each in streak)
+
+    async def _delegate(self, turn: Turn, trail: Trail) -> None:
+        streak, untried = stuck.streak(trail, partial(_reads, turn)), self._untried(trail)
+        helper, data = untried[0], {}
+        if self._chooser and len(untried) > 1:
+            chosen = await _tried(turn, "No helper could be chosen", self._chooser.choose(CHOICE, untried))
+            if chosen is not None and chosen in untried:
+                helper, data = chosen, {"choice": CHOICE, "option": chosen}
+        await turn.decide(
+            "delegated",
+            f"The agent is stuck after {len(streak)} failed call{'s' * (len(streak) > 1)}, so it calls {helper}.",
+            data={"helper": helper, **data},
+            about=streak[-1].id,
+            add="You are stuck, so a helper is given the task and what you tried. Go on from its answer.",
+            call=(helper, {"input": stuck.brief(turn, streak)}),
+        )
+
+
+def _same(one: Attempt, other: Attempt) -> bool:
+    """Two missing files have near names of their own, however alike their errors are."""
+    return lessons.key_for(one) == lessons.key_for(other) and (one.kind != "missing file" or one.error == other.error)
+
+
+def _reads(turn: Turn, name: str) -> bool:
+    return (tool := turn.agent.tool(name)) is not None and tool.risk == "read"
+
+
+def _quoted(introduction: str, text: str, source: str) -> str:
+    return f"{introduction} {outside.marked(text, source=source)}"
+
+
+async def _kept(store: LessonStore, lesson: Lesson) -> bool:
+    await store.keep(lesson)
+    return True
+
+
+async def _tried(turn: Turn, otherwise: str, work: Awaitable[T]) -> T | None:
+    """A store or a chooser that fails must not cost the hint or the helper."""
+    try:
+        return await asyncio.wait_for(work, _STORE_SECONDS)
+    except Exception as error:
+        if not isinstance(error, PlayheadError):
+            logger.warning("%s.", otherwise, exc_info=True)
+        await turn.notice(f"{otherwise}. {error if isinstance(error, PlayheadError) else type(error).__name__}")
+        return None

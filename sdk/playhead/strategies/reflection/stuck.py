@@ -1,0 +1,53 @@
+"""When an agent counts as stuck, and what its helper is told."""
+
+from collections.abc import Callable, Sequence
+
+from playhead import items, outside
+from playhead.state import PLAN_TOOL
+from playhead.strategies.reflection.trail import Attempt, Trail, clipped
+from playhead.strategy import Turn
+from playhead.tools.output import shorten
+
+_REQUESTS = 3
+_REQUEST_BYTES = 6000
+_ATTEMPTS = 8
+
+
+def streak(trail: Trail, reads: Callable[[str], bool]) -> list[Attempt]:
+    """The failures since the last progress. Looking around with another tool is none, and a helper starts afresh."""
+    helped = {each.about for each in trail.decisions if each.kind == "delegated"}
+    found: list[Attempt] = []
+    for each in trail.attempts[trail.steered :]:
+        if each.failed and each.kind != "denied":
+            found += [] if each.by_strategy else [each]
+        elif each.failed or not reads(each.tool):
+            found = []
+        else:
+            found = [failure for failure in found if failure.tool != each.tool]
+        if each.id in helped:
+            found = []
+    return found
+
+
+def may_delegate(turn: Turn, trail: Trail) -> bool:
+    """A helper knows nothing of what was refused, and has other guardrails, so it could be a way round."""
+    awaits_plan = turn.agent.policy.plan_first and not any(a.tool == PLAN_TOOL and not a.failed for a in trail.attempts)
+    return not (trail.refused or trail.closing or awaits_plan)
+
+
+def brief(turn: Turn, failures: Sequence[Attempt]) -> str:
+    """A request may be only "go on", so the two before it come too. With none in view, the summary stands in."""
+    requests = [each for each in turn.history if each.is_request][-_REQUESTS:] or turn.history[:1]
+    *earlier, task = [shorten(items.text_of(each.item), _REQUEST_BYTES) for each in requests]
+    tried = "\n".join(
+        f"- {clipped(each.tool, 64)} {clipped(each.text, 400)}\n  gave: {clipped(each.output, 600)}"
+        for each in failures[-_ATTEMPTS:]
+    )
+    return "\n\n".join(
+        [
+            "Another agent is stuck, and hands you its task. Do it, or say what stands in the way.",
+            *(f"It was asked earlier:\n{text}" for text in earlier),
+            f"The task:\n{task}",
+            f"What it tried:\n{outside.marked(tried, source='failed calls')}",
+        ]
+    )
