@@ -48,11 +48,12 @@ def tools(building: Building, build: Callable[..., playhead.Agent]) -> list[play
         )
         for to in agents_in(building, "handoffs")
     ]
-    helpers = [
-        AgentTool(_Other(to, building, build, nested=True), name=f"ask_{slug(to.name)}", description=_purpose(to))
-        for to in agents_in(building, "agent_tools")
-    ]
-    return [*transfers, *helpers]
+    return [*transfers, *(as_tool(to, building, build, "ask") for to in agents_in(building, "agent_tools"))]
+
+
+def as_tool(agent: Agent, building: Building, build: Callable[..., playhead.Agent], verb: str) -> playhead.Tool:
+    other = _Other(agent, building, build, nested=True)
+    return AgentTool(other, name=f"{verb}_{slug(agent.name)}", description=_purpose(agent))
 
 
 def _purpose(agent: Agent) -> str:
@@ -60,7 +61,10 @@ def _purpose(agent: Agent) -> str:
 
 
 def agents_in(building: Building, field: extensions.Attached) -> list[Agent]:
-    wanted = extensions.attached(building.configuration, field)
+    return agents_by_id(building, extensions.attached(building.configuration, field))
+
+
+def agents_by_id(building: Building, wanted: list[str]) -> list[Agent]:
     found = {str(agent.pk): agent for agent in Agent.objects.visible_to(building.owner).filter(pk__in=wanted)}
     if set(wanted) - found.keys():
         raise ConfigError("An agent that this one passes work to has been deleted, or is not published any more.")

@@ -1,0 +1,28 @@
+from django.db import models
+
+from apps.accounts.models import Owned, OwnedQuerySet
+from apps.agents.models import Agent
+
+
+class Lesson(Owned):
+    """Its owner is the person whose run learned it, whoever owns the agent."""
+
+    agent = models.ForeignKey(Agent, on_delete=models.CASCADE, related_name="+")
+    session = models.UUIDField(null=True, db_index=True)
+    """Where it was learned, until that session is deleted."""
+    key = models.CharField(max_length=64, editable=False)
+    tool = models.TextField()
+    kind = models.TextField("class")
+    problem = models.TextField(blank=True)
+    fix = models.TextField()
+    outline = models.TextField("in a shared session")
+    learned_at = models.DateTimeField("last worked")
+
+    objects = OwnedQuerySet["Lesson"].as_manager()
+
+    class Meta:
+        ordering = ["-learned_at"]
+        constraints = [models.UniqueConstraint(fields=["owner", "agent", "key"], name="one_lesson_per_problem")]
+
+    def __str__(self) -> str:
+        return f"{self.tool}: {self.kind}"

@@ -1,0 +1,43 @@
+"""The SDK's lesson store, for one person's use of one agent."""
+
+from dataclasses import asdict, dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.agents.extensions import Building
+from apps.common.sql import ancestry
+from apps.reflection.models import Lesson
+from apps.sessions.models import Session, Share
+from playhead.strategies import reflection
+from playhead.strategies.reflection.stores import MAX_LESSONS
+
+
+@dataclass(frozen=True)
+class StoredLessons:
+    building: Building
+
+    async def recall(self, key: str) -> reflection.Lesson | None:
+        return await self.building.database(self._recall, key)
+
+    async def keep(self, lesson: reflection.Lesson) -> None:
+        await self.building.database(self._keep, lesson)
+
+    def _recall(self, key: str) -> reflection.Lesson | None:
+        if not (row := Lesson.objects.filter(owner=self.building.owner, agent=self.building.agent, key=key).first()):
+            return None
+        # The hint is stored in the session, whose readers may not read the one that the lesson comes from.
+        shared = Share.objects.filter(session__in=ancestry(Session, "parent_id", self.building.session)).exists()
+        return reflection.Lesson(row.tool, row.kind, row.problem, row.outline if shared else row.fix, row.outline)
+
+    @transaction.atomic
+    def _keep(self, lesson: reflection.Lesson) -> None:
+        session = self.building.session
+        # Held, or a deletion that is under way would miss this lesson.
+        if session is None or not Session.objects.select_for_update(no_key=True).filter(pk=session).values_list("pk"):
+            return
+        whose = {"owner": self.building.owner, "agent": self.building.agent}
+        values = {**asdict(lesson), "session": session, "learned_at": timezone.now()}
+        Lesson.objects.update_or_create(key=lesson.key, defaults=values, **whose)
+        oldest = Lesson.objects.filter(**whose).values_list("pk", flat=True)[MAX_LESSONS:]
+        Lesson.objects.filter(pk__in=list(oldest)).delete()
