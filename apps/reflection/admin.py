@@ -1,5 +1,5 @@
 from django.contrib import admin
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -16,6 +16,12 @@ class LessonAdmin(OwnedAdmin[Lesson]):
     list_select_related = ["agent", "owner"]
     search_fields = ["tool", "problem", "fix"]
     fields = ["agent_name", "tool", "kind", "problem", "fix", "outline", "source", "learned_at"]
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Lesson:
+        """Django refuses a change before it says that a row is missing."""
+        if not (found := super().get_object(request, object_id, from_field)):
+            raise Http404
+        return found
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -36,8 +36,8 @@ class StoredLessons:
         # Held, or a deletion that is under way would miss this lesson.
         if session is None or not Session.objects.select_for_update(no_key=True).filter(pk=session).values_list("pk"):
             return
-        whose = {"owner": self.building.owner, "agent": self.building.agent}
+        owner, agent = self.building.owner, self.building.agent
         values = {**asdict(lesson), "session": session, "learned_at": timezone.now()}
-        Lesson.objects.update_or_create(key=lesson.key, defaults=values, **whose)
-        oldest = Lesson.objects.filter(**whose).values_list("pk", flat=True)[MAX_LESSONS:]
+        Lesson.objects.update_or_create(owner=owner, agent=agent, key=lesson.key, defaults=values)
+        oldest = Lesson.objects.filter(owner=owner, agent=agent).values_list("pk", flat=True)[MAX_LESSONS:]
         Lesson.objects.filter(pk__in=list(oldest)).delete()

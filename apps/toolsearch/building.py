@@ -19,7 +19,9 @@ class ToolSearchOptions(switches.Options, frozen=True):
     )
 
     when: Literal["always", "automatic", "never"] = "always"
-    keep: str = Field("", max_length=2000, title="Always offered", description="Names of tools, with commas between.")
+    keep: str = Field(
+        default="", max_length=2000, title="Always offered", description="Names of tools, with commas between."
+    )
 
 
 def strategies(building: Building) -> list[Strategy]:

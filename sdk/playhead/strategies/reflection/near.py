@@ -61,7 +61,7 @@ async def _listed(lister: Tool, path: str, turn: Turn) -> list[str]:
     """A listing has a limit, so these go from the likeliest names to the least."""
     wanted = PurePosixPath(path)
     stem = wanted.stem
-    queries = [
+    queries: list[dict[str, object]] = [
         {"path": str(wanted.parent), "depth": 1},
         {"pattern": f"{_glob(stem[:30])}*"},
         {"pattern": f"{{{_glob(stem[:3])}*,*{_glob(stem[-3:])}*}}"},

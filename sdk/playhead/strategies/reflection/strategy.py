@@ -30,6 +30,9 @@ _HINTS_A_TURN = 5
 _QUESTIONS_A_RUN = 3
 _LONGEST_HINT = 400
 _STORE_SECONDS = 15
+_ASK_SECONDS = 20
+"""A hint is worth no long wait."""
+_ASK_SETTINGS = ModelSettings(max_output_tokens=1024)
 _AGAIN = "It has failed in this way before, so go about it differently, or say what stands in the way."
 _INSTRUCTIONS = (
     "An agent's tool call has failed. In one or two short sentences, tell the agent the likely cause and what to try "
@@ -144,7 +147,7 @@ class Reflection(Strategy):
             facts.append(f"Parameters: {clipped(json.dumps(tool.spec.parameters), 1500)}")
         facts += [f"Arguments: {clipped(failure.text, 1000)}", f"Result: {clipped(failure.output, 2000)}"]
         question = outside.marked("\n".join(facts), source="failed call") + "\n\nWhat should the agent try next?"
-        answer = await turn.ask(self._model, _INSTRUCTIONS, question, settings=ModelSettings(max_output_tokens=2048))
+        answer = await turn.ask(self._model, _INSTRUCTIONS, question, settings=_ASK_SETTINGS, timeout=_ASK_SECONDS)
         return clipped((answer or "").rpartition("</think>")[2].strip()[:_LONGEST_HINT], _LONGEST_HINT)
 
     async def _recall(self, turn: Turn, failure: Attempt) -> Lesson | None:
