@@ -81,6 +81,7 @@ def check_agent(agent: Agent) -> None:
     with about("provider"):
         access.require(agent.provider, agent.owner)
         model = build_model(agent.provider, agent.model)
+    agent.strategies = switches.checked(agent.strategies, agent.owner)
     with about("tools"):
         tools = build_tools(extensions.Building(agent, agent.owner), agent.provider)
         playhead.Agent(
@@ -89,7 +90,6 @@ def check_agent(agent: Agent) -> None:
     with about("settings"):
         built = playhead.Agent(name=agent.name, model=model, tools=tools, settings=check_settings(agent.settings))
         model.encode(Prompt(without_tools(built.setup) if agent.text_tools else built.setup, ()))
-    agent.strategies = switches.checked(agent.strategies, agent.owner)
     with about("strategies"):
         strategies = build_strategies(extensions.Building(agent, agent.owner))
         playhead.Agent(name=agent.name, model=model, tools=tools, strategies=strategies)

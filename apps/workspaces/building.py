@@ -45,13 +45,12 @@ def _others_with_tools(configuration: Configuration, *fields: extensions.Attache
     """Of the agents that these fields name, and those that they bring in."""
     seen: set[str] = set()
     waiting = {pk for field in fields for pk in extensions.attached(configuration, field)}
-    if "handoffs" in fields:  # A route may hand the conversation on too.
-        waiting |= switches.needs(configuration.strategies)
+    waiting |= switches.needs(configuration.strategies)  # A strategy may hand off to an agent, or call it.
     while waiting:
         agents = list(Agent.objects.filter(pk__in=waiting))
         yield from filter(wanted, agents)
         seen |= waiting
-        waiting = {pk for agent in agents for pk in (*agent.agent_tools, *agent.handoffs)} - seen
+        waiting = {pk for a in agents for pk in (*a.agent_tools, *a.handoffs, *switches.needs(a.strategies))} - seen
 
 
 def build(building: Building) -> list[Workspace]:

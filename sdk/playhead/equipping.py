@@ -108,7 +108,9 @@ def _joined(agent: "Agent", offers: list[tuple[str, Offer | Exception]]) -> Equi
     made = {name: offer for name, offer in offers if isinstance(offer, Offer)}
     instructions = [instruction for offer in made.values() for instruction in offer.instructions]
     savers = {name: offer.save for name, offer in made.items() if offer.save}
-    ready = agent.extended(list(tools.values()), instructions)
+    brought = {each.name for strategy in agent.strategies for each in strategy.tools}
+    essential = [tool.name for name, offer in made.items() if name in brought for tool in offer.tools]
+    ready = agent.extended(list(tools.values()), instructions, essential=essential)
     ready.toolsets = ()
     return Equipment(ready, notices, savers)
 

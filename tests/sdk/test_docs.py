@@ -27,10 +27,12 @@ PRINTED = {
     "planning.py": "Paid with [4, 4, 4, 3]\nastar: completed, 4 steps",
     "recording.py": "The description of tool 'stock' changed",
     "routing.py": "[large] Suppose that it is rational.\nrouting: Set for this session: hard.",
+    "reflection.py": 'Learned: In region, "eu" became "eu-west-1".\nWe have no servers on the moon.',
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
     "tasks.py": "I have asked for a count.\nWoken: We have 12 boxes of tea.",
     "tracing.py": "attempt 1 failed: rate_limited",
+    "tool_search.py": "Best match: track_parcel",
     "tools.py": "Left: {'tea': 10}",
     "workspace.py": "In the fork: Tea: 3",
 }

@@ -15,7 +15,7 @@ from playhead.compaction.search import offered
 from playhead.compaction.text import is_summary
 from playhead.entries import Decided
 from playhead.equipping import equipped
-from playhead.prompt import ContextItem, Prompt
+from playhead.prompt import ContextItem, Prompt, Setup
 from playhead.strategies import Shape
 from playhead.tools import Opening
 
@@ -29,10 +29,8 @@ def prepare(job: Job, database: Database = in_thread) -> Plan:
             sample.case, sample.failures = case, _failures(case, call)
             return {}
 
-        first_turn = not history or items.kind_of(history[-1].item) != "function_call_output"
         shape = _shape(agent, job.alternative(number))
-        setup = offered(shape.setup, [source for source in history if is_summary(source.item)])
-        prompt = Prompt(setup.for_turn(first=first_turn), history)
+        prompt = Prompt(_setup(agent, shape.setup, case, history), history)
         await sampler.sample(str(case.pk), number, lambda listener: shape.model.generate(prompt, listener), judge)
 
     async def work(sampler: Sampler) -> dict[str, Any]:
@@ -45,6 +43,16 @@ def prepare(job: Job, database: Database = in_thread) -> Plan:
         return {}
 
     return work
+
+
+def _setup(agent: Agent, setup: Setup, case: Case, history: list[ContextItem]) -> Setup:
+    """As the loop would have it at this point of the conversation."""
+    said = [source.item for source in history if source.item.get("role") != "user" or not items.added_by(source.item)]
+    summaries = [source for source in history if is_summary(source.item)]
+    if search := agent.tool_search:  # The search that found an expected tool may have been folded.
+        expected = [each["tool"] for each in case.expectations if "tool" in each and summaries]
+        setup = search.offering(setup, [*expected, *search.found_in(history)])
+    return offered(setup, summaries).for_turn(first=not said or items.kind_of(said[-1]) != "function_call_output")
 
 
 def _shape(agent: Agent, decision: Decided | None) -> Shape:

@@ -135,7 +135,7 @@ class Playback:
         again = OpenCall(call.id, call.item, changed=call.changed)
         journal = _Rehearsal(RunState(calls={call.id: again}), self._context)
         with contextlib.suppress(FatalToolError):  # Its result is written first.
-            await answer_group(self._run(self._ready, journal))
+            await answer_group(consulting.shaped(self._run(self._ready, journal)))
         result = journal.written[-1]
         assert isinstance(result, CallAnswered | CallSuspended)
         if _said(result) != _said(recorded):
