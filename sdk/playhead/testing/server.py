@@ -7,10 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self, Unpack
 
 from playhead.models import Retry
+from playhead.models.embeddings import Embeddings
 from playhead.models.http import HttpModel, HttpOptions
 from playhead.testing.dialects import DIALECTS, Provider, dialect_of
 from playhead.testing.received import ReceivedRequest as ReceivedRequest
-from playhead.testing.replies import Drop, Gate, Raw, Refusal, Reply, fails
+from playhead.testing.replies import Drop, Gate, Raw, Refusal, Reply, fails, raw
 from playhead.testing.writing import encoded
 
 
@@ -23,6 +24,7 @@ class ScriptedServer:
         respond: Makes the reply when the script is empty, for a model that follows rules.
         api_key: When given, any other key is refused.
         models: When given, these are listed and any other model is refused.
+        embed: Answers /embeddings: it gives a vector for each of a request's texts, or a reply such as `fails(503)`.
     """
 
     def __init__(
@@ -31,8 +33,12 @@ class ScriptedServer:
         respond: Callable[[ReceivedRequest], Reply] | None = None,
         api_key: str | None = None,
         models: Sequence[str] | None = None,
+        embed: Callable[[list[str]], Sequence[Sequence[float]] | Reply] | None = None,
     ) -> None:
         self.respond = respond
+        self.embed = embed
+        self.embedded: list[list[str]] = []
+        """The texts of each request for embeddings."""
         self.api_key = api_key
         self.models = models
         self.requests: list[ReceivedRequest] = []
@@ -62,6 +68,11 @@ class ScriptedServer:
             raise ValueError(f"There is no provider called {provider!r}. Use one of: {', '.join(DIALECTS)}.")
         options.setdefault("retry", Retry(first_delay=0))
         return DIALECTS[provider].adapter(name, self.origin, self.api_key or "", options)
+
+    def embeddings(self, name: str = "scripted-embeddings", **options: Unpack[HttpOptions]) -> Embeddings:
+        """The real client, pointed here."""
+        options.setdefault("retry", Retry(first_delay=0))
+        return Embeddings(name, base_url=self.url, api_key=self.api_key or "", **options)
 
     def script(self, *replies: Reply) -> None:
         """Add replies, one for each request to come."""
@@ -121,6 +132,23 @@ class ScriptedServer:
         self._gates += reply.gates()
         return reply
 
+    def _embeddings_for(self, request: ReceivedRequest) -> Reply:
+        if refusal := self._refuse_key(request):
+            return refusal
+        try:
+            given = request.json["input"]
+            self.embedded.append(texts := [given] if isinstance(given, str) else given)
+            if not (self.embed and texts and all(texts)):
+                return self._complain("A request for embeddings needs embed= on the server, and no empty text.")
+            if isinstance(vectors := self.embed(texts), Reply):
+                return vectors
+            data = [{"object": "embedding", "index": at, "embedding": list(each)} for at, each in enumerate(vectors)]
+            usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(len(text.split()) for text in texts))
+            body = encoded({"object": "list", "data": data, "model": request.json["model"], "usage": usage})
+        except Exception as error:
+            return self._complain(f"A request for embeddings could not be answered: {error!r}")
+        return raw(body, content_type="application/json")
+
     def _complain(self, problem: str) -> Reply:
         self._problems.append(problem)
         return fails(400, problem)
@@ -167,7 +195,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = self._read()
-        if not DIALECTS[request.provider].reply_path.fullmatch(request.path.partition("?")[0]):
+        if request.path == "/v1/embeddings":
+            self._answer(self.server.scripted._embeddings_for(request), request)
+        elif not DIALECTS[request.provider].reply_path.fullmatch(request.path.partition("?")[0]):
             self._answer(fails(404, f"Invalid URL (POST {request.path})"), request)
         else:
             self._answer(self.server.scripted._reply_to(request), request)
