@@ -1,0 +1,84 @@
+"""Cuts a text into passages: at headings, else between paragraphs, else between lines, else between words."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+SIZE = 1000
+"""Bytes of UTF-8, which in most scripts fit the 512 tokens of a small embedding model."""
+_HEADING = re.compile(r"(#{1,6})[ \t]+(\S.*)")
+_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
+_LONGEST_HEADING = 80
+
+
+class Piece(NamedTuple):
+    first: int
+    last: int
+    heading: str
+    text: str
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+
+
+def cut(text: str, *, markdown: bool) -> Iterator[Piece]:
+    lines = [_Line(number, line) for number, line in enumerate(re.split(r"\r*\n|\r", text), 1)]
+    for heading, section in _sections(lines) if markdown else [("", lines)]:
+        for group in _groups(section):
+            if filled := [line.number for line in group if line.text.strip()]:
+                joined = "".join(line.text for line in group if line.number >= filled[0]).rstrip()
+                yield Piece(filled[0], filled[-1], heading, joined)
+
+
+def head(text: str) -> str:
+    """As much of its start as a passage holds."""
+    return text[:SIZE].encode(errors="replace")[:SIZE].decode(errors="ignore")
+
+
+def _sections(lines: list[_Line]) -> Iterator[tuple[str, list[_Line]]]:
+    above: dict[int, str] = {}
+    start, fence, has_text = 0, "", False
+    for at, line in enumerate(lines):
+        if mark := _FENCE.match(line.text):
+            fence = "" if fence and mark[1].startswith(fence) else fence or mark[1]
+        if fence or not (heading := _HEADING.match(line.text)):
+            has_text = has_text or bool(line.text.strip())
+            continue
+        if has_text:
+            yield " › ".join(above.values()), lines[start:at]
+            start, has_text = at, False
+        above = {level: title for level, title in above.items() if level < len(heading[1])}
+        above[len(heading[1])] = " ".join(heading[2].split()).removesuffix(f" {heading[1]}")[:_LONGEST_HEADING]
+    yield " › ".join(above.values()), lines[start:]
+
+
+def _groups(lines: list[_Line]) -> Iterator[list[_Line]]:
+    group: list[_Line] = []
+    size = 0
+    for line in (_Line(number, part) for number, text in lines for part in _parts(f"{text}\n")):
+        while size + _size(line) > SIZE:
+            gaps = [at for at, each in enumerate(group) if at > len(group) // 3 and not each.text.strip()]
+            end = gaps[-1] + 1 if gaps else len(group)
+            yield group[:end]
+            group = group[end:]
+            size = sum(map(_size, group))
+        group.append(line)
+        size += _size(line)
+    yield group
+
+
+def _parts(line: str) -> Iterator[str]:
+    at = 0
+    while at < len(line):
+        part = head(line[at : at + SIZE])
+        if at + len(part) < len(line):
+            ends = (part.rfind(mark, len(part) // 2) + 1 for mark in (". ", "。", " "))
+            part = part[: next(filter(None, ends), len(part))]
+        yield part
+        at += len(part)
+
+
+def _size(line: _Line) -> int:
+    return len(line.text.encode())

@@ -1,0 +1,162 @@
+"""A file as passages that name their place."""
+
+import hashlib
+import io
+import os
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from playhead.errors import ConfigError, ToolError
+from playhead.files import formats
+from playhead.strategies.knowledge import cutting, keywords
+from playhead.tools.libraries import require
+from playhead.tools.output import MAX_FILE_BYTES
+
+MAX_PASSAGES = 20_000
+"""In one search, and so in one document."""
+_SECONDS = 30
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_HTML = (".html", ".htm", ".xhtml")
+_OFFICE = (".doc", ".docx", ".odt", ".rtf", ".pages", ".ppt", ".pptx", ".xls", ".xlsx", ".epub")
+_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)\b", re.IGNORECASE)
+
+
+class NothingToRead(ConfigError):
+    """An empty or binary file, of which a folder has many."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    document: str
+    place: str
+    """Such as "lines 3-20" or "page 4"."""
+    text: str
+    heading: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.document}, {self.place}" + (f" ({self.heading})" if self.heading else "")
+
+    @property
+    def _embedded(self) -> str:
+        return f"{self.heading}\n{self.text}".strip()
+
+    @cached_property
+    def key(self) -> str:
+        """Its vector is kept under this, which stays the same when it is moved or its file is renamed."""
+        return hashlib.sha256(self._embedded.encode(errors="replace")).hexdigest()[:32]
+
+    @cached_property
+    def _terms(self) -> str:
+        return keywords.terms(f"{self.document}\n{self._embedded}")
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    passages: tuple[Passage, ...]
+    remark: str = ""
+    """What of the file was left out or guessed."""
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> "Document":
+        try:
+            with Path(path).open("rb") as file:
+                return cls.read(Path(path).name, file.read(MAX_FILE_BYTES + 1))
+        except OSError as error:
+            raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+
+    @classmethod
+    def read(cls, name: str, data: bytes | str) -> "Document":
+        """Text, Markdown, code, HTML or a PDF. For all else a `ConfigError` names the file and the reason."""
+        data = data.encode(errors="replace") if isinstance(data, str) else data
+        return read(name, data, html=name.lower().endswith(_HTML) or bool(_PAGE.match(data[:1024])))
+
+
+def read(name: str, data: bytes, *, html: bool) -> Document:
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{name} is larger than {MAX_FILE_BYTES:,} bytes. Split it.")
+    if data[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-") or name.lower().endswith(".pdf"):
+        return _pdf(name, data)
+    if name.lower().endswith(_OFFICE):
+        raise ConfigError(f"{name} is in a format that cannot be read. Save it as PDF, HTML or text.")
+    return _html(name, data) if html else _text(name, data)
+
+
+def _document(name: str, passages: Iterator[Passage], remark: str = "") -> Document:
+    found = []
+    for passage in passages:
+        found.append(passage)
+        if len(found) > MAX_PASSAGES:
+            raise ConfigError(f"{name} has more than the {MAX_PASSAGES:,} passages that can be searched. Shorten it.")
+    if not found:
+        raise NothingToRead(f"{name} holds no text.")
+    return Document(name, tuple(found), remark)
+
+
+def _not_text(name: str) -> NothingToRead:
+    return NothingToRead(f"{name} is not text, Markdown, code, HTML or a PDF, or its encoding is unknown.")
+
+
+def _text(name: str, data: bytes) -> Document:
+    # The first test spares nearly every binary file the slow guessing.
+    is_binary = b"\0\0\0" in data[:8192] and not data.startswith((b"\xff\xfe", b"\0\0\xfe\xff"))
+    if is_binary or not (found := formats.decode(data)):
+        raise _not_text(name)
+    pieces = cutting.cut(found[0].replace("\0", ""), markdown=name.lower().endswith(_MARKDOWN))
+    passages = (Passage(name, _lines(each.first, each.last), each.text, each.heading) for each in pieces)
+    return _document(name, passages, found[1] and f"It is not UTF-8. Its encoding was guessed: {found[1]}.")
+
+
+def _lines(first: int, last: int) -> str:
+    return f"line {first}" if first == last else f"lines {first}-{last}"
+
+
+def _html(name: str, data: bytes) -> Document:
+    for module in ("markdownify", "nh3"):
+        require(module, needed_by=f"Reading {name}")
+    from playhead.tools.web import charsets, converting
+
+    if (page := charsets.decoded(data, None, html=True)) is None:
+        raise _not_text(name)
+    try:
+        text = converting.to_markdown(page, name, timeout=_SECONDS)
+    except ToolError as error:
+        raise ConfigError(str(error).replace("Try another source.", "Save it as PDF or text.")) from None
+    pieces = enumerate(cutting.cut(text, markdown=True), 1)
+    return _document(name, (Passage(name, f"part {number}", each.text, each.heading) for number, each in pieces))
+
+
+def _pdf(name: str, data: bytes) -> Document:
+    pages = dict(enumerate(_pages(name, data), 1))
+    if len(blank := [str(number) for number, text in pages.items() if not text.strip()]) == len(pages):
+        raise ConfigError(f"{name} has no text that can be read, and may be a scan. Run text recognition on it first.")
+    passages = (
+        Passage(name, f"page {number}", piece.text)
+        for number, text in pages.items()
+        for piece in cutting.cut(text.replace("\0", ""), markdown=False)
+    )
+    listed = ", ".join(blank[:10]) + (f" and {len(blank) - 10} more" if len(blank) > 10 else "")
+    return _document(name, passages, listed and f"These pages have no text that can be read: {listed}.")
+
+
+def _pages(name: str, data: bytes) -> list[str]:
+    import pypdf
+
+    deadline, pages = time.monotonic() + _SECONDS, list[str]()
+    try:
+        for page in pypdf.PdfReader(io.BytesIO(data)).pages:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            pages.append(page.extract_text())
+    except TimeoutError:
+        raise ConfigError(f"{name} was at page {len(pages)} after {_SECONDS} s of reading. Split it.") from None
+    except pypdf.errors.FileNotDecryptedError:
+        raise ConfigError(f"{name} needs a password. Save a copy without one.") from None
+    except Exception:  # A damaged file can raise anything from inside the parser.
+        raise ConfigError(f"{name} is damaged, or is not a PDF. Save or download it again.") from None
+    return pages

@@ -1,0 +1,135 @@
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal
+from weakref import WeakValueDictionary
+
+from playhead import items
+from playhead.entries import EntryId
+from playhead.errors import ConfigError, ToolError
+from playhead.model import Model
+from playhead.models.embeddings import Embedder
+from playhead.nesting import MAX_DEPTH
+from playhead.strategies.knowledge import researching
+from playhead.strategies.knowledge.filtering import Sifted, passages
+from playhead.strategies.knowledge.searching import MAX_QUERY, search
+from playhead.strategies.knowledge.sources import Source
+from playhead.strategies.knowledge.workspace import WorkspaceFiles
+from playhead.strategy import Strategy, Turn
+from playhead.tools import ToolContext, tool
+
+SEARCH = "search_knowledge"
+MAX_LIMIT = 20
+
+
+class Knowledge(Strategy):
+    """Gives the agent a search of its sources.
+
+    Args:
+        embeddings: With it, the search goes by meaning as well as by keyword.
+        add: Whether passages are added for each message, unasked: "directly", or by a "helper" agent.
+        helper: The helper agent's model.
+        limit: The most passages that one search gives.
+        min_score: Passages that score less, from 0 to 1, are dropped.
+        judge: A model that drops irrelevant passages from those added directly.
+    """
+
+    name = "knowledge"
+
+    def __init__(
+        self,
+        *sources: Source,
+        embeddings: Embedder | None = None,
+        add: Literal["never", "directly", "helper"] = "never",
+        helper: Model | None = None,
+        limit: int = 5,
+        min_score: float = 0,
+        judge: Model | None = None,
+    ) -> None:
+        if not (sources and all(isinstance(source, Source) for source in sources)):
+            raise ConfigError("Knowledge needs sources to search, such as Documents(...) or WorkspaceFiles().")
+        if add not in ("never", "directly", "helper"):
+            raise ConfigError(f'add is {add!r}. Use "never", "directly" or "helper".')
+        if (add == "helper") != isinstance(helper, Model):
+            raise ConfigError('add="helper" goes together with helper=, the model of the helper agent.')
+        if judge and add != "directly":
+            raise ConfigError('A judge filters what is added directly. Pass add="directly" too, or use min_score.')
+        if not (isinstance(limit, int) and 1 <= limit <= MAX_LIMIT and 0 <= min_score <= 1):
+            raise ConfigError(f"limit must be from 1 to {MAX_LIMIT}, and min_score from 0 to 1.")
+        self._sources, self._embeddings, self._add = sources, embeddings, add
+        self._limit, self._min_score, self._judge = limit, min_score, judge
+        self._searching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self.tools = [tool(self._search_tool, name=SEARCH, description=_description(sources), risk="read")]
+        if helper:
+            searching = partial(Knowledge, *sources, embeddings=embeddings, limit=limit, min_score=min_score)
+            files = any(isinstance(source, WorkspaceFiles) for source in sources)
+            self.tools = [*self.tools, researching.Research(helper, searching, files=files)]
+
+    async def before_turn(self, turn: Turn) -> None:
+        if self._add == "never" or not (message := turn.message) or _has_dealt_with(turn, message.entry):
+            return
+        if not (query := items.text_of(message.item).strip()[:MAX_QUERY]):
+            return
+        decide = partial(turn.decide, about=message.entry, data={"agent": turn.agent.name})
+        if self._add == "helper" and turn.depth < MAX_DEPTH:
+            await decide("research", "A helper looks into the message.", call=(researching.NAME, {"input": query}))
+        elif await _is_watched(turn):
+            why = "The search for the message is a call, so that guardrails and approvals apply to it."
+            await decide("call", why, call=(SEARCH, {"query": query}))
+        else:
+            await self._add_passages(turn, query, message.entry)
+
+    async def _add_passages(self, turn: Turn, query: str, message: EntryId) -> None:
+        sifted = await self._search(turn, query)
+        if self._judge:
+            await sifted.judge(turn, self._judge)
+        text = f"A search for the latest message found these passages, which may not help.\n{passages(sifted.kept)}"
+        await turn.decide(
+            "passages",
+            sifted.summary,
+            data={"agent": turn.agent.name, **sifted.report},
+            about=message,
+            add=text if sifted.kept else None,
+            usage=sifted.found.usage if sifted.found.calls else None,
+        )
+
+    async def _search_tool(self, query: str, context: ToolContext[Any]) -> str:
+        """Search.
+
+        Args:
+            query: A question, or the words that the passage would hold.
+        """
+        if not query.strip():
+            raise ToolError("the query is empty. Say what to look for.")
+        turn = Turn.of(context, self)
+        sifted = await self._search(turn, query)
+        if (found := sifted.found).calls or sifted.dropped:  # Otherwise the call's own card says it all.
+            usage = found.usage if found.calls else None
+            await turn.decide("search", sifted.summary, data=sifted.report, about=context.call, usage=usage)
+        text = passages(sifted.kept) if sifted.kept else "Nothing was found. Try other words."
+        return text + "\n[The search was not complete, and people have been told why.]" * bool(found.notices)
+
+    async def _search(self, turn: Turn, query: str) -> Sifted:
+        # Calls of one reply run side by side, and each would embed the same passages.
+        async with self._searching.setdefault(turn.session, asyncio.Lock()):
+            found = await search(query, self._sources, embeddings=self._embeddings, limit=self._limit, agent=turn.agent)
+        for notice in found.notices:
+            await turn.notice(notice)
+        return Sifted.by_score(query, found, self._min_score)
+
+
+def _description(sources: Sequence[Source]) -> str:
+    names = "; ".join(each.name + (f" ({each.description})" if each.description else "") for each in sources)
+    return f"Search for passages, each with its document and place. Name those that you rely on. It searches: {names}."
+
+
+def _has_dealt_with(turn: Turn, message: EntryId) -> bool:
+    """By agent, since the one that takes over in a handoff has sources of its own."""
+    return any(each.about == message and (each.data or {}).get("agent") == turn.agent.name for each in turn.decisions)
+
+
+async def _is_watched(turn: Turn) -> bool:
+    """Text that is added directly would be a way round these."""
+    policy = turn.agent.policy
+    guarded = policy.guarding("tool_input", SEARCH) or policy.guarding("tool_output", SEARCH)
+    return bool(guarded) or "read" not in await policy.passing()

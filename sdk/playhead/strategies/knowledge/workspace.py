@@ -1,0 +1,81 @@
+"""The agent's workspace as it now is, seen as its file tools see it."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from playhead.errors import ConfigError, ToolError
+from playhead.strategies.knowledge import documents
+from playhead.strategies.knowledge.documents import MAX_PASSAGES, Document, NothingToRead
+from playhead.strategies.knowledge.sources import Shelf, Source
+from playhead.strategies.knowledge.vectors import Vectors
+from playhead.tools.output import MAX_FILE_BYTES
+from playhead.tools.workspace.folder import Folder, Item
+from playhead.tools.workspace.searching import Searching
+from playhead.tools.workspace.tools import WorkspaceTool
+
+if TYPE_CHECKING:
+    from playhead.agent import Agent
+
+_MAX_TEXT_BYTES = 1024 * 1024
+_SECONDS = 20
+_SETTLED = 2
+"""Seconds. A file that changed more recently could change again, and keep its size and times."""
+
+
+class WorkspaceFiles(Source):
+    """Without links, hidden files, and what `grep` would ignore. The agent must have `read_file` or `grep`."""
+
+    name = "the workspace"
+
+    def __init__(self, *, vectors: Vectors | None = None) -> None:
+        self.vectors = vectors or Vectors()
+        self._shelf = Shelf()
+
+    async def documents(self, agent: "Agent | None") -> Sequence[Document | str]:
+        tools = [agent.tool(name) for name in ("read_file", "grep")] if agent else []
+        if not (folder := next((tool.folder for tool in tools if isinstance(tool, WorkspaceTool)), None)):
+            raise ConfigError("The agent may not read files. Give it the workspace's read_file or grep.")
+        stopped = threading.Event()
+        try:
+            return await asyncio.to_thread(list, self._walk(folder, stopped))
+        finally:
+            stopped.set()
+
+    def _walk(self, folder: Folder, stopped: threading.Event) -> Iterator[Document | str]:
+        deadline, count, unreadable = time.monotonic() + _SECONDS, 0, list[str]()
+        for item in Searching(folder).files(stopped, unreadable):
+            if "/." in f"/{item.path}":  # Such as .env, which must not go to a model unasked.
+                continue
+            if count > MAX_PASSAGES or time.monotonic() > deadline:
+                why = f"it has over {MAX_PASSAGES:,} passages" if count > MAX_PASSAGES else f"that took {_SECONDS} s"
+                yield f"The workspace was read only up to {item.path}, since {why}. List more in its .gitignore."
+                break
+            if (document := self._document(folder, item)).passages:
+                count += len(document.passages)
+                yield document
+            elif document.remark:
+                yield document.remark
+        yield from (f"The folder {path} cannot be opened." for path in unreadable)
+
+    def _document(self, folder: Folder, item: Item) -> Document:
+        status = item.status
+        key = (folder.root, item.path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if time.time() - status.st_ctime < _SETTLED:
+            return _read(folder, item)
+        return self._shelf.get(key) or self._shelf.put(key, _read(folder, item))
+
+
+def _read(folder: Folder, item: Item) -> Document:
+    limit = MAX_FILE_BYTES if item.path.lower().endswith(".pdf") else _MAX_TEXT_BYTES
+    try:
+        if item.size > limit:
+            raise ConfigError(f"{item.path} is larger than {limit:,} bytes.")
+        # HTML is source code here, so that its line numbers are those of the file tools.
+        return documents.read(item.path, folder.read(item.path, limit), html=False)
+    except NothingToRead:
+        return Document(item.path, ())
+    except (ConfigError, ToolError) as error:
+        return Document(item.path, (), str(error))
