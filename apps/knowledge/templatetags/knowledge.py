@@ -1,0 +1,27 @@
+from typing import Any
+
+from django import template
+
+from apps.accounts.models import User
+from apps.common.text import one_line
+from apps.knowledge.models import Collection
+
+register = template.Library()
+_MAX_ROWS = 20
+
+
+@register.filter
+def has_collections(user: User) -> bool:
+    return Collection.objects.visible_to(user).exists()
+
+
+@register.filter
+def sifted(data: Any) -> list[dict[str, Any]]:
+    """The passages that a decision kept and dropped. An imported one may hold anything."""
+    lists = {fate: rows for fate in ("kept", "dropped") if isinstance(rows := (data or {}).get(fate), list)}
+    return [_row(fate, row) for fate, rows in lists.items() for row in rows[:_MAX_ROWS] if isinstance(row, dict)]
+
+
+def _row(fate: str, row: dict[str, Any]) -> dict[str, Any]:
+    texts = {name: one_line(str(row.get(name, "")), 300) for name in ("passage", "source", "why")}
+    return {**texts, "fate": fate, "score": f"{score:.2f}" if isinstance(score := row.get("score"), float) else ""}
