@@ -77,8 +77,8 @@ class CollectionViewSet(SharedViewSet[Collection]):
     @action(detail=True, parser_classes=[MultiPartParser])
     def documents(self, request: Request, pk: str) -> Response:
         """Its documents, by name."""
-        page = self.paginate_queryset(self.get_object().listing())
-        return self.get_paginated_response(DocumentSerializer(page, many=True).data)
+        rows: Any = self.get_object().listing()
+        return self.get_paginated_response(DocumentSerializer(self.paginate_queryset(rows), many=True).data)
 
     @extend_schema(request=DocumentUpload, responses={201: DocumentsUploaded})
     @documents.mapping.post

@@ -34,7 +34,8 @@ def search(collection: Collection, query: str, agent: Agent | None = None, *, by
     from playhead.strategies.knowledge.filtering import Sifted
 
     made = Building(agent or Agent(), by)
-    options = KnowledgeOptions.of(agent) if agent else KnowledgeOptions(collections=[collection.pk], limit=10)
+    plain = KnowledgeOptions.model_validate({"collections": [collection.pk], "limit": 10})
+    options = KnowledgeOptions.of(agent) if agent else plain
     if not (options and collection.pk in options.collections):
         raise ValidationError({"agent": "This agent does not search this collection. Tick it under its Knowledge."})
     try:

@@ -342,6 +342,20 @@ async def test_the_helper_agent_can_only_read_and_its_report_comes_back(server, 
         branch.add(entry)
 
 
+async def test_the_helper_agent_asks_where_its_caller_would_and_goes_on_after_the_pause(server, handbook):
+    server.script(calls("search_knowledge", query="leave"), says("28 days."), says("You get 28."))
+    strategy = Knowledge(handbook, add="helper", helper=server.model("small"))
+    agent, session = Agent(model=server.model(), strategies=[strategy], approval_mode="always"), Session()
+
+    result = await agent.run("Leave?", session=session)
+    for name in ("research_knowledge", "search_knowledge"):
+        assert result.approvals[0].tool == name
+        await session.approve(result.approvals[0])
+        result = await agent.run(session=session)
+
+    assert result.output == "You get 28."
+
+
 async def test_a_failing_helper_agent_does_not_block_the_turn(server, handbook):
     server.script(fails(400), says("I cannot say."))
     strategy = Knowledge(handbook, add="helper", helper=server.model("small"))

@@ -48,10 +48,9 @@ class Sifted:
         found = self.found
         how = "keyword and meaning" if any(hit.meaning is not None for hit in found.hits) else "keyword"
         result = f"kept {len(self.kept)} and dropped {len(self.dropped)}" if found.hits else "found none"
-        cost = (
-            f" Embedding the query and {_count(found.embedded, 'new passage')} took "
-            f"{_count(found.calls, 'call')} and {_count(found.usage.input_tokens, 'token')}."
-        )
+        new = f" and {_count(found.embedded, 'new passage')}" * bool(found.embedded)
+        spent = f"{_count(found.calls, 'call')} and {_count(found.usage.input_tokens, 'token')}"
+        cost = f" Embedding the query{new} took {spent}."
         return f"Searched {_count(found.searched, 'passage')} by {how}, and {result}.{cost * bool(found.calls)}"
 
     @property
