@@ -107,7 +107,9 @@ def _index(fact: entries.Entry, session: Session, run: Run) -> None:
         case entries.InputAdded() if not session.title and fact.source != "task":
             set_title(session, title_of(fact))
             session.save(update_fields=["title", "search"])
-        case entries.ReplyEnded() | entries.CallAnswered() | entries.GuardrailChecked() if fact.usage:
+        case entries.ReplyEnded() | entries.CallAnswered() | entries.GuardrailChecked() | entries.Decided() if (
+            fact.usage
+        ):
             run.usage = (Usage(**run.usage) + fact.usage).model_dump()
             run.save(update_fields=["usage"])
         case entries.ReplyInterrupted(cause="abandoned"):

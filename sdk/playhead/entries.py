@@ -313,6 +313,8 @@ class Decided(_Entry, frozen=True):
     seconds: float = 0
     calls: bool | None = None
     """The next entry is a tool call that the strategy makes in the model's place."""
+    usage: Usage | None = None
+    """Of model calls that are no generations, such as embeddings. It counts towards the run's."""
 
 
 class TextAdded(_Entry, frozen=True):

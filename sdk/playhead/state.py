@@ -164,6 +164,8 @@ class RunState:
             entry, NoticeAdded | StateSaved | TrustGiven | TrustEnded
         ):  # They may come at any point, and change nothing of it.
             return self
+        if isinstance(entry, Decided) and entry.usage:
+            self.usage += entry.usage
         if isinstance(entry, Decided) and not entry.calls:
             return self
         self.pause, self.acting = None, False

@@ -31,6 +31,7 @@ from playhead.run import Run
 from playhead.settings import ModelSettings
 from playhead.tools.base import Tool, ToolContext
 from playhead.tools.toolset import Toolset
+from playhead.usage import Usage
 
 if TYPE_CHECKING:
     from playhead.agent import Agent
@@ -213,11 +214,12 @@ class Turn:
         about: EntryId | None = None,
         add: str | None = None,
         call: tuple[str, dict[str, Any]] | None = None,
+        usage: Usage | None = None,
     ) -> Decided:
         """Store a decision, in one write with what follows from it.
 
         `add` is text for the model. `call` is a tool and its arguments: it is made as if the model had asked for it,
-        through approvals and guardrails, once the hook has returned.
+        through approvals and guardrails, once the hook has returned. `usage` is what was spent other than by `ask`.
         """
         if add or call:
             self._require_no_open_call("add text or make a call")
@@ -232,6 +234,7 @@ class Turn:
             about=about,
             seconds=seconds,
             calls=bool(call) or None,
+            usage=usage,
         )
         added: list[Entry] = [TextAdded(strategy=self._name, item=items.added_message(self._name, add))] if add else []
         entries: list[Entry] = [*added, decided, _call(*call)] if call else [decided, *added]

@@ -25,6 +25,7 @@ PRINTED = {
     "learning.py": "Customers like it brief: now brief leads\nCustomers like it thorough: now thorough leads",
     "memory.py": "first: Lemon cake.\nsecond: Walnut cake.",
     "planning.py": "Paid with [4, 4, 4, 3]\nastar: completed, 4 steps",
+    "knowledge.py": "dropped handbook.md, lines 5-6 (Handbook › Parking): below 0.3\nYou get 28 days",
     "recording.py": "The description of tool 'stock' changed",
     "routing.py": "[large] Suppose that it is rational.\nrouting: Set for this session: hard.",
     "reflection.py": 'Learned: In region, "eu" became "eu-west-1".\nWe have no servers on the moon.',

@@ -58,8 +58,8 @@ def _setup(agent: Agent, setup: Setup, case: Case, history: list[ContextItem]) -
 def _shape(agent: Agent, decision: Decided | None) -> Shape:
     shape = Shape(agent.model, agent.setup, agent.context_window)
     for strategy in agent.strategies:
-        if decision and decision.strategy == strategy.name:
-            shape = strategy.shape(shape, [decision])
+        if strategy is not agent.tool_search:  # What it has found is read off the case's own history.
+            shape = strategy.shape(shape, [decision] if decision and decision.strategy == strategy.name else [])
     return shape
 
 

@@ -109,6 +109,7 @@ class _Run:
                 began = max(entry.at - entry.seconds, self._span.started_at)
                 span = self.ledger.start("decision", entry.id, entry.strategy, began, decision=entry.kind)
                 self.ledger.end(span, entry.at, content={"reason": entry.text})
+                self._usage += entry.usage or Usage()
             case entries.HandedOff():
                 span = self.ledger.start("handoff", entry.id, entry.agent, entry.at)
                 self.ledger.end(span, entry.at, hidden=len(entry.hidden) if entry.hidden else None)

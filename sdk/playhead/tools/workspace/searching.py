@@ -150,6 +150,11 @@ class Searching:
             found[-1] = f"[There are more than {_MAX_LINES} lines. Narrow the search, or use names_only.]"
         return "\n".join([*(found or ["Nothing matches."]), *search.remarks()])
 
+    def files(self, stopped: threading.Event, unreadable: list[str]) -> Iterator[Item]:
+        """Those that `grep` would read. Folders that cannot be opened are added to `unreadable`."""
+        search = _Search(self.folder, self.folder.get(""), stopped, include_ignored=False, unreadable=unreadable)
+        return (item for item in search.matches("") if item.kind == "file")
+
     def _search(self, path: str, context: ToolContext[Any], include_ignored: bool) -> _Search:
         return _Search(self.folder, self.folder.get(self.folder.resolve(path)), context.stopped, include_ignored)
 

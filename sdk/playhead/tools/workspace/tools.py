@@ -8,6 +8,7 @@ from playhead.tools.base import Risk, ToolContext
 from playhead.tools.function import FunctionTool
 from playhead.tools.output import Result
 from playhead.tools.threads import in_thread
+from playhead.tools.workspace.folder import Folder
 
 
 class WorkspaceTool(FunctionTool[..., Any]):
@@ -23,6 +24,8 @@ class WorkspaceTool(FunctionTool[..., Any]):
     ) -> None:
         super().__init__(function, name=None, description=None, **options)
         self.after_change: Callable[[], None] = lambda: None
+        self.folder: Folder | None = None
+        """Where it works, once its workspace has offered it."""
         self._risk_of = risk_of
         self._preview = preview
 

@@ -102,6 +102,9 @@ class Workspace(Toolset):
     def _offer(self, folder: Folder, problem: str | None) -> Offer:
         tools = [*Reading(folder).tools(), *Searching(folder).tools(), *Editing(folder).tools()]
         tools += [*Managing(folder).tools(), *([] if problem else self._command_tools(folder))]
+        for tool in tools:
+            if isinstance(tool, WorkspaceTool):
+                tool.folder = folder
         commands = [name for name in self.COMMANDS if name in self._wanted]
         notices = []
         if problem:
