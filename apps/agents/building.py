@@ -7,7 +7,18 @@ from django.conf import settings
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import access, delegating, extensions, grants, guardrails, placeholders, secrets, toolbox, wrapping
+from apps.agents import (
+    access,
+    delegating,
+    extensions,
+    grants,
+    guardrails,
+    placeholders,
+    remote,
+    secrets,
+    toolbox,
+    wrapping,
+)
 from apps.agents.demo.model import ScriptedTransport
 from apps.agents.extensions import Building, Caller
 from apps.agents.models import Agent, ApprovalMode, FallbackSpec, Kind, Provider, Revision
@@ -24,6 +35,8 @@ _DEMO_URL = "http://scripted.invalid/v1"  # A name that can never resolve: the t
 def build_model(provider: Provider, name: str, **overrides: Unpack[HttpOptions]) -> HttpModel:
     if provider.kind == Kind.DEMO:
         return OpenAI(name, base_url=_DEMO_URL, api_key="", transport=ScriptedTransport())
+    if provider.kind == Kind.A2A:
+        raise ConfigError(f"{provider.name} is a remote agent, and serves no model.")
     key = secrets.decrypt(provider.encrypted_key)
     adapter = ADAPTERS[provider.kind]
     if not key and adapter.needs_key and provider.base_url in ("", adapter.default_url):
@@ -61,7 +74,7 @@ def provider_of(fallback: FallbackSpec, owner: User) -> Provider:
 def family_of(provider: Provider) -> str:
     if provider.kind == Kind.DEMO:
         return OpenAI.family_at(_DEMO_URL)
-    return ADAPTERS[provider.kind].family_at(provider.base_url)
+    return "" if provider.kind == Kind.A2A else ADAPTERS[provider.kind].family_at(provider.base_url)
 
 
 def build_tools(building: Building, provider: Provider) -> list[playhead.Tool | playhead.Toolset]:
@@ -115,11 +128,23 @@ def build_agent(
         raise ConfigError("The agent or the provider that this run started with has been deleted.")
     caller, credentials = Caller(user, revision.agent, database), credentials or extensions.Credentials()
     _require_access(revision, user)
+    rules: dict[str, Any] = {
+        "name": revision.name,
+        "ref": str(revision.pk),
+        "budget": playhead.Budget(tokens=revision.budget_tokens, seconds=revision.budget_seconds),
+        "approval_mode": lambda: database(_strictest_mode, revision),
+        "pause_expiry": revision.pause_expiry,
+        "guardrails": guardrails.of(
+            revision, user, lambda provider, name: build_wrapped(credentials.provider(provider), name, caller)
+        ),
+        "guardrails_first": revision.guardrails_first,
+    }
+    if revision.provider.kind == Kind.A2A:
+        access.require(revision.provider, user)
+        return remote.build(credentials.provider(revision.provider), **rules)
     model = _model_of(revision, revision.provider, caller, credentials, fallbacks=fallbacks)
     building = Building(revision, user, session, database, nested, credentials)
     return playhead.Agent(
-        name=revision.name,
-        ref=str(revision.pk),
         model=access.while_published(model, revision.agent, caller),
         instructions=lambda: placeholders.fill(revision.instructions),
         tools=build_tools(building, revision.provider),
@@ -129,15 +154,9 @@ def build_agent(
         context_window=revision.context_window,
         compact_at=revision.compact_at / 100 if revision.compact_at else DEFAULT_COMPACT_AT,
         output=revision.output_schema,
-        budget=playhead.Budget(tokens=revision.budget_tokens, seconds=revision.budget_seconds),
-        approval_mode=lambda: database(_strictest_mode, revision),
         plan_first=revision.plan_first,
         must_finish=revision.must_finish,
-        pause_expiry=revision.pause_expiry,
-        guardrails=guardrails.of(
-            revision, user, lambda provider, name: build_wrapped(credentials.provider(provider), name, caller)
-        ),
-        guardrails_first=revision.guardrails_first,
+        **rules,
     )
 
 

@@ -20,10 +20,10 @@ _ALREADY = {"value": "This has been granted already."}
 
 def reach_of(provider: Provider) -> bool | list[str]:
     """Its `private_addresses`. They follow its owner, who chose the address, whoever makes the call."""
-    adapter = ADAPTERS[provider.kind]
-    address = provider.base_url or adapter.default_url
+    adapter = ADAPTERS.get(provider.kind)
+    address = provider.base_url or (adapter.default_url if adapter else "")
     # A vendor's own address is nobody's choice, and may have to be reached through the machine's proxy.
-    if has_admin_rights(provider.owner) or (adapter.needs_key and address == adapter.default_url):
+    if has_admin_rights(provider.owner) or (adapter and adapter.needs_key and address == adapter.default_url):
         return True
     granted = Grant.objects.held_by(provider.owner, GrantKind.ADDRESS)
     return _origin(address) in granted or [each for each in granted if "://" not in each]

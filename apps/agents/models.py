@@ -28,6 +28,7 @@ class Kind(models.TextChoices):
     ANTHROPIC = "anthropic", "Anthropic"
     GEMINI = "gemini", "Gemini"
     OLLAMA = "ollama", "Ollama"
+    A2A = "a2a", "A remote agent that speaks A2A"
     DEMO = "demo", "Scripted demo (rules, not a language model)"
 
 

@@ -3,6 +3,7 @@
 from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
 
+from apps.agents import remote
 from apps.agents.building import build_model
 from apps.agents.models import Agent, Kind, Provider
 from apps.common.text import printable
@@ -45,6 +46,11 @@ def try_out(provider: Provider, model: str = "") -> tuple[list[str], str]:
     if provider.kind == Kind.DEMO:
         raise ValidationError({"kind": "The scripted demo answers inside this server, so there is nothing to test."})
     used = Agent.objects.visible_to(provider.owner).filter(provider=provider)
+    if provider.kind == Kind.A2A:  # A message could have effects there, so only its card is read.
+        try:
+            return [printable(async_to_sync(remote.peer_of(provider).card)().name)], ""
+        except PlayheadError as error:
+            raise _blame(error) from None
     if not (model := model or used.values_list("model", flat=True).first() or ""):
         return list_models(provider), ""
     check_model(provider, model)

@@ -10,7 +10,7 @@ from django.db.models import Q
 
 import playhead
 from apps.accounts.models import User
-from apps.agents import access, extensions, guardrails, secrets, switches
+from apps.agents import access, extensions, guardrails, remote, secrets, switches
 from apps.agents.building import build_model, build_strategies, build_tools, provider_of
 from apps.agents.models import Agent, FallbackSpec, Guardrail, GuardrailAction, GuardrailKind, Kind, Provider
 from apps.common.text import printable
@@ -45,9 +45,10 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
     if provider.kind == Kind.DEMO:
         provider.base_url = provider.encrypted_key = ""
         return
-    adapter = ADAPTERS[provider.kind]
+    adapter = ADAPTERS.get(provider.kind)
     with about("base_url"):
-        address = adapter.base_of(provider.base_url.strip() or adapter.default_url)
+        given = provider.base_url.strip()
+        address = adapter.base_of(given or adapter.default_url) if adapter else remote.base_of(given)
     try:
         urlsplit(address)  # It is stricter than httpx about brackets, as the transport is.
     except ValueError as error:
@@ -58,6 +59,8 @@ def prepare_provider(provider: Provider, api_key: str | None) -> None:
             provider.encrypted_key = secrets.encrypt(clean_key(api_key))
     elif provider.encrypted_key and Provider.objects.filter(pk=provider.pk).exclude(base_url=provider.base_url):
         raise ValidationError({"api_key": "The address has changed, so enter the key again, or remove it."})
+    if adapter is None:
+        return
     if adapter.needs_key and address == adapter.default_url and not provider.encrypted_key:
         raise ValidationError({"api_key": f"{adapter.vendor} needs an API key."})
     for other in ADAPTERS.values():
@@ -80,6 +83,9 @@ def check_agent(agent: Agent) -> None:
             _check_output_schema(agent.output_schema)
     with about("provider"):
         access.require(agent.provider, agent.owner)
+        if agent.provider.kind == Kind.A2A:
+            remote.check(agent)
+            return
         model = build_model(agent.provider, agent.model)
     agent.strategies = switches.checked(agent.strategies, agent.owner)
     with about("tools"):

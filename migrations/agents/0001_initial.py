@@ -75,6 +75,7 @@ class Migration(migrations.Migration):
                             ("anthropic", "Anthropic"),
                             ("gemini", "Gemini"),
                             ("ollama", "Ollama"),
+                            ("a2a", "A remote agent that speaks A2A"),
                             ("demo", "Scripted demo (rules, not a language model)"),
                         ],
                         default="openai",

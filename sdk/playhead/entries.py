@@ -25,7 +25,7 @@ Stage: TypeAlias = Literal["input", "output", "tool_input", "tool_output"]
 CompactionCause: TypeAlias = Literal["threshold", "overflow", "manual"]
 Withholding: TypeAlias = Literal["in_results", "new_pdfs", "new_images", "pdfs", "images"]
 RUNTIME = "playhead"
-"""The family of a tool call that no model wrote."""
+"""The family of an item that no model wrote."""
 
 
 def new_id() -> str:
@@ -312,7 +312,7 @@ class Decided(_Entry, frozen=True):
     """The message or the call that it concerns."""
     seconds: float = 0
     calls: bool | None = None
-    """The next entry is a tool call that the strategy makes in the model's place."""
+    """The next entry is a tool call that the strategy makes, or an answer that it gives, in the model's place."""
     usage: Usage | None = None
     """Of model calls that are no generations, such as embeddings. It counts towards the run's."""
 

@@ -138,9 +138,9 @@ class RunState:
     notices: set[str] = field(default_factory=set)
     inputs: int = 0
     acts: int = 0
-    """Tool calls that strategies have made."""
+    """Tool calls and answers that strategies have made."""
     acting: bool = False
-    """A strategy has decided on a call, which is the next entry."""
+    """A strategy has decided on a call or an answer, which is the next entry."""
     _aside: bool = False
     _last_at: float = 0.0
     _this_turn: set[Hashable] = field(default_factory=set)
@@ -197,6 +197,8 @@ class RunState:
                 self.output.append(entry.item)
                 if items.kind_of(entry.item) == "function_call":
                     self.calls[entry.id] = OpenCall(entry.id, entry.item, entry.family == RUNTIME)
+                elif entry.family == RUNTIME:
+                    self.reply = ReplyEnded(usage=Usage())
             case ReplyEnded():
                 self._replied(entry)
             case ReplyInterrupted():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from playhead import generating, items
+from playhead import generating, guarding, items
 from playhead.delegation import Delegation
 from playhead.entries import (
     RUNTIME,
@@ -25,6 +25,7 @@ from playhead.entries import (
     new_id,
 )
 from playhead.errors import ConfigError, PlayheadError, StoreError
+from playhead.events import TextDelta
 from playhead.model import Model
 from playhead.prompt import ContextItem, Instruction, Setup
 from playhead.run import Run
@@ -249,6 +250,29 @@ class Turn:
         while caller and not any(isinstance(entry, RunPaused) for entry in await caller.journal.inbox()):
             caller = caller.caller
         return caller is not None
+
+
+    async def answer(self, text: str, *, why: str, data: dict[str, Any] | None = None) -> None:
+        """Answer in the model's place, through the guardrails, with a decision of the kind "answer"."""
+        self._require_no_open_call("answer")
+        decided = Decided(strategy=self._name, kind="answer", text=why, data=data, calls=True)
+        reply: list[Entry] = [OutputAdded(item=items.assistant_message(text), family=RUNTIME)]
+        checked = await guarding.checked_reply(self._run, decided.id, reply)
+        passed = [entry for entry in checked if isinstance(entry, OutputAdded)]
+        for entry in passed if self._run.agent.policy.guarding("output") else ():
+            self._run.emit(TextDelta(items.text_of(entry.item)))
+        verdicts = [entry for entry in checked if not isinstance(entry, OutputAdded)]
+        await self._run.journal.append(*verdicts, *([decided] if passed else []), *passed)
+
+    def preview(self, text: str) -> None:
+        """Show a piece of the answer to come, unless a guardrail has yet to see it."""
+        if text and not self._run.agent.policy.guarding("output"):
+            self._run.emit(TextDelta(text))
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the run was asked to stop. Work that is cancelled without this will be picked up again."""
+        return self._run.stopping
 
     async def notice(self, text: str) -> None:
         """For people only, and once in a run."""

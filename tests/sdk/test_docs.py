@@ -29,6 +29,7 @@ PRINTED = {
     "recording.py": "The description of tool 'stock' changed",
     "routing.py": "[large] Suppose that it is rational.\nrouting: Set for this session: hard.",
     "reflection.py": 'Learned: In region, "eu" became "eu-west-1".\nWe have no servers on the moon.',
+    "remote_agent.py": "Where to? Lyon.\nBooked a train to Lyon.",
     "sessions_and_forks.py": "trip-by-sea: Try Brittany.",
     "streaming.py": "starting again]\n(Keep it short.) Air scatters blue light most. [completed]",
     "tasks.py": "I have asked for a count.\nWoken: We have 12 boxes of tea.",

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from playhead import entries, items
+from playhead import entries
 from playhead.context import Context
 from playhead.state import RunState
 
@@ -34,8 +34,8 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
     busy = "a model call has not ended" if state.generating else None
     in_pass = "a compaction has not ended" if state.compacting else None
     if state.acting:
-        is_call = isinstance(entry, entries.OutputAdded) and items.kind_of(entry.item) == "function_call"
-        return None if is_call else "a strategy's call must come first"
+        is_act = isinstance(entry, entries.OutputAdded) and entry.family == entries.RUNTIME
+        return None if is_act else "a strategy's call or answer must come first"
     match entry:
         case entries.OutputAdded() | entries.InputAdded(steering=None) | entries.ItemEdited() if in_pass:
             return in_pass

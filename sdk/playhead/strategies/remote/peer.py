@@ -1,0 +1,152 @@
+"""An A2A server, through the official client."""
+
+import asyncio
+import base64
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import aiohttp
+import httpx
+
+from playhead.errors import AuthError, ConfigError, ModelError, NetworkError, ProtocolError
+from playhead.files import File
+from playhead.models.connection import Connection, clean_key, clean_url
+from playhead.models.exchange import MAX_RESPONSE_BYTES
+from playhead.redaction import MASK
+from playhead.strategies.remote.task import Json
+
+_CARD_PATH = "/.well-known/agent-card.json"
+_CARD_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    description: str
+
+
+class Peer:
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str = "",
+        timeout: float = 300,
+        private_addresses: bool | Sequence[str] = True,
+        max_response_bytes: int = MAX_RESPONSE_BYTES,
+    ) -> None:
+        """`timeout` is the longest silence, in seconds."""
+        if find_spec("a2a") is None:
+            raise ConfigError("A remote agent needs the module a2a. Install it with: pip install 'playhead-sdk[a2a]'")
+        self.url = self.base_of(url)
+        self._token, self._timeout, self._limit = clean_key(token), timeout, max_response_bytes
+        self._connection = Connection(self.url, private_addresses=private_addresses)
+
+    @staticmethod
+    def base_of(url: str) -> str:
+        """People paste the address of the card too."""
+        return clean_url(url).removesuffix(_CARD_PATH)
+
+    async def card(self) -> Card:
+        async with self.open() as line:
+            return line.card
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator["Line"]:
+        """Whatever goes wrong inside is raised as a `ModelError`."""
+        from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
+        from a2a.utils.errors import A2AError
+        from google.protobuf.json_format import ParseError
+
+        headers = {"accept-encoding": "identity", **({"authorization": f"Bearer {self._token}"} if self._token else {})}
+        try:
+            async with self._connection as pool:
+                fence = _Fence(pool, httpx.URL(self.url), self._limit)
+                http = httpx.AsyncClient(
+                    transport=fence, headers=headers, timeout=httpx.Timeout(self._timeout, connect=10)
+                )
+                async with asyncio.timeout(_CARD_SECONDS):
+                    card = await A2ACardResolver(http, self.url).get_agent_card()
+                bindings = ["JSONRPC", "HTTP+JSON"]
+                config = ClientConfig(httpx_client=http, polling=True, supported_protocol_bindings=bindings)
+                yield Line(Card(card.name, card.description), ClientFactory(config).create(card))
+        except (A2AError, ParseError, ValueError, httpx.HTTPError, aiohttp.ClientError, OSError) as error:
+            raise self._explained(error) from None
+
+    def scrubbed(self, text: str) -> str:
+        return text.replace(self._token, MASK) if self._token else text
+
+    def _explained(self, error: Exception) -> ModelError:
+        cause = error.__cause__ or error
+        if isinstance(cause, httpx.HTTPStatusError) and cause.response.status_code in (401, 403):
+            return AuthError(f"The remote agent at {self.url} refused the token. Check it.")
+        if isinstance(cause, httpx.TransportError | aiohttp.ClientError | OSError):
+            return NetworkError(f"The connection to the remote agent at {self.url} failed ({type(cause).__name__}).")
+        return ProtocolError(f"The remote agent at {self.url} could not be used: {self.scrubbed(str(error))[:500]}")
+
+
+class Line:
+    """An open connection. Events and tasks are the protocol's JSON."""
+
+    def __init__(self, card: Card, client: Any) -> None:
+        self.card, self._client = card, client
+
+    async def send(self, message: Json, text: str, files: Sequence[File]) -> AsyncGenerator[Json, None]:
+        from a2a.types import SendMessageRequest
+        from google.protobuf.json_format import MessageToDict, ParseDict
+
+        parts = [{"text": text.encode(errors="replace").decode()}, *map(_part, files)]
+        request = ParseDict({"message": {**message, "role": "ROLE_USER", "parts": parts}}, SendMessageRequest())
+        async with aclosing(self._client.send_message(request)) as events:
+            async for event in events:
+                yield MessageToDict(event)
+
+    async def look(self, task: str) -> Json:
+        from a2a.types import GetTaskRequest
+        from google.protobuf.json_format import MessageToDict
+
+        return {"task": MessageToDict(await self._client.get_task(GetTaskRequest(id=task)))}
+
+    async def cancel(self, task: str) -> None:
+        from a2a.types import CancelTaskRequest
+
+        await self._client.cancel_task(CancelTaskRequest(id=task))
+
+
+def _part(file: File) -> dict[str, str]:
+    return {"raw": base64.b64encode(file.data).decode(), "filename": file.name, "mediaType": file.media_type}
+
+
+class _Fence(httpx.AsyncBaseTransport):
+    """A card names the address to talk to, and must not lead the token to another server."""
+
+    def __init__(self, pool: httpx.AsyncClient, home: httpx.URL, limit: int) -> None:
+        self._pool, self._home, self._limit = pool, home, limit
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if (request.url.scheme, request.url.netloc) != (self._home.scheme, self._home.netloc):
+            there = f"{request.url.scheme}://{request.url.netloc.decode()}"
+            raise ProtocolError(
+                f"The card at {self._home} points to {there}. If you trust that, use it as the address."
+            )
+        response = await self._pool.send(request, stream=True)
+        headers = {"content-type": response.headers.get("content-type", "")}
+        return httpx.Response(response.status_code, headers=headers, stream=_Bounded(response, self._limit))
+
+
+class _Bounded(httpx.AsyncByteStream):
+    def __init__(self, response: httpx.Response, limit: int) -> None:
+        self._response, self._limit = response, limit
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._response.aiter_bytes():
+            if (size := size + len(chunk)) > self._limit:
+                raise ProtocolError(f"The remote agent's answer is larger than the limit of {self._limit:,} bytes.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._response.aclose()

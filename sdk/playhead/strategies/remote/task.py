@@ -1,0 +1,76 @@
+"""A remote task as far as it has been told of. Nothing in an event is trusted to be present."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead.errors import ConfigError
+from playhead.files import File
+
+Json = dict[str, Any]
+WAITING = ("input_required", "auth_required")
+ENDED = ("completed", "failed", "canceled", "rejected")
+_MAX_FILES = 10
+
+
+@dataclass
+class Task:
+    id: str = ""
+    context: str = ""
+    state: str = "submitted"
+    said: list[Json] = field(default_factory=list)
+    """The parts of the latest message."""
+    artifacts: dict[str, list[Json]] = field(default_factory=dict)
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.state not in (*WAITING, *ENDED)
+
+    def take(self, event: Json) -> None:
+        """One `StreamResponse`."""
+        for kind, body in event.items():
+            self.context = body.get("contextId") or self.context
+            if kind == "message":  # Without a task, it is the whole answer.
+                self.said, self.state = body.get("parts", []), self.state if self.id else "completed"
+                continue
+            self.id = body.get("id") or body.get("taskId") or self.id
+            if status := body.get("status"):
+                self.state = str(status.get("state", "")).removeprefix("TASK_STATE_").lower()
+                self.said = status.get("message", {}).get("parts", [])
+            for artifact in body.get("artifacts") or filter(None, [body.get("artifact")]):
+                parts = self.artifacts.setdefault(artifact.get("artifactId", ""), [])
+                parts[len(parts) if body.get("append") else 0 :] = artifact.get("parts", [])
+
+    @property
+    def output(self) -> str:
+        return "\n\n".join(filter(None, map(_text, self.artifacts.values())))
+
+    @property
+    def message(self) -> str:
+        return _text(self.said)
+
+    def files(self) -> Iterator[File | str]:
+        """Each that it sent as bytes, or why that one cannot be kept."""
+        sent = [part for parts in (*self.artifacts.values(), self.said) for part in parts if "raw" in part]
+        for part in sent[:_MAX_FILES]:
+            name = part.get("filename") or "file"
+            try:
+                yield File.from_bytes(base64.b64decode(part["raw"]), name)
+            except ConfigError as error:
+                yield f"The file {name[:100]!r} was left out. {error}"
+        if len(sent) > _MAX_FILES:
+            yield f"Only the first {_MAX_FILES} of its {len(sent)} files were kept."
+
+
+def _text(parts: list[Json]) -> str:
+    return "".join(map(_text_of_part, parts))
+
+
+def _text_of_part(part: Json) -> str:
+    if "data" in part:
+        return f"\n```json\n{json.dumps(part['data'], ensure_ascii=False, indent=2)}\n```\n"
+    if "url" in part:  # It is named and never fetched.
+        return f"\n{part.get('filename') or 'File'}: {part['url']}\n"
+    return str(part.get("text", ""))
