@@ -35,7 +35,17 @@ class Travel(AgentExecutor):
 
 def a2a_server(url):
     interface = types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
-    card = types.AgentCard(name="Travel", supported_interfaces=[interface], capabilities={"streaming": True})
+    about = {"name": "Travel", "description": "Books trains."}
+    modes = {"default_input_modes": ["text/plain"], "default_output_modes": ["text/plain"]}
+    skill = types.AgentSkill(id="book", tags=["travel"], **about)
+    card = types.AgentCard(
+        version="1",
+        supported_interfaces=[interface],
+        capabilities={"streaming": True},
+        skills=[skill],
+        **about,
+        **modes,
+    )
     handler = DefaultRequestHandler(Travel(), InMemoryTaskStore(), card)
     routes = [*create_agent_card_routes(card), *create_jsonrpc_routes(handler, "/")]
     return uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_level="error", ws="none"))
