@@ -28,10 +28,12 @@ def agent_for(wait: entries.CallSuspended, session: Session) -> Agent | None:
         if not (inner and isinstance(inner.fact, entries.CallSuspended)):
             return None
         wait = inner.fact
-    called = branches.tail(wait.call, number=2**31 - 1, types=["model_called"]).first()
-    if not (called and called.run and isinstance(called.fact, entries.ModelCalled)):
+    # A strategy may have made the call, with no model call since the run began or was handed on.
+    last = branches.tail(wait.call, number=2**31 - 1, types=["model_called", "handed_off", "run_started"]).first()
+    if not (last and last.run):
         return None
-    revision = UUID(called.fact.ref) if called.fact.ref else called.run.revision_id  # The ref, after a handoff.
+    handed = last.fact.ref if isinstance(last.fact, entries.ModelCalled | entries.HandedOff) else None
+    revision = UUID(handed) if handed else last.run.revision_id
     return Agent.objects.filter(revisions=revision, owner=session.owner_id).first() if revision else None
 
 

@@ -251,7 +251,6 @@ class Turn:
             caller = caller.caller
         return caller is not None
 
-
     async def answer(self, text: str, *, why: str, data: dict[str, Any] | None = None) -> None:
         """Answer in the model's place, through the guardrails, with a decision of the kind "answer"."""
         self._require_no_open_call("answer")

@@ -54,7 +54,7 @@ def suggested_name(subject: Subject) -> str:
     asked = [
         items.text_of(source.item).strip() or ", ".join(file.name for file in source.files)
         for source in subject.prompt.items
-        if source.item.get("role") == "user"
+        if source.item.get("role") == "user" and not items.added_by(source.item)
     ]
     return one_line(asked[-1] if asked else "", 80) or "Untitled case"
 
