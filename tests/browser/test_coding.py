@@ -67,7 +67,7 @@ def test_an_agent_fixes_a_test_behind_approvals_and_a_fork_from_before_has_the_o
     server.script(calls("git", action="log") + calls("read_file", path="calc.py"), says("Still broken."))
     page.locator(".turn").first.hover()
     page.locator(".turn").first.get_by_role("button", name="Fork").click()
-    with page.expect_navigation():
+    with page.expect_navigation(url=lambda url: session not in url):  # The Inspector changes the URL too.
         page.get_by_role("dialog").get_by_role("button", name="Fork").click()
     fork = page.url.split("/")[-1][:36]
     assert (fork != session, calc_in(fork)) == (True, BROKEN)

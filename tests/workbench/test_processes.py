@@ -178,7 +178,8 @@ def test_a_shutdown_lets_a_write_finish_starts_no_other_and_the_next_start_goes_
 
 def test_commands_work_beside_a_server_which_keeps_the_folder_to_itself(tmp_path):
     with Workbench(tmp_path / "data", env={"PLAYHEAD_MAX_BODY_BYTES": "1000"}) as bench:
-        assert f"process {bench.process.pid} at {bench.url}" in refused(bench.run("--port", "0", "--no-browser"))
+        holder = f"process {bench.process.pid} " + ("on " if bench.database_url else f"at {bench.url}")
+        assert holder in refused(bench.run("--port", "0", "--no-browser"))
         link = bench.run("link", "--user", "Owner@localhost").stdout.strip()
         assert httpx.get(link, trust_env=False).headers["location"] == "/"
         assert "no active user" in refused(bench.run("token", "--user", "nobody@example.com"))
