@@ -135,8 +135,9 @@ def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
             "template": "inspector/_removed.html" if is_gone else template,
             "removed_at": row.removed_at,
             "is_settled": tab in _WORKED_ON or ("call" in chosen and row.status != "running" and not is_live),
-            "guide": guide.next_step(session, chosen) if is_owner and subject.is_own else None,
             **({} if is_gone else _tab(request, session, subject, generation, chosen)),
+            # After the tab: once that shows a job as ended it is not fetched again, so the guide must not be older.
+            "guide": guide.next_step(session, chosen) if is_owner and subject.is_own else None,
         }
     query = f"?{urlencode(chosen)}" if chosen else ""
     return replace_url(render(request, "inspector/_panel.html", context), session.get_absolute_url() + query)

@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 
 def tick() -> None:
+    if not Task.objects.filter(Q(status__in=OPEN) | Q(owed=True)).exists():  # Most ticks have nothing to do.
+        return
     while _advance_all() | reporting.tell_parents() | _admit_all():
         pass
 

@@ -8,8 +8,13 @@ from tests.processes import PATIENCE, Workbench
 
 expect.set_options(timeout=PATIENCE * 500)
 OWN = ("http://127.0.0.1:", "blob:http://127.0.0.1:")
-
-
+NOT_BEFORE_SCRIPTS = """{
+const sheet = new CSSStyleSheet();
+sheet.replaceSync("* { pointer-events: none !important }");
+document.adoptedStyleSheets = [sheet];
+addEventListener("DOMContentLoaded", () => (document.adoptedStyleSheets = []));
+}"""
+"""Playwright is quicker than a person, and would click a button that htmx has yet to take up."""
 PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 """The first is the same engine without the browser's own windows, which cost more than our pages do."""
 
@@ -46,6 +51,7 @@ def context(browser):
     # Without reduced motion, a working session's pulsing dot has the page drawn 60 times a second.
     context = browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce")
     context.set_default_timeout(PATIENCE * 500)
+    context.add_init_script(NOT_BEFORE_SCRIPTS)
     context.grant_permissions(["clipboard-read", "clipboard-write"])
     context.on("weberror", lambda error: problems.append(error.error))
     context.on("request", lambda request: request.url.startswith(OWN) or problems.append(request.url))

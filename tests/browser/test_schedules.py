@@ -33,6 +33,7 @@ def test_a_task_is_scheduled_fired_approved_from_the_inbox_and_read(page, workbe
 
     page.get_by_role("link", name="Schedules").click()
     expect(page.get_by_role("article")).to_contain_text("Completed")
+    page.wait_for_load_state()
     page.get_by_role("button", name="Disable").press("Enter")
     expect(page.get_by_role("button", name="Enable")).to_be_focused()
     page.get_by_role("article").get_by_role("link", name="Deploy to staging").click()
