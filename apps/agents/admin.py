@@ -12,7 +12,7 @@ from apps.accounts.models import User, signed_in
 from apps.accounts.sharing_admin import SHARING, SharedAdmin
 from apps.agents import admin_fallbacks, admin_switches, describing, grants, prices, probing, published, services
 from apps.agents.admin_forms import AgentForm, GrantForm, GuardrailForm, ProviderForm
-from apps.agents.models import Agent, Grant, Guardrail, Price, Provider
+from apps.agents.models import Agent, Grant, Guardrail, Kind, Price, Provider
 from apps.common.text import one_line
 
 
@@ -42,7 +42,8 @@ class ProviderAdmin(SharedAdmin[Provider]):
         except ValidationError as error:
             self.message_user(request, f"The test failed. {' '.join(error.messages)}", messages.ERROR)
         else:
-            listed = f" Its models: {one_line(', '.join(models), 600)}" if models else " It lists no models."
+            label = "The agent on its card" if provider.kind == Kind.A2A else "Its models"
+            listed = f" {label}: {one_line(', '.join(models), 600)}" if models else " It lists no models."
             self.message_user(request, f"The test passed{f', and {answered} answered' if answered else ''}.{listed}")
 
     def response_post_save_add(self, request: HttpRequest, obj: Provider) -> Any:

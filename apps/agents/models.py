@@ -229,6 +229,10 @@ class Agent(Shareable, Configuration):
         return self.provider.kind == Kind.DEMO
 
     @property
+    def is_remote(self) -> bool:
+        return self.provider.kind == Kind.A2A
+
+    @property
     def keeper(self) -> User:
         return self.owner
 

@@ -21,7 +21,10 @@ _ONCE = Retry(attempts=1)
 
 
 def list_models(provider: Provider) -> list[str]:
+    """For a remote agent, the name on its card."""
     try:
+        if provider.kind == Kind.A2A:
+            return [printable(async_to_sync(remote.peer_of(provider).card)().name)]
         model = build_model(provider, "unused", retry=_ONCE, timeouts=Timeouts(connect=5, first_byte=15, idle=15))
         return [printable(name) for name in async_to_sync(model.list_models)()]
     except PlayheadError as error:
@@ -47,10 +50,7 @@ def try_out(provider: Provider, model: str = "") -> tuple[list[str], str]:
         raise ValidationError({"kind": "The scripted demo answers inside this server, so there is nothing to test."})
     used = Agent.objects.visible_to(provider.owner).filter(provider=provider)
     if provider.kind == Kind.A2A:  # A message could have effects there, so only its card is read.
-        try:
-            return [printable(async_to_sync(remote.peer_of(provider).card)().name)], ""
-        except PlayheadError as error:
-            raise _blame(error) from None
+        return list_models(provider), ""
     if not (model := model or used.values_list("model", flat=True).first() or ""):
         return list_models(provider), ""
     check_model(provider, model)

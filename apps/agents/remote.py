@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 
 import playhead
 from apps.agents import grants, secrets
-from apps.agents.models import Agent, Configuration, Provider
+from apps.agents.models import Agent, Configuration, Kind, Provider
 
 if TYPE_CHECKING:
     from playhead.strategies.remote import Peer
@@ -45,3 +45,9 @@ def check(agent: Agent) -> None:
     fields = [field.name for field in Configuration._meta.fields if field.name not in _APPLY]
     if changed := [name for name in fields if (getattr(agent, name) or None) != (getattr(blank, name) or None)]:
         raise ValidationError({"provider": f"A remote agent has its own {', '.join(changed)}. Leave that as it comes."})
+
+
+def check_provider(provider: Provider) -> None:
+    """Its agents were checked as agents with a model, and would lose their instructions and tools without a word."""
+    if provider.kind == Kind.A2A and Agent.objects.filter(provider=provider.pk).exclude(provider__kind=Kind.A2A):
+        raise ValidationError({"kind": "Agents use this provider's models. Add another provider for the remote agent."})

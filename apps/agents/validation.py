@@ -42,6 +42,7 @@ def about(field: str) -> Iterator[None]:
 
 def prepare_provider(provider: Provider, api_key: str | None) -> None:
     """Tidy the address and set the key. None keeps the stored key, and "" removes it."""
+    remote.check_provider(provider)
     if provider.kind == Kind.DEMO:
         provider.base_url = provider.encrypted_key = ""
         return
@@ -83,7 +84,7 @@ def check_agent(agent: Agent) -> None:
             _check_output_schema(agent.output_schema)
     with about("provider"):
         access.require(agent.provider, agent.owner)
-        if agent.provider.kind == Kind.A2A:
+        if agent.is_remote:
             remote.check(agent)
             return
         model = build_model(agent.provider, agent.model)

@@ -12,7 +12,7 @@ import playhead
 from apps.accounts.models import User, signed_in
 from apps.agents.building import build_wrapped, family_of
 from apps.agents.extensions import Caller, Database
-from apps.agents.models import Agent, Provider, Revision
+from apps.agents.models import Agent, Kind, Provider, Revision
 from apps.common.errors import Conflict
 from apps.inspector.models import Job
 from apps.sessions import access, branches, generations, hooks
@@ -99,7 +99,7 @@ class Subject:
     @cached_property
     def providers(self) -> list[Provider]:
         """Those that the viewer may use. No other is ever chosen for them."""
-        return list(Provider.objects.visible_to(self.viewer))
+        return list(Provider.objects.visible_to(self.viewer).exclude(kind=Kind.A2A))
 
     @cached_property
     def home(self) -> Provider | None:

@@ -21,11 +21,11 @@ _FIELDS = ("provider_id", "model", "context_window", "plain", "effort", "persona
 def change(session: Session, **values: Any) -> Override:
     """What is left out is cleared."""
     session = locked(session.pk)
-    wanted = Override(session=session, agent=session.agent, **values)
+    before, wanted = Override.of(session), Override(session=session, agent=session.agent, **values)
     if wanted.model and not wanted.provider_id:
         wanted.provider_id = session.agent.provider_id
     _check(wanted)
-    if (after := _values(wanted)) != _values(Override.of(session)):
+    if (after := _values(wanted)) != _values(before):
         wanted.save()
         details = {name.removesuffix("_id"): value for name, value in after.items() if value}
         audit.record("session.overridden", actor=session.owner, target=session, **details)
@@ -45,6 +45,8 @@ def _check(override: Override) -> None:
         return
     if not agent.is_visible_to(owner):
         raise ValidationError(agent.withdrawal())
+    if agent.is_remote:
+        raise ValidationError("A remote agent has its own model and instructions, which cannot be overridden.")
     if override.persona and override.persona not in (names := PersonaOptions.names(agent)):
         raise ValidationError({"persona": f"The agent has no such persona. It has: {', '.join(names) or 'none'}."})
     if override.model or override.effort:

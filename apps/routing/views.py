@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_GET, require_http_methods
 
 from apps.accounts.models import signed_in
-from apps.agents.models import Agent, Provider
+from apps.agents.models import Agent, Kind, Provider
 from apps.common.rest.parsing import from_form
 from apps.routing import overriding
 from apps.routing.api import OverrideSerializer
@@ -21,9 +21,8 @@ from apps.sessions.views import find_session
 @require_http_methods(["GET", "POST"])
 def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
     session = find_session(request, pk)
-    if request.method == "POST":
-        overriding.change(session, **_given(request))
-    return _fields(request, session.agent, Override.of(session), session)
+    override = overriding.change(session, **_given(request)) if request.method == "POST" else Override.of(session)
+    return _fields(request, session.agent, override, session)
 
 
 @require_GET
@@ -51,7 +50,7 @@ def _fields(request: HttpRequest, agent: Agent, override: Override, session: Ses
         "session": session,
         "override": override,
         "agent": agent if sees_agent else None,
-        "providers": Provider.objects.visible_to(user).select_related("owner"),
+        "providers": Provider.objects.visible_to(user).exclude(kind=Kind.A2A).select_related("owner"),
         "efforts": EFFORTS,
         "personas": PersonaOptions.names(agent) if sees_agent else [],
     }

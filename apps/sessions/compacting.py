@@ -26,6 +26,8 @@ _LOOK_BACK = 10
 def compact(session: Session) -> Run:
     """Queue a run that makes one pass and ends."""
     session = services.locked(session.pk)
+    if session.agent.is_remote:
+        raise Conflict("A remote agent keeps its own context, so there is nothing to compact here.")
     agent, branch = session.agent, branches.entries_to(session.tip_id)
     setup = Setup((Instruction(agent.instructions),))  # Only its size matters here, and only roughly.
     with _as_conflict(SessionConflict, ConfigError):

@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from apps.accounts.models import User
-from apps.agents.models import Agent, Revision
+from apps.agents.models import Agent, Kind, Revision
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.text import one_line
@@ -99,6 +99,8 @@ def new_check(
 ) -> Job:
     """A check of these cases, or all of the agent's. It is not saved yet."""
     chosen = find_revision(agent, revision, by)
+    if chosen.provider and chosen.provider.kind == Kind.A2A:
+        raise Conflict(f"{agent} is a remote agent, so there is no model call here to check.")
     if samples > MAX_SAMPLES:
         raise ValidationError({"samples": f"A check takes at most {MAX_SAMPLES} samples of each case."})
     if any(case.agent_id != agent.pk for case in cases):
