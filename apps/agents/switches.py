@@ -1,5 +1,6 @@
 """An agent's strategies. An app describes its own as `Options`, from which the admin, the API and the diffs follow."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import NoneType, UnionType
@@ -36,6 +37,13 @@ class Fields(pydantic.BaseModel, frozen=True, extra="forbid", defer_build=True):
 
     A field's `title` and `description` are its label and help. A text without a `max_length` gets a large box.
     """
+
+    @pydantic.field_validator("*")
+    @classmethod
+    def _storable(cls, value: Any) -> Any:
+        if isinstance(value, str) and re.search(r"[\0\ud800-\udfff]", value):
+            raise ValueError("It cannot hold a NUL, or half of a surrogate pair")
+        return value
 
     def references(self) -> Iterator[tuple[Ref, str]]:
         for name, info in type(self).model_fields.items():
