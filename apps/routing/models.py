@@ -8,7 +8,7 @@ from apps.sessions.models import Session
 class Override(models.Model):
     """It stays when it is emptied, since a run that is open may have started under it."""
 
-    session = models.OneToOneField(Session, on_delete=models.CASCADE, primary_key=True, related_name="+")
+    session = models.OneToOneField(Session, on_delete=models.CASCADE, primary_key=True, related_name="override")
     agent = models.ForeignKey(Agent, on_delete=models.CASCADE, related_name="+")
     """The one that it was checked against. It holds for no other."""
     provider = models.ForeignKey(Provider, on_delete=models.SET_NULL, null=True, related_name="+")
@@ -26,8 +26,10 @@ class Override(models.Model):
     @classmethod
     def of(cls, session: Session) -> "Override":
         """An empty one if it has none."""
-        stored = cls.objects.filter(session=session, agent=session.agent_id).first()
-        return stored or cls(session=session, agent_id=session.agent_id)
+        stored: Override | None = getattr(session, "override", None)
+        if stored and stored.agent_id == session.agent_id:
+            return stored
+        return cls(session_id=session.pk, agent_id=session.agent_id)
 
     @property
     def target(self) -> Target | None:

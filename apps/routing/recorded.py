@@ -7,9 +7,10 @@ from uuid import UUID
 
 import pydantic
 
+from apps.agents import switches
 from apps.agents.models import Revision
 from apps.routing.models import Override
-from apps.routing.options import MAX_WINDOW, PersonaOptions, RoutingOptions, Target
+from apps.routing.options import MAX_WINDOW, RoutingOptions, Target
 from apps.sessions import branches
 from apps.sessions.hooks import Destination
 from apps.sessions.models import Session
@@ -67,9 +68,8 @@ def destination(call: UUID, revision: Revision) -> Destination | None:
         return None
     *before, called = (row.fact for row in rows.filter(type__in=types))
     assert isinstance(called, ModelCalled)
-    for kind in (RoutingOptions, PersonaOptions):
-        if called.purpose == kind.key and (options := kind.of(revision)):
-            return Destination(options.provider)
+    if (kind := switches.registered.get(called.purpose or "")) and (options := kind.of(revision)):
+        return Destination(getattr(options, "provider", None))  # A strategy's helper, which no route moves.
     run = list(takewhile(lambda fact: not isinstance(fact, RunStarted), reversed(before)))[::-1]
     # A summary may be written before its run has decided anything, by the model that had the last turn.
     by_hand = _target(_decisions(before if called.purpose else run, "override", revision.name))

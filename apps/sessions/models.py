@@ -19,6 +19,9 @@ from apps.common.text import searchable
 from apps.sessions import files
 from playhead import File, entries
 
+page_relations: list[str] = []
+"""One-to-one rows of the apps above this one, which a page and each frame read along with the session."""
+
 
 class SessionQuerySet(OwnedQuerySet["Session"]):
     """`visible_to` stays the owner's alone, here and on all that a session holds. What only reads opts in to more."""
@@ -62,7 +65,7 @@ class SessionQuerySet(OwnedQuerySet["Session"]):
         """
         held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session").annotate(n=Count("*"))
         shape = Coalesce(Subquery(held.values("n")), 0) - F("length")
-        return self.select_related("agent__provider", "run").annotate(
+        return self.select_related("agent__provider", "run", *page_relations).annotate(
             shape=models.ExpressionWrapper(shape, models.IntegerField())
         )
 

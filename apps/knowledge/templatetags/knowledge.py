@@ -2,17 +2,10 @@ from typing import Any
 
 from django import template
 
-from apps.accounts.models import User
 from apps.common.text import one_line
-from apps.knowledge.models import Collection
 
 register = template.Library()
 _MAX_ROWS = 20
-
-
-@register.filter
-def has_collections(user: User) -> bool:
-    return Collection.objects.visible_to(user).exists()
 
 
 @register.filter
