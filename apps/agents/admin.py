@@ -106,7 +106,7 @@ class AgentAdmin(SharedAdmin[Agent]):
 
     def get_fieldsets(self, request: HttpRequest, obj: Agent | None = None) -> Any:
         fieldsets = [*super().get_fieldsets(request, obj), *admin_fallbacks.fieldsets(obj)]
-        fieldsets += admin_switches.fieldsets(obj, signed_in(request))
+        fieldsets += admin_switches.fieldsets(obj, signed_in(request), request.POST)
         return [(None, {"fields": ["history"]}), *fieldsets] if obj else fieldsets
 
     def get_form(self, request: HttpRequest, obj: Agent | None = None, change: bool = False, **kwargs: Any) -> Any:

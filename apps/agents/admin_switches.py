@@ -1,6 +1,6 @@
 """An agent's strategies in the admin: for each, a switch and the fields that its `Options` describe."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
@@ -25,14 +25,15 @@ def fields(agent: Agent | None, user: User) -> dict[str, dict[str, forms.Field]]
     return found
 
 
-def fieldsets(agent: Agent | None, user: User) -> list[Any]:
-    return [
-        (
-            (options := switches.registered[key]).title,
-            {"description": options.about, "classes": ["collapse"] * (not own[f"{key}_on"].initial), "fields": [*own]},
+def fieldsets(agent: Agent | None, user: User, posted: Container[str]) -> list[Any]:
+    """One that has just been ticked stays open too, since an error may be about it."""
+    found = []
+    for key, own in fields(agent, user).items():
+        options, is_on = switches.registered[key], own[f"{key}_on"].initial or f"{key}_on" in posted
+        found.append(
+            (options.title, {"description": options.about, "classes": ["collapse"] * (not is_on), "fields": [*own]})
         )
-        for key, own in fields(agent, user).items()
-    ]
+    return found
 
 
 def read(data: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from django.db import transaction
 
 from apps.accounts.models import User
 from apps.audit import services as audit
+from apps.common.errors import Conflict
 from apps.mcp.models import Attachment, Server
 from apps.sessions.models import Session
 from apps.sessions.services import locked
@@ -22,6 +23,8 @@ def attached(session: UUID) -> list[str]:
 def attach(session: Session, servers: Collection[Server], *, by: User) -> None:
     """These, and no others."""
     session = locked(session.pk)
+    if servers and session.agent.is_remote:
+        raise Conflict("A remote agent has its own tools, and cannot be given a server's.")
     for row in Attachment.objects.filter(session=session).exclude(server__in=servers).select_related("server"):
         audit.record("mcp_server.detached", actor=by, target=row.server, name=row.server.name, session=str(session.pk))
         row.delete()

@@ -42,7 +42,7 @@ def test_what_needs_a_model_is_refused_for_a_remote_agent_and_not_offered(api, p
     assert refusal(api.patch(f"/providers/{provider['id']}", kind="a2a")) == (400, "kind")
 
     api.patch(path, agent=remote)
-    assert not any(control in pages.get(path).text for control in ('id="override"', 'id="compact"'))
+    assert not any(control in pages.get(path).text for control in ('id="override"', 'id="compact"', f"{path}/mcp"))
     for response in (
         api.request("PUT", f"{path}/override", {"provider": provider["id"], "model": "large"}),
         api.post(f"{path}/compact"),

@@ -94,7 +94,9 @@ def test_the_admin_sets_options_and_the_diff_names_what_changed(api, pages, agen
         "advice_tips_2_agent": agent["id"],
     }
 
-    assert "times: Input should be greater" in pages.post(url, form | {"advice_times": 0}).text
+    refused = pages.post(url, form | {"advice_times": 0}).text
+    assert "times: Input should be greater" in refused
+    assert refused.count("<details") == pages.get(url).text.count("<details") - 1  # Its section is not folded away.
     assert pages.post(url, form).status_code == 302
 
     tips = [{"text": "Rest.", "agent": agent["id"]}]
