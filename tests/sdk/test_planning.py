@@ -13,6 +13,7 @@ from playhead.entries import Decided, ModelCalled
 from playhead.errors import ConfigError
 from playhead.strategies import planning
 from playhead.strategies.planning import Planning, Score, Step, plans_in
+from playhead.strategies.reflection import Reflection
 from playhead.testing import Gate, calls, fails, says
 from tests.sdk.helpers import recorder, stored
 
@@ -159,6 +160,18 @@ async def test_without_a_plan_the_model_just_answers(server, planner, replies, w
 
     assert (result.output, why in await said(result.session)) == ("Hello", True)
     assert [spec.name for spec in server.requests[-1].tools] == ["write", "jam", "end_step"]
+
+
+async def test_the_planner_knows_tools_behind_a_search_but_none_that_a_strategy_hides(server):
+    @tool
+    def paint() -> None:
+        """Paint it."""
+
+    server.script(says('{"steps": []}'), says("Hello"))
+    strategies = [Reflection(helpers=[Agent(name="Expert", model=server.model())]), Planning()]
+    await Agent(model=server.model(), tools=[paint], strategies=strategies, tool_search=True).run("Hi")
+
+    assert [name in server.requests[0].instructions for name in ("paint", "delegate_to")] == [True, False]
 
 
 async def test_a_proposed_call_that_cannot_be_made_is_left_to_the_model(server, planner):

@@ -12,6 +12,7 @@ from playhead.entries import CallAnswered, CallStarted, Decided, dump_entry
 from playhead.errors import ConfigError
 from playhead.guardrails import Pattern
 from playhead.strategies import remote
+from playhead.strategies.memory import Memory, MemoryNotes, Note, Place
 from playhead.strategies.remote import Peer, RemoteAgent
 from playhead.testing import calls, says
 from tests.a2a_server import TOKEN, serving
@@ -76,6 +77,14 @@ async def test_its_question_pauses_the_run_and_the_answer_goes_to_the_same_task(
     assert (await desk.run(session=paused.session)).output == "Booked: Rome"
     assert [each.task_id for each in travel.got] == [travel.got[0].task_id] * 2
     assert how == "handoff" or "Booked: Rome" in server.requests[-1].text
+
+
+async def test_after_a_handoff_it_gets_the_message_and_no_recalled_notes(agent, travel, server):
+    await (notes := MemoryNotes()).add(Place.team(), Note(id="a", text="We buy Acme in May.", source="the board"))
+    server.script(calls("transfer_to_travel"))
+    await Agent(model=server.model(), handoffs=[agent], strategies=[Memory(notes, scopes=["team"])]).run("Say hello")
+
+    assert ("Acme" in server.requests[0].text, travel.got[0].get_user_input()) == (True, "Say hello")
 
 
 async def test_a_stop_cancels_the_task_and_so_does_a_message_in_place_of_an_answer(agent, travel):

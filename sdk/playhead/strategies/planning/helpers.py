@@ -38,8 +38,11 @@ class NoAnswer(Exception):
 class Helper:
     def __init__(self, turn: Turn, earlier: Sequence[Plan]) -> None:
         self._turn, self._earlier = turn, earlier
-        own = (APPROVE, END_STEP, PLAN_TOOL, FINISH_TOOL)
-        self._tools = {t.name: t for t in turn.agent.tools if t.name not in own and not isinstance(t, Handoff)}
+        agent = turn.agent
+        # One that a strategy keeps from the model is for that strategy to call, under its own rules.
+        known = {*agent.offered, *(agent.tool_search.catalogue if agent.tool_search else ())}
+        known -= {APPROVE, END_STEP, PLAN_TOOL, FINISH_TOOL}
+        self._tools = {t.name: t for t in agent.tools if t.name in known and not isinstance(t, Handoff)}
 
     async def propose(self, model: Model, partial: PartialPlan, width: int) -> list[Step]:
         answer = await self._ask(model, _PROPOSE.format(width=width), self._situation(partial))

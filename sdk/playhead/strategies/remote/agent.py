@@ -116,8 +116,12 @@ class _Relay(Strategy):
         return answer is not None and turn.decisions.index(answer) > turn.decisions.index(taken)
 
     def _unseen(self, turn: Turn) -> Sequence[ContextItem]:
-        """The messages since the last one that it has answered, without that answer."""
-        messages = [source for source in turn.history if items.kind_of(source.item) == "message"]
+        """The messages since the last one that it has answered, without that answer.
+
+        What strategies added, such as notes and passages, was for another agent's model, and stays on this server.
+        """
+        said = (source for source in turn.history if not items.added_by(source.item))
+        messages = [source for source in said if items.kind_of(source.item) == "message"]
         through = known(self._latest(turn, "answer"), "through")
         if (seen := next((n for n, source in enumerate(messages) if source.entry == through), None)) is None:
             return messages
