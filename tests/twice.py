@@ -1,6 +1,7 @@
 """A pytest plugin that notes which tests use the workbench's database, so that a second run can repeat just those."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,7 @@ class Noting:
         try:
             return (yield)
         finally:
-            if len(uses) > before or fixturedef.argname == DJANGO:
+            if len(uses) > before:
                 self._fixtures.add(fixturedef)
 
     @pytest.hookimpl(tryfirst=True)
@@ -51,8 +52,12 @@ class Noting:
         report = yield
         # Unlike `fixturenames`, this has those from `getfixturevalue` too. It is gone by the time of the teardown.
         fixtures = item._request._fixture_defs.values() if item._request else ()
-        used = bool(uses) or not self._fixtures.isdisjoint(fixtures)
-        report.repeat = used and not item.get_closest_marker("one_database")
+        in_process = any(fixture.argname == DJANGO for fixture in fixtures)
+        has_server = bool(uses) or not self._fixtures.isdisjoint(fixtures)
+        # A real server and a browser cost seconds a test, which CI cannot spend twice on all of them.
+        is_wanted = os.environ.get("EVERY_TEST_ON_POSTGRES") or item.get_closest_marker("both_databases")
+        used = in_process or (has_server and is_wanted)
+        report.repeat = bool(used) and not item.get_closest_marker("one_database")
         return report
 
     def pytest_runtest_logreport(self, report):

@@ -23,10 +23,15 @@ def shared():
     twice.note_use()
 
 def test_plain(): ...
+@pytest.mark.both_databases
 def test_own(): twice.note_use()
 def test_first(shared): ...
 def test_later(request): request.getfixturevalue("shared")
 def test_plain_again(): ...
+
+@pytest.fixture
+def _django_db_helper(): ...
+def test_in_process(_django_db_helper): ...
 
 @pytest.mark.one_database
 def test_once(shared): ...
@@ -34,16 +39,18 @@ def test_once(shared): ...
 
 
 def test_the_second_run_repeats_the_tests_that_used_the_database(tmp_path):
-    def passed(option):
-        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT)}
+    def passed(option, **more):
+        env = more | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(ROOT)}
         command = [sys.executable, "-m", "pytest", "-p", "tests.twice", "-rp", f"{option}=noted"]
         lines = run_command(command, env=env, cwd=tmp_path).stdout.splitlines()
         return [line.partition("::test_")[2] for line in lines if line.startswith("PASSED")]
 
     (tmp_path / "test_sample.py").write_text(SAMPLE)
 
-    assert len(passed("--note-database-tests")) == 6
-    assert passed("--only-noted") == ["own", "first", "later"]
+    assert len(passed("--note-database-tests")) == 7
+    assert passed("--only-noted") == ["own", "in_process"]
+    passed("--note-database-tests", EVERY_TEST_ON_POSTGRES="1")
+    assert passed("--only-noted") == ["own", "first", "later", "in_process"]
 
     (tmp_path / "noted").write_text(json.dumps(["test_sample.py::test_own", "test_sample.py::test_renamed"]))
     assert passed("--only-noted") == []

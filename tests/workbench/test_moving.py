@@ -75,6 +75,7 @@ def rows_in(backup):
 
 
 @pytest.mark.timeout(300)  # Five processes and a first migration, on a machine that may be busy.
+@pytest.mark.both_databases
 def test_a_running_install_moves_to_the_other_database_and_is_the_same_there(tmp_path, server):
     """From SQLite to PostgreSQL, and the other way when the tests run on PostgreSQL."""
     (tmp_path / "tools.py").write_text(TOOLS)

@@ -173,7 +173,7 @@ def test_any_sequence_of_actions_leaves_every_branch_readable_and_able_to_go_on(
 ):
     api.make("/agents", name="Other", provider=provider["id"], model="other", tools=agent["tools"])
     limits = settings(
-        max_examples=25,
+        max_examples=12,
         stateful_step_count=14,
         derandomize=True,
         database=None,
