@@ -239,7 +239,7 @@ def next_step(journal: Journal, agent: "Agent", *, stopping: bool) -> Step:
         return HandOver(handoff)
     if state.finish and agent.policy.finishes:
         return _judge_finish(json.loads(state.finish), state, agent)
-    if state.reply and agent.policy.must_finish:
+    if state.reply and agent.policy.must_finish and not state.answered_by_strategy:
         return _remind(state)
     if state.reply:
         return _judge_answer(items.answer_of(state.output), state, agent)

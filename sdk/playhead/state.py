@@ -141,6 +141,8 @@ class RunState:
     """Tool calls and answers that strategies have made."""
     acting: bool = False
     """A strategy has decided on a call or an answer, which is the next entry."""
+    answered_by_strategy: bool = False
+    """The latest reply is not the model's."""
     _aside: bool = False
     _last_at: float = 0.0
     _this_turn: set[Hashable] = field(default_factory=set)
@@ -198,7 +200,7 @@ class RunState:
                 if items.kind_of(entry.item) == "function_call":
                     self.calls[entry.id] = OpenCall(entry.id, entry.item, entry.family == RUNTIME)
                 elif entry.family == RUNTIME:
-                    self.reply = ReplyEnded(usage=Usage())
+                    self.reply, self.answered_by_strategy = ReplyEnded(usage=Usage()), True
             case ReplyEnded():
                 self._replied(entry)
             case ReplyInterrupted():
@@ -270,7 +272,7 @@ class RunState:
         self.generating = False
         self.usage += entry.usage
         if not (self.compacting or self._aside):
-            self.reply, self.overflow = entry, None
+            self.reply, self.overflow, self.answered_by_strategy = entry, None, False
             self.turns += 1
 
     def _answered(self, call: OpenCall, result: CallAnswered) -> None:

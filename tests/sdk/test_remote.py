@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from playhead.archive.order import Branch
 from playhead.entries import CallAnswered, CallStarted, Decided, dump_entry
 from playhead.errors import ConfigError
 from playhead.guardrails import Pattern
+from playhead.handoffs import Handoff, without_tools
 from playhead.strategies import remote
 from playhead.strategies.memory import Memory, MemoryNotes, Note, Place
 from playhead.strategies.remote import Peer, RemoteAgent
@@ -129,7 +131,8 @@ async def test_a_message_that_comes_while_it_works_is_sent_next(agent, travel):
     travel.go.set()
 
     assert (await stream.result()).output == "Booked: Paris"
-    assert [each.get_user_input() for each in travel.got] == ["Go slowly", "Also Paris"]
+    await agent.run("Say hello", session=session)
+    assert [each.get_user_input() for each in travel.got] == ["Go slowly", "Also Paris", "Say hello"]
 
 
 async def test_its_answer_is_shown_and_stored_only_as_a_guardrail_left_it(travel):
@@ -141,6 +144,49 @@ async def test_its_answer_is_shown_and_stored_only_as_a_guardrail_left_it(travel
     assert [event.text for event in events if isinstance(event, TextDelta)] == ["Done: Rome"]
     assert not any("Booked" in dump_entry(event) for event in events if not isinstance(event, TextDelta))
     assert any(isinstance(event, Decided) and event.kind == "answer" for event in events)
+
+
+async def test_it_keeps_its_context_behind_a_filter_and_gets_nothing_that_a_strategy_added(agent, travel, server):
+    await (notes := MemoryNotes()).add(Place.team(), Note(id="a", text="Our budget is 900."))
+    server.respond = lambda request: calls("transfer_to_travel")
+    handoff = Handoff(agent, filter=without_tools)
+    desk = Agent(model=server.model(), handoffs=[handoff], strategies=[Memory(notes, scopes=["team"])])
+
+    await desk.run("And Paris", session=(await desk.run("Book Rome")).session)
+
+    assert [each.get_user_input() for each in travel.got] == ["Book Rome", "And Paris"]
+    assert travel.got[0].context_id == travel.got[1].context_id
+
+
+async def test_what_it_has_had_or_was_denied_is_sent_again_only_by_a_retry(travel):
+    guardrail = Pattern("secret", stages=["tool_input"])
+    agent = RemoteAgent(Peer(travel.url, token=TOKEN), name="Travel", guardrails=[guardrail], approval_mode="always")
+    session = Session()
+
+    async def send(text, decide=session.approve):
+        with suppress(PlayheadError):
+            await decide((await agent.run(text, session=session)).suspended[0])
+            await agent.run(session=session)
+
+    await send("My passport", session.reject)
+    await send("My secret")
+    await send("Please fail")
+    await send(None)
+    await send("Book Rome")
+    assert [each.get_user_input() for each in travel.got] == ["Please fail", "Please fail", "Book Rome"]
+
+
+async def test_it_works_under_the_rules_of_the_agent_that_handed_over(agent, travel, server):
+    def desk(**options):
+        server.script(calls("transfer_to_travel"))
+        return Agent(model=server.model(), handoffs=[agent], **options)
+
+    assert (await desk(must_finish=True).run("Book Rome")).output == "Booked: Rome"
+    with pytest.raises(PlayheadError, match="Travel is a remote agent, and cannot submit a plan"):
+        await desk(plan_first=True).run("Book Rome")
+    with pytest.raises(PlayheadError, match="right shape"):
+        await desk(output={"type": "object", "required": ["seat"]}, output_retries=0).run("Book Rome")
+    assert ["seat" in each.get_user_input() for each in travel.got] == [False, True]
 
 
 async def test_the_manuals_snippet_reaches_it(travel, server, monkeypatch):

@@ -1,20 +1,20 @@
 """An agent with no model of its own: a strategy sends each message on, and gives what comes back as the answer."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from playhead import items
 from playhead.agent import Agent
 from playhead.delegation import slug
-from playhead.entries import RUNTIME, CallSuspended, Decided
+from playhead.entries import CallSuspended
 from playhead.errors import ConfigError, FatalToolError, ModelError
 from playhead.generation import Generation
 from playhead.model import Listener, Model
-from playhead.prompt import ContextItem, Prompt
+from playhead.prompt import Prompt
+from playhead.strategies.remote import messages
 from playhead.strategies.remote.peer import Peer
 from playhead.strategies.remote.sending import Send, cancel, known
 from playhead.strategies.remote.task import Task
 from playhead.strategy import Answered, Strategy, Turn
+from playhead.tools import plan
 
 _APPLY = (
     "approval_mode",
@@ -26,8 +26,6 @@ _APPLY = (
     "span_processors",
     "ref",
 )
-_BACKGROUND = 32_000
-"""Characters of the conversation that go before the latest message."""
 
 
 class RemoteAgent(Agent):
@@ -61,26 +59,35 @@ class _Relay(Strategy):
         await (self._go_on(turn, own[-1]) if is_open else self._begin(turn))
 
     async def before_answer(self, turn: Turn, answer: str) -> None:
-        if any(source.is_request for source in self._unseen(turn)):  # It came while the remote agent was at work.
+        if any(source.is_request for source in messages.unseen(turn)):  # It came while the remote agent was at work.
             await self._begin(turn)
 
     async def _begin(self, turn: Turn) -> None:
-        unseen, taken = self._unseen(turn), self._latest(turn, "taken")
-        if not unseen:
+        if not (unseen := messages.unseen(turn)):
             raise FatalToolError(f"There is no message for {self._agent} to answer.")
-        if taken and known(taken, "task") and not self._was_answered(turn, taken):
+        heard = [each for each in messages.own(turn) if each.kind in ("taken", "answer")]
+        taken = next((each for each in reversed(heard) if each.kind == "taken"), None)
+        if known(taken, "task") and taken is heard[-1]:
             await cancel(self._peer, known(taken, "task"))  # Its run was withdrawn or stopped while it waited.
         attached = " ".join(source.entry for source in unseen if source.files)
         data = {"context": known(taken, "context"), "through": unseen[-1].entry, "attached": attached}
-        await self._order(turn, _as_text(unseen), data)
+        shape = [turn.agent.output.instruction.text] if turn.agent.output else []  # Of the agent that handed over.
+        await self._order(turn, "\n\n".join([*shape, messages.as_text(unseen)]), data)
 
     async def _order(self, turn: Turn, text: str, data: dict[str, str]) -> None:
+        data = {**data, "session": turn.session, "agent": turn.agent.name}
         await turn.decide("send", f"For {self._agent}.", data=data, call=(self._send.name, {"message": text}))
 
     async def _go_on(self, turn: Turn, last: Answered) -> None:
         result, taken = last.result, turn.decision("taken", last.call.id)
         through = known(turn.decision("send"), "through")
+        if result.output == plan.REFUSAL:
+            raise FatalToolError(
+                f"{self._agent} is a remote agent, and cannot submit a plan. In plan mode, it can be handed the "
+                "conversation only once a plan is approved."
+            )
         if result.outcome != "ok":
+            self._send.finished.pop(last.call.id, None)  # A guardrail may have withheld it.
             if known(taken, "task"):
                 await cancel(self._peer, known(taken, "task"))
             raise FatalToolError(f"{self._agent} gave no answer. {result.output}")
@@ -89,7 +96,7 @@ class _Relay(Strategy):
             await self._order(turn, result.output, data)
             return
         text = result.output if result.by_person else await self._answer(last.call.id, known(taken, "task"))
-        data = {"through": through, "session": turn.session, "agent": self._agent}
+        data = {"session": turn.session, "agent": turn.agent.name}
         await turn.answer(text, why=f"{self._agent} answers.", data=data)
 
     async def _answer(self, call: str, id: str) -> str:
@@ -103,39 +110,7 @@ class _Relay(Strategy):
                 raise FatalToolError(str(error)) from None
         return self._peer.scrubbed(task.output or task.message)
 
-    def _latest(self, turn: Turn, kind: str) -> Decided | None:
-        """With this agent and in this session. A fork starts afresh, or the two would share the remote's memory."""
-        calls = {source.entry for source in turn.history if source.item.get("name") == self._send.name}
-        mine = (
-            each for each in reversed(turn.decisions) if each.kind == kind and known(each, "session") == turn.session
-        )
-        return next((each for each in mine if each.about in calls or known(each, "agent") == self._agent), None)
-
-    def _was_answered(self, turn: Turn, taken: Decided) -> bool:
-        answer = self._latest(turn, "answer")
-        return answer is not None and turn.decisions.index(answer) > turn.decisions.index(taken)
-
-    def _unseen(self, turn: Turn) -> Sequence[ContextItem]:
-        """The messages since the last one that it has answered, without that answer.
-
-        What strategies added, such as notes and passages, was for another agent's model, and stays on this server.
-        """
-        said = (source for source in turn.history if not items.added_by(source.item))
-        messages = [source for source in said if items.kind_of(source.item) == "message"]
-        through = known(self._latest(turn, "answer"), "through")
-        if (seen := next((n for n, source in enumerate(messages) if source.entry == through), None)) is None:
-            return messages
-        own = next((source for source in messages[seen + 1 :] if source.family == RUNTIME), None)
-        return [source for source in messages[seen + 1 :] if source is not own]
-
 
 def _waited_for(turn: Turn, call: str) -> str:
     waits = (entry for entry in reversed(turn.entries) if isinstance(entry, CallSuspended) and entry.call == call)
     return next((wait.reason for wait in waits), "")
-
-
-def _as_text(messages: Sequence[ContextItem]) -> str:
-    if len(messages) == 1:
-        return items.text_of(messages[0].item)
-    *earlier, last = (f"{'Assistant' if each.family else 'User'}: {items.text_of(each.item)}" for each in messages)
-    return "\n\n".join(["The conversation so far:", "\n\n".join(earlier)[-_BACKGROUND:], last])

@@ -128,7 +128,8 @@ class _Exchange:
                 if ids["taskId"] and not self._taken and "task" in event and self.task.state not in ENDED:
                     self.task.state = "working"  # It may begin with the task as it was, still waiting for this.
                 if not self._taken:
-                    data = {"task": self.task.id, "context": self.task.context, "session": self._turn.session}
+                    data = {"task": self.task.id, "context": self.task.context}
+                    data |= {"session": self._turn.session, "agent": self._turn.agent.name}
                     text = f"{line.card.name[:100]} has taken the message."
                     self._taken = await self._turn.decide("taken", text, data=data, about=self._context.call)
                 self._show()
@@ -160,7 +161,7 @@ class _Exchange:
                 await asyncio.sleep(pause := min(pause * 2, _LONGEST_LOOK))
 
     def _show(self) -> None:
-        text = self.task.output or (self.task.message if self.task.state == "completed" else "")
+        text = self._peer.scrubbed(self.task.output or (self.task.message if self.task.state == "completed" else ""))
         if text.startswith(self._shown):
             self._turn.preview(text[len(self._shown) :])
             self._shown = text

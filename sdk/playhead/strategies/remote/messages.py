@@ -1,0 +1,85 @@
+"""What of the conversation a remote agent is sent."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from playhead import items
+from playhead.entries import (
+    CallDecided,
+    CallSuspended,
+    Decided,
+    Entry,
+    EntryId,
+    GuardrailChecked,
+    OutputAdded,
+    RepeatNoticed,
+    TextAdded,
+)
+from playhead.prompt import ContextItem
+from playhead.strategies.remote.sending import known
+from playhead.strategy import Turn
+
+_BACKGROUND = 32_000
+"""Characters of the conversation that go before the latest message."""
+
+
+def own(turn: Turn) -> list[Decided]:
+    """With this agent and in this session. A fork starts afresh, or the two would share the remote's memory."""
+    return [
+        each
+        for each in turn.decisions
+        if (known(each, "session"), known(each, "agent")) == (turn.session, turn.agent.name)
+    ]
+
+
+def unseen(turn: Turn) -> Sequence[ContextItem]:
+    """The messages since the last that it was sent, without its own answers. A retry gives the last ones again."""
+    # Notes, passages and hints were added for an agent's own model, and are not for another server.
+    added = {entry.id for entry in turn.entries if isinstance(entry, TextAdded | RepeatNoticed)}
+    messages = [each for each in turn.history if items.kind_of(each.item) == "message" and each.entry not in added]
+    places = {source.entry: place for place, source in enumerate(messages)}
+    decided = {each.id for each in own(turn) if each.kind == "answer"}
+    answers = {following.id for entry, following in pairwise(turn.entries) if entry.id in decided}
+    for through, answered in reversed(_settled(turn).items()):
+        if through not in places:
+            break
+        if (rest := [each for each in messages[places[through] + 1 :] if each.entry not in answers]) or answered:
+            return rest
+    return messages
+
+
+def _settled(turn: Turn) -> dict[EntryId, bool]:
+    """The last message of each sending that is not to be repeated unasked, and whether it was answered."""
+    mine = {each.id for each in own(turn)}
+    found: dict[EntryId, bool] = {}
+    through, call = "", None
+    for entry in turn.entries:
+        if isinstance(entry, Decided) and entry.id in mine:
+            if entry.kind == "send":
+                through, call = known(entry, "through"), None
+            else:
+                found[through] = entry.kind == "answer"
+        elif isinstance(entry, OutputAdded) and through and not call:
+            call = entry.id
+        elif call and _closes(entry, call):
+            found[through] = False
+    return found
+
+
+def _closes(entry: Entry, call: EntryId) -> bool:
+    """Somebody has said no to the call, or it may have arrived."""
+    match entry:
+        case CallDecided():
+            return entry.call == call and entry.word.action == "reject"
+        case GuardrailChecked(stage="tool_input", verdict="refuse" | "stop"):
+            return entry.about == call
+        case CallSuspended(reason="unknown_outcome"):
+            return entry.call == call
+    return False
+
+
+def as_text(messages: Sequence[ContextItem]) -> str:
+    if len(messages) == 1:
+        return items.text_of(messages[0].item)
+    *earlier, last = (f"{'Assistant' if each.family else 'User'}: {items.text_of(each.item)}" for each in messages)
+    return "\n\n".join(["The conversation so far:", "\n\n".join(earlier)[-_BACKGROUND:], last])
