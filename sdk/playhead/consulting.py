@@ -34,7 +34,8 @@ class Consultation:
         state = run.journal.state
         if (point := (answer is None, state.inputs, state.turns, state.acts)) != self._point:
             self._point, self._done = point, set()
-        if not (strategy := next((each for each in run.agent.strategies if each.name not in self._done), None)):
+        waiting = (each for each in run.agent.strategies if each.name not in self._done)
+        if not (strategy := min(waiting, key=lambda each: each.order, default=None)):
             return False
         if state.acts > (limit := _ACTS_A_TURN * run.agent.max_turns):
             raise TurnLimitError(f"The agent's strategies made more than {limit} calls in one run. Raise max_turns.")

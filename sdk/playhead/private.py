@@ -14,6 +14,8 @@ from playhead.request import Part, Repair
 _STAND_IN = r"\[private:([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\]"
 _IN_TEXT, _IN_JSON = re.compile(f'(")?{_STAND_IN}'), re.compile(rf'(\\")?{_STAND_IN}'.encode())
 _FILLED = "{} was sent as the text that it stands for, which only its owner is shown."
+TOOLS = ("remember_personal", "search_memory")
+"""Their arguments are taken out of the model's reply, so nothing else may write a call of one."""
 NOT_KEPT = b"This response was not recorded, since it may hold text from a person's private memory."
 
 

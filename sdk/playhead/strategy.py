@@ -66,6 +66,8 @@ class Strategy:
     """Its decisions are stored under this."""
     tools: Sequence[Tool | Toolset] = ()
     """The agent gets these too."""
+    order: int = 0
+    """The hooks of those with a lower one are called first. Equals go as they are listed."""
 
     async def before_turn(self, turn: "Turn") -> None:
         """The model is about to be called. No tool call is open."""

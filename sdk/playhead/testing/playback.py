@@ -11,19 +11,21 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from playhead import consulting, handoffs
+from playhead import consulting, handoffs, private
 from playhead.agent import Agent
 from playhead.archive import Archive
 from playhead.calling import answer_group
 from playhead.context import Context
 from playhead.delegation import Delegation
-from playhead.entries import CallAnswered, CallSuspended, Entry, GuardrailChecked, ModelCalled
+from playhead.entries import CallAnswered, CallSuspended, Entry, FailedOver, GuardrailChecked, ModelCalled
 from playhead.equipping import equipped
 from playhead.errors import FatalToolError, ModelError
 from playhead.generating import call_model
 from playhead.generation import Generation
 from playhead.journal import Journal
+from playhead.models.wrappers import Fallback
 from playhead.policy import Policy
+from playhead.prompt import Prompt
 from playhead.run import Run
 from playhead.sessions import MemoryStore
 from playhead.standing import Standing
@@ -117,21 +119,32 @@ class Playback:
                 raise RecordingMismatch(f"The request of {self._place} differs from the recording.\n\n{found}")
 
         journal, transport = _Rehearsal(self._state, self._context, check), RecordedTransport(recorded)
+        is_readable = recorded.status == "completed" and recorded.response != private.NOT_KEPT
         try:
-            shaped = consulting.shaped(self._run(self._ready, journal)).agent
+            shaped = self._unrouted(consulting.shaped(self._run(self._ready, journal)).agent)
             await call_model(self._run(offline(shaped, recorded, transport), journal))
         except ModelError as error:
-            if recorded.status == "completed":
+            if is_readable:
                 raise RecordingMismatch(f"The recorded reply to {self._place} cannot be read. {error}") from None
         if journal.made is None or not transport.used:
             raise self._unused("The agent's model sent no request")
-        if recorded.status == "completed" and journal.made.output != recorded.output:
+        if is_readable and journal.made.output != recorded.output:
             found = differences.between_values(recorded.output, journal.made.output)
             raise RecordingMismatch(f"The recorded reply to {self._place} is now read differently.\n\n{found}")
+
+    def _unrouted(self, agent: Agent) -> Agent:
+        """A strategy may put the agent's own model behind the one that it chose. The entries say whose turn it is."""
+        if agent.model is self._ready.model or not isinstance(agent.model, Fallback):
+            return agent
+        candidates, last = agent.model.candidates, self._past[-1]
+        candidate = candidates[min(last.position, len(candidates) - 1) if isinstance(last, FailedOver) else 0]
+        return agent.shaped(candidate.model, candidate.adapted(Prompt(agent.setup, ())).setup, agent.context_window)
 
     async def _call_tool(self, call: OpenCall, recorded: CallAnswered | CallSuspended) -> None:
         if isinstance(self._ready.tool(call.name), StandIn | Delegation) or call.id in self._guarded:
             return
+        if any(tool.name == call.name for strategy in self._ready.strategies for tool in strategy.tools):
+            return  # It goes by decisions and stores that are not as they were, and a remote agent's would be sent.
         again = OpenCall(call.id, call.item, changed=call.changed)
         journal = _Rehearsal(RunState(calls={call.id: again}), self._context)
         with contextlib.suppress(FatalToolError):  # Its result is written first.

@@ -12,7 +12,7 @@ from playhead.models.wrappers.base import Relay, Send, Wrapper
 from playhead.prompt import Prompt
 from playhead.strategies.memory.notes import NoteStore
 
-PRIVATE_TOOLS = ("remember_personal", "search_memory")
+PRIVATE_TOOLS = private.TOOLS
 _OPEN_FIELDS, _PRIVATE_FIELDS = ("kind", "days"), ("text", "source", "query")
 _LONGEST = 4000
 """Of an argument. It is more than any tool takes, so one that is cut here is still refused."""

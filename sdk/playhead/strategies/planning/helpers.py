@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from playhead import items
+from playhead import items, private
 from playhead.errors import ConfigError, ToolError
 from playhead.handoffs import Handoff
 from playhead.model import Model
 from playhead.outside import marked
 from playhead.state import FINISH_TOOL, PLAN_TOOL
 from playhead.strategies.planning.plans import PartialPlan, Plan, Score, Step, brief
-from playhead.strategies.planning.tools import APPROVE, END_STEP
+from playhead.strategies.planning.tools import END_STEP
 from playhead.strategy import Turn
 from playhead.tools.base import Tool
 
@@ -38,11 +38,7 @@ class NoAnswer(Exception):
 class Helper:
     def __init__(self, turn: Turn, earlier: Sequence[Plan]) -> None:
         self._turn, self._earlier = turn, earlier
-        agent = turn.agent
-        # One that a strategy keeps from the model is for that strategy to call, under its own rules.
-        known = {*agent.offered, *(agent.tool_search.catalogue if agent.tool_search else ())}
-        known -= {APPROVE, END_STEP, PLAN_TOOL, FINISH_TOOL}
-        self._tools = {t.name: t for t in agent.tools if t.name in known and not isinstance(t, Handoff)}
+        self._tools = _usable(turn)
 
     async def propose(self, model: Model, partial: PartialPlan, width: int) -> list[Step]:
         answer = await self._ask(model, _PROPOSE.format(width=width), self._situation(partial))
@@ -111,6 +107,14 @@ class Helper:
                     tool.validate(dict(step.arguments))
                     return step
         return Step(brief(text, 300), needs=needs)
+
+
+def _usable(turn: Turn) -> dict[str, Tool]:
+    """Those that the model is offered or could find. A tool that a strategy hides is that strategy's to call."""
+    agent, search = turn.agent, turn.agent.tool_search
+    known = {*agent.offered, *search.catalogue} - {search.tool_name} if search else {*agent.offered}
+    known -= {END_STEP, PLAN_TOOL, FINISH_TOOL, *private.TOOLS}
+    return {tool.name: tool for tool in agent.tools if tool.name in known and not isinstance(tool, Handoff)}
 
 
 def _described(tool: Tool, length: int) -> str:

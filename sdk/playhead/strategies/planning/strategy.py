@@ -27,6 +27,7 @@ class Planning(Strategy):
     """`propose` and `score` are each a function or a model. By default they are the agent's own model."""
 
     name = NAME
+    order = 1  # Its steps follow one another at once, so those after it would wait for the plan's end.
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from playhead.entries import EntryId
 from playhead.errors import ToolError
 from playhead.strategies.planning.plans import Plan, PlannedStep, brief
 from playhead.strategies.planning.record import Record
@@ -60,15 +61,17 @@ class EndStep(Tool):
 
     async def call(self, arguments: dict[str, Any], context: ToolContext[Any]) -> str:
         turn = Turn.of(context, self._strategy)
+        if ended := turn.decision("ended", context.call):  # Before a crash.
+            return ended.text
         plan = Record.of_task(turn.entries).plan
         if not (running := plan and plan.having("running")):
             raise ToolError("no step of a plan is open. Go on without this tool.")
-        return await end_step(turn, running[0], arguments.get("note", ""), ok=arguments["ok"])
+        return await end_step(turn, running[0], arguments.get("note", ""), ok=arguments["ok"], call=context.call)
 
 
-async def end_step(turn: Turn, step: PlannedStep, note: str, *, ok: bool) -> str:
+async def end_step(turn: Turn, step: PlannedStep, note: str, *, ok: bool, call: EntryId | None = None) -> str:
     said = f"Step {step.number} {'is done' if ok else 'failed'}."
-    await turn.decide("ended", said, data={"number": step.number, "ok": ok, "note": brief(note, 500)})
+    await turn.decide("ended", said, data={"number": step.number, "ok": ok, "note": brief(note, 500)}, about=call)
     return said
 
 

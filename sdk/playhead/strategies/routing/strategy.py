@@ -26,6 +26,7 @@ class Routing(Strategy):
     """`model` is the router. `overrides` holds what people have chosen, by session id, and is read at each run."""
 
     name = "routing"
+    order = -1  # Nothing is done for a message that then goes to another agent.
 
     def __init__(
         self,
