@@ -3,13 +3,13 @@
 import pytest
 
 from playhead import Agent, Session, tool
-from playhead.archive import export_session, loads
+from playhead.archive import export_session, import_session, loads
 from playhead.entries import CallAnswered, Decided, NoticeAdded
 from playhead.strategies.knowledge import Document, Documents, Knowledge
 from playhead.strategies.learning import Bandit
 from playhead.strategies.memory import Memory, MemoryNotes, Note, Place
 from playhead.strategies.personas import Persona, Personas
-from playhead.strategies.planning import Planning, plans_in
+from playhead.strategies.planning import Planning, Score, Step, plans_in
 from playhead.strategies.reflection import Reflection
 from playhead.strategies.routing import Route, Routing
 from playhead.strategies.variants import Variants
@@ -127,3 +127,24 @@ async def test_a_step_that_was_ended_just_before_a_crash_is_no_failed_call(every
 
     await agent.run(session=crashed)
     assert (await stored(crashed, CallAnswered))[-1].output == "Step 2 is done."
+
+
+async def test_a_fork_at_a_decision_is_imported_and_goes_on_without_deciding_again(server, everything, log):
+    agent = await everything()
+    session = (await agent.run("Go to Rome")).session
+    fork = await session.fork(next(each for each in await stored(session, Decided) if each.calls))
+    imported = await import_session(await export_session(fork))
+    server.requests.clear()
+
+    assert (await agent.run(session=imported)).output == "Done."
+    assert ({request.model for request in server.requests}, log) == ({"big", "expert"}, ["Rome", "Rome"])
+
+
+async def test_a_call_that_a_strategy_makes_just_after_a_handoff_plays_back(server, log):
+    planning = Planning(propose=lambda plan: [Step("Book", "book")], score=lambda plan: Score(progress=1))
+    clerk = Agent(name="clerk", model=server.model(), tools=[recorder(log, "book")], strategies=[planning])
+    desk = Agent(model=server.model(), handoffs=[clerk])
+    server.script(calls("transfer_to_clerk"), says("Done."))
+
+    await Recording(loads(await export_session((await desk.run("Go")).session))).play(desk, run_tools=True)
+    assert len(log) == 2

@@ -14,6 +14,7 @@ from playhead.entries import (
     CallSuspended,
     Compacted,
     CompactionStarted,
+    Decided,
     Entry,
     EntryId,
     GuardrailChecked,
@@ -76,8 +77,8 @@ def _renamed(entry: Entry, ids: Mapping[EntryId, EntryId]) -> Entry:
             update["through"] = ids[entry.through]
         case ItemEdited() | MessagePinned():
             update["entry"] = ids[entry.entry]
-        case GuardrailChecked():
-            update["about"] = ids.get(entry.about, entry.about)
+        case GuardrailChecked(about=about) | Decided(about=str(about)):
+            update["about"] = ids.get(about, about)
         case TrustEnded(trust=str(trust)):
             update["trust"] = ids.get(trust, trust)
         case HandedOff(hidden=list(hidden)):

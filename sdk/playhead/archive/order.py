@@ -35,7 +35,7 @@ def _problem(entry: entries.Entry, state: RunState) -> str | None:
     in_pass = "a compaction has not ended" if state.compacting else None
     if state.acting:
         is_act = isinstance(entry, entries.OutputAdded) and entry.family == entries.RUNTIME
-        return None if is_act else "a strategy's call or answer must come first"
+        return None if is_act or isinstance(entry, entries.Branched) else "a strategy's call or answer must come first"
     match entry:
         case entries.OutputAdded() | entries.InputAdded(steering=None) | entries.ItemEdited() if in_pass:
             return in_pass

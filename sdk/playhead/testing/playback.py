@@ -92,6 +92,7 @@ class Playback:
                 if not entry.purpose:
                     await self._call_model(self._archive.generations[self._number - 1])
             elif self._run_tools and isinstance(entry, CallAnswered | CallSuspended) and _is_a_tools_word(entry):
+                await self._take_over()  # A strategy may make a call before its agent's first model call.
                 await self._call_tool(self._state.calls[entry.call], entry)
             elif isinstance(entry, GuardrailChecked) and entry.verdict != "allow":
                 self._guarded.add(entry.about)

@@ -187,7 +187,7 @@ class Record:
         """A call that the end of its run kept from starting is made again, if the session is continued."""
         call = self._call
         turned_down = call and call.word and call.word.action != "approve"
-        if call and call.result and call.result.outcome == "not_run" and not turned_down:
+        if call and (call.id is None or (call.result and call.result.outcome == "not_run")) and not turned_down:
             self.refusal = None
             if call.step:
                 call.step.status, call.step.note = "pending", ""
