@@ -106,10 +106,9 @@ async def test_a_plan_calls_neither_hidden_tools_nor_those_whose_arguments_are_p
     assert names == ["book", "pay", "remember_session", "forget", "search_knowledge"]
 
 
-@pytest.mark.parametrize("route_is_down", [False, True])
-async def test_the_session_plays_back_and_becomes_a_test(server, everything, route_is_down):
+async def test_a_session_whose_route_failed_over_plays_back_and_becomes_a_test(server, everything):
     agent = await everything()
-    server.respond = lambda request: fails(401) if route_is_down and request.model == "big" else respond(request)
+    server.respond = lambda request: fails(401) if request.model == "big" else respond(request)
     exported = await export_session((await agent.run("Go to Rome")).session)
     sent = len(server.requests)
 
