@@ -43,7 +43,7 @@ class Event(models.Model):
     class Meta:
         ordering = ["-id"]
         # Each ends in the id, so that a filtered page is read in order, without sorting all that matches.
-        indexes = [models.Index(fields=[name, "id"], name=f"event_{name}") for name in ("action", "actor", "target_id")]
+        indexes = [models.Index(fields=[name, "id"], name=f"event_{name}") for name in ("action", "target_id")]
 
     def __str__(self) -> str:
         return self.action

@@ -64,7 +64,6 @@ class Migration(migrations.Migration):
                 "ordering": ["-id"],
                 "indexes": [
                     models.Index(fields=["action", "id"], name="event_action"),
-                    models.Index(fields=["actor", "id"], name="event_actor"),
                     models.Index(fields=["target_id", "id"], name="event_target_id"),
                 ],
             },
