@@ -31,7 +31,9 @@ def programs():
 
 
 class Cluster:
-    def __init__(self):
+    def __init__(self, off=_NOT_NEEDED):
+        """`off` names the settings to turn off."""
+        self._off = off
         self._programs = programs() or pytest.skip("This test needs PostgreSQL's initdb.")
         self._folder = Path(tempfile.mkdtemp(prefix="playhead-postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -43,9 +45,13 @@ class Cluster:
         self._run("initdb", "--username=playhead", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C")
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''" + "".join(f" -c {name}=off" for name in _NOT_NEEDED)
+        options = f"-h 127.0.0.1 -p {self.port} -k ''" + "".join(f" -c {name}=off" for name in self._off)
         self._run("pg_ctl", "start", "--log", self._folder / "log", "-o", options)
         return self
+
+    @property
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
 
     def stop(self, mode="fast"):
         """With "immediate" it is a crash, from which the next start recovers."""

@@ -1,0 +1,57 @@
+"""Runs the benchmarks and prints their figures as Markdown. docs/performance.md describes them."""
+
+import argparse
+import importlib
+import os
+import platform
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from benchmarks import model
+from benchmarks.figures import Figure, table
+from benchmarks.installs import DATABASES, Setting, setting
+
+SDK = "sdk"
+WORKBENCH = ("streams", "first_token", "long_sessions", "many_sessions", "limits", "resting", "soak")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {SDK}, {', '.join(WORKBENCH)}; all if none")
+    parser.add_argument("--database", choices=DATABASES, help="only this one")
+    parser.add_argument("--quick", action="store_true", help="small sizes and few rounds, to see that it all works")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {SDK, *WORKBENCH}:
+        parser.error(f"there is no benchmark called {min(unknown)}")
+
+    print(machine() + (" A quick run: its figures mean little." if options.quick else ""))
+    with model.served() as url:
+        for name in options.names or (SDK, *WORKBENCH):
+            databases = [None] if name == SDK else [options.database] if options.database else DATABASES
+            for database in databases:
+                started = time.monotonic()
+                with setting(url, database, quick=options.quick) as where:
+                    figures = list(measure(name, where))
+                title = f"{name} on {database}" if database else name
+                print(f"\n## {title} ({time.monotonic() - started:.0f} s)\n\n{table(figures)}", flush=True)
+
+
+def measure(name: str, where: Setting) -> Iterable[Figure]:
+    return importlib.import_module(f"benchmarks.{name}").measure(where)
+
+
+def machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    processor = next((line.partition(":")[2].strip() for line in lines if "model name" in line), platform.machine())
+    memory = psutil.virtual_memory().total / 2**30
+    return (
+        f"{os.cpu_count()} cores of {processor}, {memory:.0f} GiB, Python {platform.python_version()}. "
+        f"Load at the start: {os.getloadavg()[0]:.1f}."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Real `playhead` servers to measure, each on a database of its own."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.postgres import Cluster
+from tests.processes import Workbench
+
+DATABASES = ("sqlite", "postgresql")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a benchmark is given."""
+
+    model_url: str
+    folder: Path
+    cluster: Cluster | None
+    quick: bool
+
+    def workbench(self, *flags: str, env: Mapping[str, str] | None = None) -> Workbench:
+        """A new install. `with` starts its server, and fails if that logged a traceback."""
+        database = {"PLAYHEAD_DATABASE_URL": self.cluster.new_database()} if self.cluster else {}
+        data = Path(tempfile.mkdtemp(dir=self.folder)) / "data"
+        return Workbench(data, *flags, env={**database, **(env or {})}, empty=True, on_postgres=False, fork=False)
+
+    def agent(self, bench: Workbench, model: str, **fields: object) -> str:
+        """The id of a new agent. `model` tells the scripted model what to do: see model.py."""
+        provider = bench.post("/providers", name=model, base_url=self.model_url, api_key="none")
+        return bench.post("/agents", name=model, provider=provider["id"], model=model, **fields)["id"]
+
+
+@contextmanager
+def setting(model_url: str, database: str | None, *, quick: bool) -> Iterator[Setting]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="playhead-bench-")))
+        # With PostgreSQL's own defaults: the tests turn off fsync, which would flatter it.
+        cluster = stack.enter_context(Cluster(off=())) if database == "postgresql" else None
+        yield Setting(model_url, folder, cluster, quick)
