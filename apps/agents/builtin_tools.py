@@ -17,11 +17,16 @@ _NO_ADDRESS = "the agent has no SearXNG address. Enter one in its settings"
 
 
 class _NoSearch(Toolset):
+    """It says so once on a branch, and not at every run."""
+
     name = "web_search"
 
     @asynccontextmanager
     async def open(self, opening: Opening) -> AsyncIterator[Offer]:
-        yield Offer(notices=[f"web_search is off, since {_NO_ADDRESS}."])
+        yield Offer(notices=[] if opening.saved else [f"web_search is off, since {_NO_ADDRESS}."], save=self._said)
+
+    async def _said(self) -> str:
+        return "said"
 
 
 def register() -> None:

@@ -54,8 +54,9 @@ def test_a_search_without_an_address_is_refused_by_name_and_noticed_in_a_set(api
         assert "SearXNG address" in response.text
 
     talk(session := start(api, tool_set="everything"), "Hello")
+    talk(session, "Hello again")
 
-    assert "web_search is off" in pages.get(f"/sessions/{session['id']}").text
+    assert pages.get(f"/sessions/{session['id']}").text.count("web_search is off") == 1
     assert "web_search" not in {tool.name for tool in server.requests[-1].tools}
 
 
