@@ -5,11 +5,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import httpx
 
 from tests.postgres import Cluster
-from tests.processes import Workbench
+from tests.processes import PATIENCE, Workbench
 
 DATABASES = ("sqlite", "postgresql")
+WITH_TOOLS = ("--tools", str(Path(__file__).with_name("tools.py")))
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Setting:
         data = Path(tempfile.mkdtemp(dir=self.folder)) / "data"
         return Workbench(data, *flags, env={**database, **(env or {})}, empty=True, on_postgres=False, fork=False)
 
+    def warm_workbench(self, *flags: str, env: Mapping[str, str] | None = None) -> Workbench:
+        """As `workbench`, but migrated already, so that the server holds nothing of that work."""
+        bench = self.workbench(*flags, env=env)
+        assert bench.run("token").returncode == 0
+        return bench
+
     def agent(self, bench: Workbench, model: str, **fields: object) -> str:
         """The id of a new agent. `model` tells the scripted model what to do: see model.py."""
         provider = bench.post("/providers", name=model, base_url=self.model_url, api_key="none")
@@ -40,3 +50,16 @@ def setting(model_url: str, database: str | None, *, quick: bool) -> Iterator[Se
         # With PostgreSQL's own defaults: the tests turn off fsync, which would flatter it.
         cluster = stack.enter_context(Cluster(off=())) if database == "postgresql" else None
         yield Setting(model_url, folder, cluster, quick)
+
+
+def signed_in(bench: Workbench) -> httpx.Client:
+    """The owner's browser. It uses up the link that the server printed."""
+    browser = httpx.Client(base_url=bench.url, timeout=PATIENCE, trust_env=False, verify=False)
+    assert browser.get(bench.link).is_redirect
+    return browser
+
+
+def say(bench: Workbench, session: str, text: str) -> dict[str, Any]:
+    """The run, once it has ended or paused."""
+    sent = bench.api.post(f"/sessions/{session}/runs", json={"input": text}, headers={"prefer": f"wait={PATIENCE}"})
+    return sent.raise_for_status().json()
