@@ -42,12 +42,9 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.command in _SERVICES:
         logs.capture_output()
     django.setup()
-    from apps.agents import toolbox
     from apps.audit.origins import Channel, through
     from workbench import commands
 
-    if arguments.command == "serve" and (tools := toolbox.loaded()):
-        print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
     with through(Channel.SERVER if arguments.command in _SERVICES else Channel.COMMAND):
         getattr(commands, arguments.command.replace("-", "_"))(arguments)
 
@@ -66,7 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="playhead",
         description="The agent workbench you run yourself. With no command, it serves.",
-        epilog="Every flag has a variable too: --data-dir is PLAYHEAD_DATA_DIR.",
+        epilog="For --port, --tools and the server's other flags, run `playhead serve --help`. "
+        "Every flag has a variable too: --data-dir is PLAYHEAD_DATA_DIR.",
     )
     parser.add_argument("--version", action="version", version=f"playhead {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")

@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from apps.accounts import services as accounts
 from apps.accounts.models import User
+from apps.agents import toolbox
 from workbench import check as checking
 from workbench import environment, keys, users
 from workbench.runtime import instance, startup
@@ -16,6 +17,8 @@ from workbench.workers import queue
 
 def serve(arguments: Namespace) -> None:
     with instance.lock():
+        if tools := toolbox.loaded():
+            print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
         startup.migrate()
         from workbench.runtime.server import serve_until_stopped  # Importing Daphne installs Twisted's reactor.
 
@@ -35,7 +38,9 @@ def user(arguments: Namespace) -> None:
 
 def token(arguments: Namespace) -> None:
     user = _user(arguments.user)
-    print(f"A new API token for {user.email}. It is shown only this once:", file=sys.stderr, flush=True)
+    # A mistyped --data-dir makes a new install, whose token no server takes. Naming the folder shows that.
+    about = f"A new API token for {user.email}, of the install in {settings.DATA_DIR}. It is shown only this once:"
+    print(about, file=sys.stderr, flush=True)
     print(accounts.create_token(user, name="Command line"))
 
 
