@@ -1,21 +1,57 @@
+import importlib
 import re
-from pathlib import Path
+import subprocess
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests import manual
+from tests.manual import ANCHORS, BLOCKS, PAGES, ROOT, page
+
+NOT_RUN = {
+    "README.md#playhead": "It installs from a registry, and then runs these tests.",
+    "deploying.md#systemd": "It changes the machine, as root.",
+    "deploying.md#docker-compose": "It needs a Docker daemon and images from a registry.",
+}
+"""Shell blocks that are only parsed, and checked for the files that they name."""
+DRAWINGS = ["architecture.md#apps-write-rows-the-runtime-runs-them"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+def test_every_block_is_taken_by_a_test():
+    for folder in ("sdk", "workbench"):
+        importlib.import_module(f"tests.{folder}.test_docs")
+    manual.take(*NOT_RUN, language="sh")
+    manual.take(*DRAWINGS, language="text")
 
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    left = [f"{block.page}#{block.section} ({block.language})" for block in BLOCKS if block not in manual.taken]
+    assert left == [], "Give each to a test with @runs, from tests/manual.py."
+
+
+@pytest.mark.parametrize("place", NOT_RUN)
+def test_a_block_that_cannot_run_here_parses_and_names_files_that_exist(place):
+    script = "".join(manual.take(place, language="sh"))
+    subprocess.run(["sh", "-n"], input=script, text=True, check=True)
+
+    folder = ROOT / "deploy" if script.startswith("cd deploy") else ROOT
+    files = re.findall(r"(?<![\w/])(?:\./)?((?:scripts|deploy)/\S+|\w+\.(?:txt|env))", script)
+    assert files
+    assert [name for name in files if not any(folder.glob(name))] == []
+
+
+def leads_somewhere(name, target):
+    path, _, anchor = target.partition("#")
+    file = PAGES[name].parent / path if path else PAGES[name]
+    return file.exists() and (not anchor or anchor in ANCHORS[file.name])
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_and_paths_lead_somewhere(name):
+    prose = re.sub(r"```.*?```", "", page(name), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)]+)", prose)
+    paths = re.findall(r"[` ](?:\./)?((?:apps|deploy|examples|scripts|sdk|tests)/[\w/.]*\w)", prose)
+
+    assert [target for target in targets if not leads_somewhere(name, target)] == []
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [name for name in PAGES if f"(docs/{name})" not in page("README.md")] == ["README.md"]
