@@ -33,6 +33,11 @@ def eventually(check, what="the condition", patience=PATIENCE):
     return value
 
 
+def succeeded(response):
+    assert response.is_success, f"{response.request.url}: {response.status_code} {response.text}"
+    return response
+
+
 def _launch(command, *, env, fork, **options):
     command = [str(word) for word in command]
     if fork and forks.can_fork(command, env):
@@ -207,11 +212,11 @@ class Workbench:
             verify=False,  # It speaks plain HTTP, and loading the certificates is slow.
         )
 
-    def post(self, path, **body):
-        return self.api.post(path, json=body).raise_for_status().json()
+    def post(self, path, /, **body):
+        return succeeded(self.api.post(path, json=body)).json()
 
     def get(self, path):
-        return self.api.get(path).raise_for_status().json()
+        return succeeded(self.api.get(path)).json()
 
     def new_session(self, server, **agent):
         """The id of a session whose agent talks to this scripted server."""

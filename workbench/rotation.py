@@ -53,7 +53,7 @@ def _in_the_file(folder: Path) -> str:
     environment.write_key(present, new := environment.new_key())
     count = _switch(environment.encryption_key(new))
     return (
-        f"Stored secrets now under the new key in {present}: {count}. {_COST}\n"
+        f"The new key is in {present}. Secrets encrypted with it: {count}. {_COST}\n"
         f"Copy it to any workers, and to where you keep it safe. Earlier backups need the old key: {_retire(old)}"
     )
 

@@ -1,11 +1,13 @@
 """Template filters, built in for every template."""
 
+import html
 import json
 from datetime import datetime
 from decimal import Decimal
 
 from django import template
 from django.utils import timezone
+from django.utils.html import strip_tags
 from django.utils.safestring import SafeString
 
 from apps.common import markup, text
@@ -16,6 +18,12 @@ _MAX_INDENTED = 1_000_000
 register.filter("markdown", markup.markdown)
 register.filter("reply", markup.reply)
 register.filter("one_line", text.one_line)
+
+
+@register.filter
+def excerpt(reply: str, limit: int) -> str:
+    """The start of a reply on one line, without its Markdown."""
+    return text.one_line(html.unescape(strip_tags(markup.markdown(reply[: limit * 2]))), limit)
 
 
 @register.filter

@@ -1,6 +1,4 @@
-import ast
 import json
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -262,15 +260,3 @@ async def test_a_file_of_version_1_stays_readable():
     assert [entry.output for entry in entries if isinstance(entry, CallAnswered)] == ["3"]
     assert sum(isinstance(entry, ModelCalled) for entry in entries) == 2
     assert json.loads((await session.generations())[1].request.body)["input"][-1]["output"] == "3"
-
-
-async def test_the_snippets_of_the_manual_run_and_rebuild_the_request(server, monkeypatch, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/exporting.md").read_text(encoding="utf-8")
-    source = "\n".join(re.findall(r"^```python\n(.*?)^```", manual, re.MULTILINE | re.DOTALL))
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.chdir(tmp_path)
-    server.script(calls("add", a=2, b=3), says("5"))
-
-    await eval(compile(source, "exporting.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names := {})
-
-    assert names["body"] == server.requests[-1].body

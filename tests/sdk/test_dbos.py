@@ -18,8 +18,8 @@ from playhead.models import OpenAI
 from playhead.tasks import Tasks
 from playhead.testing import calls, fails, says, uses
 from playhead.tools.skills import Skills
+from tests.manual import ROOT
 from tests.sdk.helpers import ODD_TEXT, agent_on, recorder, results
-from tests.sdk.test_docs import ROOT, run_snippets
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -231,26 +231,3 @@ def test_what_a_recovery_could_not_repeat_is_refused_by_name(tmp_path):
 def test_without_the_extra_the_import_says_what_to_install():
     code = "import sys; sys.modules['dbos'] = None; import playhead.tasks, playhead.dbos"
     assert "'playhead-sdk[dbos]'" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-
-
-def test_the_snippets_of_the_manual_run_in_order(server, monkeypatch, tmp_path, capsys):
-    def respond(request):
-        if "spawn_task" in str(request.json.get("tools")) and len(request.items) == 1:
-            return calls("spawn_task", agent="writer", input="Write up last week.", title="Last week")
-        return says("Done.")
-
-    server.respond = respond
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.chdir(tmp_path)
-    try:
-        run_snippets("sdk-tasks.md")
-    finally:
-        DBOS.destroy(destroy_registry=True)
-
-    assert capsys.readouterr().out.splitlines() == [
-        "completed Done.",
-        "Step 2 of 2 manual",
-        "Task(id='sales/report', status='completed')",
-        "['completed']",
-        "completed Done.",
-    ]

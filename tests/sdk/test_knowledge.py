@@ -4,7 +4,6 @@ import asyncio
 import io
 import json
 import re
-from pathlib import Path
 
 import pypdf
 import pytest
@@ -405,15 +404,3 @@ async def test_what_is_past_the_limit_of_a_search_is_named():
 def test_bad_options_are_refused(handbook, options):
     with pytest.raises(ConfigError):
         Knowledge(handbook, **options)
-
-
-def test_the_snippet_of_the_manual_runs(server, handbook, monkeypatch, tmp_path, capsys):
-    (snippet,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/knowledge.md").read_text(), re.S)
-    lay_out(tmp_path, {"handbook.md": HANDBOOK})
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    server.script(says("28 days."))
-
-    exec(snippet, {})
-
-    assert (capsys.readouterr().out, LEAVE in server.requests[0].text) == ("28 days.\n", True)

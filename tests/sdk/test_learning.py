@@ -14,7 +14,6 @@ from playhead.strategies.learning import Bandit, choices_behind
 from playhead.strategies.variants import Variants
 from playhead.testing import calls, says
 from tests.sdk.simulation import simulate
-from tests.sdk.test_docs import run_snippets
 
 TEXTS = {"brief": "Answer in one line.", "warm": "Be warm.", "plain": ""}
 
@@ -143,12 +142,3 @@ async def test_a_chooser_that_fails_costs_a_notice(server):
 
     (notice,) = [entry for entry in await result.session.entries() if isinstance(entry, NoticeAdded)]
     assert (result.output, "not one of the variants" in notice.text) == ("Hello", True)
-
-
-def test_the_snippet_of_the_manual_runs(server, monkeypatch, capsys):
-    server.script(says("Friday."))
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-
-    run_snippets("learning.md")
-
-    assert "0.666" in capsys.readouterr().out

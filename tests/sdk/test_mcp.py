@@ -398,7 +398,7 @@ def test_a_setting_that_cannot_work_is_refused_without_quoting_a_secret(make):
 @pytest.fixture
 def programs():
     if not (folder := os.environ.get("MCP_REFERENCE_SERVERS")):
-        pytest.skip("MCP_REFERENCE_SERVERS must name the folder that npm installed the servers in. See docs/mcp.md.")
+        pytest.skip("MCP_REFERENCE_SERVERS must name the folder that npm installed the servers in. See .ci/run.")
     return Path(folder) / "node_modules/.bin"
 
 

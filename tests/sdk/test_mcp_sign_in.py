@@ -1,7 +1,4 @@
-import ast
 import asyncio
-import re
-from pathlib import Path
 
 import pytest
 from mcp.shared.auth import OAuthClientInformationFull
@@ -141,16 +138,3 @@ async def test_a_refused_key_is_not_taken_for_a_need_to_sign_in(hosted, notes):
     status = await HttpServer("notes", hosted.url, headers={"X-API-Key": "old"}, oauth=notes(hosted).oauth).check()
 
     assert (status.state, "Check the key" in status.detail) == ("failed", True)
-
-
-async def test_the_snippets_of_the_manual_run_in_order(server, hosted, monkeypatch, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/mcp.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    server.script(calls("calendar__sign_in"), says("Nothing."))
-    with Hosted() as plain:
-        names = {"model": server.model(), "url": plain.url, "key": "sesame", "calendar_url": hosted.url}
-        names["input"] = lambda prompt: consent(prompt.split()[1])
-        for snippet in re.findall(r"^```python\n(.*?)^```", manual, re.MULTILINE | re.DOTALL):
-            await eval(compile(snippet, "mcp.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
-
-    assert (names["status"].state, names["result"].output) == ("ready", "Nothing.")

@@ -13,7 +13,6 @@ from playhead.strategies import memory
 from playhead.strategies.memory import Memory, MemoryNotes, Note, Place, SQLiteNotes
 from playhead.testing import calls, drops, fails, says
 from tests.sdk.helpers import results
-from tests.sdk.test_docs import run_snippets
 
 SECRET = 'Fears "quokkas" \\ é.'
 FIRST = Place.personal("first", "agent")
@@ -206,13 +205,3 @@ async def test_mistakes_are_named(server, notes):
     for options in ({"scopes": ["personal"]}, {"scopes": "team"}, {"scopes": []}, {"recall": -1}):
         with pytest.raises(ConfigError):
             Memory(notes, **options)
-
-
-def test_the_snippet_of_its_manual_runs(server, monkeypatch, tmp_path):
-    server.script(says("Lentils."))
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.chdir(tmp_path)
-
-    run_snippets("memory.md")
-
-    assert "Eats no meat." in server.requests[0].text

@@ -1,9 +1,6 @@
-import ast
-import asyncio
 import json
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -333,12 +330,3 @@ def test_decisions_that_make_no_sense_are_passed_over():
 
     (plan,) = plans_in(Decided(strategy="planning", kind=kind, text="", data=data) for kind, data in given)
     assert (plan.status, len(plan.nodes), plan.steps) == ("searching", 1, [])
-
-
-def test_the_snippet_of_the_manual_runs(server, monkeypatch, capsys):
-    server.script(says("Up."))
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    page = (Path(__file__).parents[2] / "docs/planning.md").read_text(encoding="utf-8")
-    (snippet,) = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    asyncio.run(eval(compile(snippet, "planning.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {}))
-    assert capsys.readouterr().out == "completed ['Climb 2', 'Climb 2']\n"

@@ -17,7 +17,6 @@ from playhead.testing import Recording, calls, fails, says
 from playhead.testing.exporting import export_test
 from playhead.tools.workspace import Workspace
 from tests.sdk.helpers import ODD_TEXT, add, recorder, results, stored
-from tests.sdk.test_docs import run_snippets
 from tests.sdk.test_strategy_hooks import in_order
 
 
@@ -312,10 +311,5 @@ def test_bad_options_are_refused(options):
         Reflection(**options)
 
 
-def test_the_public_names_and_the_manual(server, monkeypatch, capsys):
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    server.script(says("Hello."))
-    run_snippets("reflection.md")
-
-    assert capsys.readouterr().out == "Hello.\n"
+def test_the_public_names():
     assert reflection.__all__ == ["FileLessons", "Lesson", "LessonStore", "MemoryLessons", "Reflection"]

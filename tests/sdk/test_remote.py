@@ -1,9 +1,7 @@
 """Remote agents, against a server on the official A2A SDK."""
 
 import asyncio
-import re
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -187,18 +185,6 @@ async def test_it_works_under_the_rules_of_the_agent_that_handed_over(agent, tra
     with pytest.raises(PlayheadError, match="right shape"):
         await desk(output={"type": "object", "required": ["seat"]}, output_retries=0).run("Book Rome")
     assert ["seat" in each.get_user_input() for each in travel.got] == [False, True]
-
-
-async def test_the_manuals_snippet_reaches_it(travel, server, monkeypatch):
-    (snippet,) = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/remote-agents.md").read_text(), re.S
-    )
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("TRAVEL_TOKEN", TOKEN)
-    server.script(calls("transfer_to_travel"))
-    exec(snippet.replace("https://travel.example", travel.url), names := {})
-
-    assert (await names["desk"].run("Book Rome")).output == "Booked: Rome"
 
 
 async def test_a_failure_names_its_cause_and_never_the_token(travel):

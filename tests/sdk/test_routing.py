@@ -17,7 +17,6 @@ from playhead.strategies.routing.picking import read
 from playhead.testing import calls, fails, says
 from tests.sdk.helpers import add
 from tests.sdk.samples import RED
-from tests.sdk.test_docs import run_snippets
 
 VOICES = [Persona("terse", "Use few words.", description="A hurry."), Persona("warm", "Be warm.", description="Grief.")]
 
@@ -323,12 +322,3 @@ async def test_a_picked_persona_is_kept_when_the_picker_is_unsure_or_down(server
 def test_a_mistake_is_refused_by_name(make, problem):
     with pytest.raises(ConfigError, match=problem):
         make()
-
-
-def test_the_snippets_of_the_manual_run(server, monkeypatch):
-    server.script(picks("hard"), says("Suppose not."), says("It scatters."))
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-
-    run_snippets("routing.md")
-
-    assert (models(server), effort(server.requests[-1])) == (["gpt-5-nano", "gpt-5", "gpt-5"], "low")

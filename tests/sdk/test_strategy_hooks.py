@@ -1,9 +1,7 @@
 """The hooks that strategies are built on."""
 
 import asyncio
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -178,14 +176,3 @@ async def test_a_strategy_that_never_stops_calling_fails_the_run(server, pay, pa
 def test_what_is_no_list_of_strategies_is_refused(server, given):
     with pytest.raises(ConfigError, match=r"(?i)strateg"):
         Agent(model=server.model(), strategies=given)
-
-
-async def test_the_manuals_strategy_has_a_long_answer_said_again(server, monkeypatch):
-    (snippet,) = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/strategies.md").read_text(), re.S
-    )
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    server.script(says("Long. " * 400), says("Short."))
-    exec(snippet, names := {})
-
-    assert (await names["agent"].run("Explain")).output == "Short."

@@ -14,7 +14,6 @@ from playhead.testing.exporting import export_test
 from playhead.tools import Offer, Tool, Toolset
 from playhead.tools.ranking import Index
 from tests.sdk.helpers import add, results, stored
-from tests.sdk.test_docs import run_snippets
 
 THINGS = ["order", "invoice", "parcel", "customer", "supplier", "product", "price", "coupon", "review", "ticket"]
 ACTIONS = ["create", "read", "update", "delete", "list", "count", "archive", "restore", "export", "import"]
@@ -210,9 +209,5 @@ def test_bad_options_are_refused(server):
         Agent(model=server.model(), tool_search=64)
 
 
-def test_the_public_names_and_the_manual(server, monkeypatch, capsys):
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    run_snippets("tool-search.md")
-
-    assert capsys.readouterr().out == "['search_tools']\n['track_parcel']\n"
+def test_the_public_names():
     assert tool_search.__all__ == ["ToolSearch"]

@@ -1,8 +1,4 @@
 import asyncio
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,8 +18,6 @@ from playhead.models import OpenAI, Retry
 from playhead.testing import Gate, calls, errors, fails, says, thinks, uses
 from playhead.tracing import SpanProcessor, spans_from, spans_of
 from tests.sdk.helpers import add, agent_on, stored, until
-
-ROOT = Path(__file__).parents[2]
 
 
 @tool(risk="read")
@@ -304,14 +298,3 @@ class Awaiting(SpanProcessor):
 def test_a_processor_that_cannot_work_is_refused_with_the_fix(server, given, advice):
     with pytest.raises(ConfigError, match=advice):
         agent_on(server, span_processors=given)
-
-
-def test_the_snippets_of_the_manual_run_as_one_program(server, tmp_path, monkeypatch):
-    server.respond = lambda request: calls("add", a=2, b=3) if len(request.items) == 1 else says("5")
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    page = (ROOT / "docs" / "tracing.md").read_text(encoding="utf-8")
-    source = "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
-    ran = subprocess.run([sys.executable, "-c", source], cwd=tmp_path, capture_output=True, text=True)
-
-    assert (ran.returncode, ran.stderr) == (0, "")
-    assert all(text in ran.stdout for text in ("tool add: ok in", "first token after", '"execute_tool add"'))

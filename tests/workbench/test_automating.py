@@ -1,13 +1,9 @@
 """The API as a script meets it: its filters and rate limit, and what only a real server shows."""
 
-import re
-import shutil
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import takewhile
-from pathlib import Path
 
 import httpx
 import pytest
@@ -16,8 +12,6 @@ from playhead.testing import Gate, says
 from tests.processes import PATIENCE, Workbench, eventually
 from tests.workbench.exchanges import events
 from tests.workbench.helpers import Api, at_once, refusal
-
-GUIDE = Path(__file__).parents[2] / "docs/automating.md"
 
 
 def test_runs_are_found_by_words_agent_task_status_and_times(api, server, session, agent_with, talk, work):
@@ -64,19 +58,6 @@ def test_a_person_over_the_rate_limit_is_told_how_long_to_wait_and_holds_up_nobo
 def bench(tmp_path_factory):
     with Workbench(tmp_path_factory.mktemp("automating") / "data") as running:
         yield running
-
-
-@pytest.mark.skipif(not all(map(shutil.which, ["curl", "jq"])), reason="The guide needs curl and jq.")
-def test_the_guide_prints_what_its_comments_say(bench):
-    script = "".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL))
-    token = bench.api.headers["authorization"].removeprefix("Bearer ")
-    env = {"PATH": bench.env["PATH"], "API": f"{bench.url}/api/v1", "TOKEN": token}
-
-    lines = subprocess.check_output(["sh", "-eu", "-c", script], env=env, text=True, timeout=PATIENCE).splitlines()
-
-    assert lines[:3] + lines[-2:] == re.findall(r"    # (.*)", script)
-    assert (lines[3], lines[-4]) == ("model_called", "run_ended")
-    assert "Refunded" in lines[-3]
 
 
 def test_the_server_stops_writing_for_a_reader_that_has_stalled(bench, server):

@@ -197,7 +197,7 @@ def test_a_restore_waits_for_no_server_and_a_backup_for_no_other(backup):
 
 def test_a_backup_replaces_only_a_backup(backup, tmp_path):
     (tmp_path / "notes").write_text("Mine")
-    for place, reason in (("notes", "left alone"), ("absent/backup", "no folder")):
+    for place, reason in (("notes", "left alone"), ("absent/backup.tar.gz", "no folder"), ("absent", "no folder")):
         with pytest.raises(ImproperlyConfigured, match=reason):
             saving.save(tmp_path / place)
 

@@ -65,10 +65,12 @@ def _destination(place: Path) -> Path:
     path = place.expanduser().absolute()
     if path.is_dir():
         path /= f"playhead-{timezone.now():%Y%m%d-%H%M%S}.tar.gz"
-    elif not path.parent.is_dir():
-        raise BackupError(f"There is no folder {path.parent}. Make it, or name another.")
-    elif path.exists() and not (path.is_file() and _is_a_backup(path)):
-        raise BackupError(f"{path} exists and is not a backup, so it was left alone. Choose another name.")
+    elif path.exists():
+        if not (path.is_file() and _is_a_backup(path)):
+            raise BackupError(f"{path} exists and is not a backup, so it was left alone. Choose another name.")
+    # A name without an ending is meant as a folder. As a file, each night's backup would replace the last.
+    elif not (folder := path.parent if path.suffix else path).is_dir():
+        raise BackupError(f"There is no folder {folder}. Make it, or name a file such as backup.tar.gz in another.")
     return path
 
 

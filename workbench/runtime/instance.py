@@ -57,7 +57,7 @@ def _folder_lock() -> Iterator[None]:
         where = f" at {holder['address']}" if holder.get("address") else ""
         raise ImproperlyConfigured(
             f"Another Playhead (process {holder.get('pid', 'unknown')}{where}) is using the data folder "
-            f"{settings.DATA_DIR}. Use that one, stop it, or choose another folder with --data-dir."
+            f"{settings.DATA_DIR}. Stop it first. For a separate install, choose another folder with --data-dir."
         ) from None
     try:
         announce("")

@@ -28,7 +28,7 @@ def stock(product: str) -> int:
 Then:
 
 1. Start Playhead with `--tools my_tools.py`.
-2. Tick **stock** on an agent in Settings.'''
+2. Tick **stock** in Settings, on an agent with a real model. I call only my own two tools.'''
 
 
 def reply_to(request: dict[str, Any]) -> Reply:
