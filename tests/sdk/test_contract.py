@@ -74,11 +74,13 @@ def test_the_public_names_are_pinned(module, names):
     assert all(hasattr(module, name) for name in module.__all__)
 
 
-def test_importing_the_sdk_loads_no_django_and_no_vendor_client():
-    code = (
-        "import sys, playhead.tasks, playhead.testing; print({'dbos', 'django', 'openai', 'psycopg'} & {*sys.modules})"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_importing_the_sdk_loads_no_django_no_vendor_client_and_no_slow_library():
+    packages = "archive debug models strategies.knowledge strategies.remote tasks testing"
+    packages += " tools.mcp tools.sandbox tools.skills tools.web tools.workspace"
+    code = f"import sys, {', '.join(f'playhead.{name}' for name in packages.split())}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    unwanted = "PIL a2a aiohttp bs4 dbos django jsonschema markdownify mcp openai pathspec psycopg pypdf re2 yaml"
+    assert set(unwanted.split()).intersection(loaded) == set()
 
 
 async def test_the_calculator_runs_and_streams(server):

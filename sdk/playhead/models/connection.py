@@ -3,21 +3,16 @@
 import asyncio
 import contextlib
 import ipaddress
-import os
 import ssl
 import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
-import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
-from playhead.addresses import AddressRule, PrivateAddressError
-from playhead.errors import ConfigError, ProtocolError
-
-_KEEPALIVE = 30
+from playhead import certificates
+from playhead.addresses import AddressRule
+from playhead.errors import ConfigError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,43 +92,17 @@ class Connection:
         return httpx.AsyncClient(transport=self._transport or self._new_transport(), trust_env=False)
 
     def _new_transport(self) -> httpx.AsyncBaseTransport:
+        from playhead.models import transport
+
         if not self._rule.allows_all:
-            return _Guarded(self._rule, self._tls(needed=self._url.scheme == "https"))
-        # httpx's own pool costs CPU with the square of the open connections; aiohttp's does not.
+            return transport.Guarded(self._rule, self._tls(needed=self._url.scheme == "https"))
         proxy = self._proxy or _parse_proxy(_proxy_from_environment(self._url))
         needs_tls = self._url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
-        return AiohttpTransport(
-            verify=self._tls(needed=needs_tls),
-            proxy=proxy,
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE),
-        )
+        return transport.pooled(self._tls(needed=needs_tls), proxy)
 
     def _tls(self, *, needed: bool) -> ssl.SSLContext:
         # Reading the system's certificates takes longer than a whole local model call.
         return self._verify or (_default_tls() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-
-
-class _Guarded(AiohttpTransport):
-    """It checks each address as it connects. It uses no proxy, which would resolve names where nothing checks them."""
-
-    def __init__(self, rule: AddressRule, tls: ssl.SSLContext) -> None:
-        super().__init__(verify=tls)
-        self._rule = rule
-
-    def get_client(self) -> aiohttp.ClientSession:
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE, socket_factory=self._rule.open_socket)
-        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        try:
-            return await super().handle_async_request(request)
-        except httpx.ConnectError as error:
-            if not isinstance(getattr(error.__cause__, "os_error", None), PrivateAddressError):
-                raise
-        raise ProtocolError(  # Not a network fault, since trying again would not help.
-            f"{request.url.host} is a private address, which this provider may not reach. "
-            "Use a public one, or ask an admin to allow it."
-        )
 
 
 def _proxy_from_environment(url: httpx.URL) -> str | None:
@@ -163,11 +132,6 @@ def _is_loopback(host: str) -> bool:
 
 def _default_tls() -> ssl.SSLContext:
     try:
-        return _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        return certificates.trusted()
     except OSError as error:
         raise ConfigError(f"The certificates that SSL_CERT_FILE names cannot be read: {error}.") from error
-
-
-@cache
-def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=file, capath=folder) if file or folder else httpx.create_ssl_context()

@@ -1,15 +1,13 @@
 """One HTTP request and its streamed answer, timed, bounded and captured."""
 
 import asyncio
-import ssl
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
-import aiohttp
 import httpx
 
-from playhead.errors import ModelError, NetworkError, ProtocolError
+from playhead.errors import ProtocolError
 from playhead.events import Delta
 from playhead.generation import Attempt
 from playhead.models.connection import Timeouts
@@ -67,44 +65,16 @@ async def exchange(
                         attempt.first_token = time.perf_counter() - start
                     emit(delta)
                 deadline.reschedule(loop.time() + (_TRAILER_WAIT if reader and reader.done else timeouts.idle))
-    except (OSError, httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+    except Exception as error:
+        from playhead.models import transport
+
+        if not isinstance(error, transport.FAULTS):
+            raise
         # With a whole reply or an error status in hand, a broken tail changes nothing.
         if not (reader and reader.done) and (response is None or response.is_success):
             # No chain: aiohttp's errors print the whole URL, and its query may hold a key.
-            raise _explain(error, address, timeouts, begun=bool(body)) from None
+            raise transport.explained(error, address, timeouts, begun=bool(body)) from None
     finally:
         attempt.body, attempt.duration = bytes(body), time.perf_counter() - start
         if response is not None:
             await response.aclose()
-
-
-def _explain(error: Exception, address: str, timeouts: Timeouts, *, begun: bool) -> ModelError:
-    # The transport wraps some of aiohttp's errors in httpx's, and lets the others through.
-    cause = (error.__cause__ if isinstance(error, httpx.HTTPError) else None) or error
-    if isinstance(error, httpx.ConnectTimeout):
-        return NetworkError(f"No connection to {address} within {timeouts.connect:g} s. Check the address.")
-    if isinstance(error, TimeoutError) and begun:
-        return NetworkError(f"The reply from {address} stalled: nothing came for {timeouts.idle:g} s.")
-    if isinstance(error, TimeoutError):
-        return NetworkError(f"{address} did not begin to answer within {timeouts.first_byte:g} s.")
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        reason = getattr(cause, "certificate_error", cause).verify_message
-        return ProtocolError(
-            f"The certificate of {address} is not trusted ({reason}). For a private CA, set SSL_CERT_FILE."
-        )
-    if isinstance(cause, ssl.SSLError) and isinstance(cause, aiohttp.ClientConnectorError):
-        return ProtocolError(f"{address} did not answer in TLS. If it is a local server, use http://.")
-    if isinstance(cause, aiohttp.ClientHttpProxyError):
-        return ProtocolError(
-            f"The proxy refused to connect to {address}, with HTTP {cause.status}. Check its settings."
-        )
-    if isinstance(cause, aiohttp.ClientProxyConnectionError):
-        return NetworkError(f"Cannot reach the proxy at {cause.host}:{cause.port}, on the way to {address}.")
-    if isinstance(cause, aiohttp.ClientConnectorDNSError):
-        return NetworkError(f"Cannot connect to {address}: no host of that name was found. Check the address.")
-    if isinstance(cause, aiohttp.ClientConnectorError):
-        return NetworkError(f"Cannot connect to {address}. Check the address, and that the server is running.")
-    if isinstance(cause, aiohttp.ClientResponseError) or isinstance(error, httpx.DecodingError):
-        return ProtocolError(f"{address} did not answer in valid HTTP. Check the address and its port.")
-    when = "in the middle of the reply" if begun else "before any answer"
-    return NetworkError(f"The connection to {address} was lost {when} ({type(cause).__name__}).")

@@ -9,7 +9,7 @@ from playhead.tools.function import tool
 from playhead.tools.output import Result
 
 
-class Step(BaseModel):
+class Step(BaseModel, defer_build=True):
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
     status: Literal["pending", "in_progress", "done"] = "pending"
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-import aiohttp
 import httpx
 
 from playhead.errors import AuthError, ConfigError, ModelError, NetworkError, ProtocolError
@@ -57,6 +56,7 @@ class Peer:
     @asynccontextmanager
     async def open(self) -> AsyncIterator["Line"]:
         """Whatever goes wrong inside is raised as a `ModelError`."""
+        import aiohttp
         from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
         from a2a.utils.errors import A2AError
         from google.protobuf.json_format import ParseError
@@ -80,6 +80,8 @@ class Peer:
         return text.replace(self._token, MASK) if self._token else text
 
     def _explained(self, error: Exception) -> ModelError:
+        import aiohttp
+
         cause = error.__cause__ or error
         if isinstance(cause, httpx.HTTPStatusError) and cause.response.status_code in (401, 403):
             return AuthError(f"The remote agent at {self.url} refused the token. Check it.")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 
-class ListedTool(BaseModel, frozen=True):
+class ListedTool(BaseModel, frozen=True, defer_build=True):
     name: str
     """The server's own name for it."""
     description: str
@@ -15,7 +15,7 @@ class ListedTool(BaseModel, frozen=True):
     """What the server claims of it, such as "read-only". They are for people, and decide nothing."""
 
 
-class Listing(BaseModel, frozen=True):
+class Listing(BaseModel, frozen=True, defer_build=True):
     tools: tuple[ListedTool, ...] = ()
     notices: tuple[str, ...] = ()
     """Each thing that was left out, and why."""

@@ -2,18 +2,19 @@
 
 import os
 import re
-import ssl
 import urllib.request
 from dataclasses import dataclass
-from functools import cache
+from typing import TYPE_CHECKING
 
-import aiohttp
-import httpx
 from yarl import URL
 
+from playhead import certificates
 from playhead._version import __version__
 from playhead.addresses import AddressRule, PrivateAddressError
 from playhead.errors import ToolError
+
+if TYPE_CHECKING:
+    import aiohttp  # Slow to load, so each function imports it.
 
 MAX_REDIRECTS = 10
 _LONGEST_URL = 8000
@@ -46,6 +47,8 @@ def web_address(text: str) -> URL:
 async def download(
     url: URL, rule: AddressRule, *, accept: str, max_bytes: int, timeout: float, follow: bool = True
 ) -> Download:
+    import aiohttp
+
     try:
         async with (
             _session(rule, accept, timeout) as session,
@@ -59,18 +62,19 @@ async def download(
         raise ToolError(_cause(error, url)) from None
 
 
-def _session(rule: AddressRule, accept: str, timeout: float) -> aiohttp.ClientSession:
+def _session(rule: AddressRule, accept: str, timeout: float) -> "aiohttp.ClientSession":
     """A new one each time, so that no cookie or connection passes from one call to another."""
-    tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    import aiohttp
+
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(socket_factory=rule.open_socket, ssl=tls),
+        connector=aiohttp.TCPConnector(socket_factory=rule.open_socket, ssl=certificates.trusted()),
         headers={"User-Agent": f"Mozilla/5.0 (compatible; Playhead/{__version__})", "Accept": accept},
         timeout=aiohttp.ClientTimeout(total=timeout),
         max_field_size=64 * 1024,  # Large sites send policies that are longer than the default.
     )
 
 
-async def _body(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+async def _body(reply: "aiohttp.ClientResponse", limit: int) -> bytes:
     """Counted after decompression, which the client does a piece at a time."""
     too_large = ToolError(f"{reply.url} is larger than the limit of {limit:,} bytes. Look for a smaller version.")
     if (reply.content_length or 0) > limit:
@@ -92,13 +96,10 @@ def _proxy(url: URL, rule: AddressRule) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-@cache
-def _tls(file: str | None, folder: str | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=file, capath=folder) if file or folder else httpx.create_ssl_context()
-
-
 def _cause(error: Exception, url: URL) -> str:
     """It never quotes the server, whose words would arrive unmarked, nor a proxy's address, with its password."""
+    import aiohttp
+
     match error:
         case aiohttp.ClientConnectorCertificateError():
             reason = getattr(error.certificate_error, "verify_message", "it is not valid")

@@ -1,0 +1,15 @@
+import os
+import ssl
+from functools import cache
+
+import httpx
+
+
+def trusted() -> ssl.SSLContext:
+    """Those that the environment names, or else certifi's. Raises OSError if they cannot be read."""
+    return _read(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _read(file: str | None, folder: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=file, capath=folder) if file or folder else httpx.create_ssl_context()
