@@ -24,7 +24,7 @@ def from_wire(data: bytes) -> Any:
 
 def to_text(value: object) -> str:
     """ASCII-escaped, so that every database takes it."""
-    return json.dumps(value, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def to_unescaped(value: object) -> str:
@@ -34,7 +34,7 @@ def to_unescaped(value: object) -> str:
 def from_text(text: str) -> Any:
     """Raises ValueError when the text is not JSON."""
     try:
-        return json.loads(text, parse_constant=_refuse_constant, parse_float=_finite)
+        return _DECODER.decode(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -47,3 +47,8 @@ def _finite(text: str) -> float:
     if math.isinf(number := float(text)):
         raise ValueError(f"{text:.40} is too large a number")
     return number
+
+
+# With any option, `json.loads` and `json.dumps` make a new one of these on each call.
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite)
+_ENCODER = json.JSONEncoder(separators=(",", ":"))

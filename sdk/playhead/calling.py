@@ -33,11 +33,10 @@ async def answer_calls(run: Run) -> None:
 async def answer_group(run: Run) -> None:
     """The reads at the front side by side, or else one write."""
     calls = list(run.journal.state.calls.values())
-    group = list(takewhile(run.only_reads, calls)) or calls[:1]
-    if len(group) == 1:
-        await _answer(run, group[0])
+    if len(calls) == 1 or len(reads := list(takewhile(run.only_reads, calls))) < 2:
+        await _answer(run, calls[0])
         return
-    for error in await asyncio.gather(*(_answer(run, call) for call in group), return_exceptions=True):
+    for error in await asyncio.gather(*(_answer(run, call) for call in reads), return_exceptions=True):
         if error is not None:
             raise error
 

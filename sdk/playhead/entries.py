@@ -4,8 +4,8 @@ Type names and field names are written to users' databases: renaming one takes a
 """
 
 import json
+import os
 import time
-import uuid
 from functools import cache
 from typing import Annotated, Literal, TypeAlias
 
@@ -29,7 +29,9 @@ RUNTIME = "playhead"
 
 
 def new_id() -> str:
-    return str(uuid.uuid4())
+    """A random UUID. A turn needs five, and `str(uuid.uuid4())` takes four times as long."""
+    digits = os.urandom(15).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-a{digits[15:18]}-{digits[18:]}"
 
 
 class Failure(BaseModel, frozen=True):

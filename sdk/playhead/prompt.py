@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+from playhead import schemas
 from playhead.entries import EntryId
 from playhead.files import File
 from playhead.items import Item
@@ -19,13 +21,18 @@ class Instruction:
     source: str = "agent"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolSpec:
     """A tool as the model sees it."""
 
     name: str
     description: str
     parameters: dict[str, Any]
+
+    @cached_property
+    def usable_parameters(self) -> dict[str, Any]:
+        """Checked once, and not on every turn. Raises ValueError, saying why, if no provider would take them."""
+        return schemas.usable(self.parameters)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
 MASK = "[redacted]"
@@ -12,6 +13,7 @@ _SECRET_NAME = re.compile(r"key|token(?!s\b)|secret|auth|passw|cookie|credential
 _SHORTEST_SECRET = 8
 
 
+@lru_cache(maxsize=256)
 def is_secret(name: str) -> bool:
     """Whether a header or query parameter of this name is likely to carry a credential."""
     return _SECRET_NAME.search(name) is not None

@@ -56,6 +56,8 @@ class ModelSettings(BaseModel):
         return query
 
     def redacted(self) -> "ModelSettings":
+        if not (self.extra_headers or self.extra_query):
+            return self
         update = {"extra_headers": masked(self.extra_headers), "extra_query": masked(self.extra_query)}
         return self.model_copy(update=update)
 

@@ -51,6 +51,9 @@ from playhead.usage import Usage
 
 PLAN_TOOL = "submit_plan"
 FINISH_TOOL = "finish"
+_SORTING = json.JSONEncoder(sort_keys=True)
+_AT_ANY_POINT = (NoticeAdded, StateSaved, TrustGiven, TrustEnded, Decided)
+"""They change nothing of where a run stands, but for a decision that comes with a call."""
 
 
 @dataclass(slots=True)
@@ -158,18 +161,10 @@ class RunState:
 
     def after(self, entry: Entry) -> "RunState":
         """Take in one entry. Returns this object, changed, or a new one when a run starts."""
-        if isinstance(entry, NoticeAdded):
-            self.notices.add(entry.text)
-        if isinstance(entry, TrustGiven):
-            self.trusted.add(entry.id)
-        if isinstance(
-            entry, NoticeAdded | StateSaved | TrustGiven | TrustEnded
-        ):  # They may come at any point, and change nothing of it.
-            return self
-        if isinstance(entry, Decided) and entry.usage:
-            self.usage += entry.usage
-        if isinstance(entry, Decided) and not entry.calls:
-            return self
+        if isinstance(entry, _AT_ANY_POINT):
+            self._note(entry)
+            if not (isinstance(entry, Decided) and entry.calls):
+                return self
         self.pause, self.acting = None, False
         if self._was_at_work_until(entry):
             self.worked += max(entry.at - self._last_at, 0)
@@ -249,13 +244,24 @@ class RunState:
     def suspended(self) -> list[CallSuspended]:
         return [call.suspended for call in self.calls.values() if call.suspended]
 
+    def _note(self, entry: Entry) -> None:
+        match entry:
+            case NoticeAdded():
+                self.notices.add(entry.text)
+            case TrustGiven():
+                self.trusted.add(entry.id)
+            case Decided() if entry.usage:
+                self.usage += entry.usage
+
     def _was_at_work_until(self, entry: Entry) -> bool:
+        if not (self.generating or any(call.started and not call.suspended for call in self.calls.values())):
+            return False
         match entry:  # The first entry after a crash. Nobody knows when the work stopped.
             case ReplyInterrupted(cause="abandoned") | CallSuspended(reason="unknown_outcome"):
                 return False
             case CallStarted() if self.calls[entry.call].started:
                 return False
-        return self.generating or any(call.started and not call.suspended for call in self.calls.values())
+        return True
 
     def _checked(self, entry: GuardrailChecked) -> None:
         if entry.usage:
@@ -296,6 +302,6 @@ class RunState:
 
 def _canonical_arguments(call: Item) -> str:
     try:
-        return json.dumps(items.parse_arguments(call), sort_keys=True)
+        return _SORTING.encode(items.parse_arguments(call))
     except (ValueError, RecursionError):
         return items.arguments_of(call)

@@ -1,4 +1,4 @@
-"""The HTTP client under a model: its address, pool, proxy and certificates."""
+"""The HTTP transport under a model: its address, pool, proxy and certificates."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ import ssl
 import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import httpx
 
@@ -54,7 +55,10 @@ def clean_key(text: str) -> str:
 
 
 class Connection:
-    """One client for each event loop, open for as long as anyone there is using it."""
+    """One transport for each event loop, open for as long as anyone there is using it.
+
+    There is no httpx client on top. It would add cookies, redirects and a log of each URL, and none is wanted.
+    """
 
     def __init__(
         self,
@@ -72,37 +76,34 @@ class Connection:
         self._proxy = _parse_proxy(proxy)
         self._verify = verify
         self._transport = transport
-        self._open: dict[asyncio.AbstractEventLoop, tuple[httpx.AsyncClient, int]] = {}
+        self._open: dict[asyncio.AbstractEventLoop, tuple[httpx.AsyncBaseTransport, int]] = {}
 
-    async def __aenter__(self) -> httpx.AsyncClient:
+    async def __aenter__(self) -> httpx.AsyncBaseTransport:
         loop = asyncio.get_running_loop()
-        client, users = self._open.get(loop) or (self._new_client(), 0)
-        self._open[loop] = (client, users + 1)
-        return client
+        transport, users = self._open.get(loop) or (self._transport or self._new_transport(), 0)
+        self._open[loop] = (transport, users + 1)
+        return transport
 
     async def __aexit__(self, *exc_info: object) -> None:
         loop = asyncio.get_running_loop()
-        client, users = self._open.pop(loop)
+        transport, users = self._open.pop(loop)
         if users > 1:
-            self._open[loop] = (client, users - 1)
+            self._open[loop] = (transport, users - 1)
         elif self._transport is None:
-            await client.aclose()
-
-    def _new_client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(transport=self._transport or self._new_transport(), trust_env=False)
+            await transport.aclose()
 
     def _new_transport(self) -> httpx.AsyncBaseTransport:
-        from playhead.models import transport
+        from playhead.models.transport import Guarded, pooled
 
         if not self._rule.allows_all:
-            return transport.Guarded(self._rule, self._tls(needed=self._url.scheme == "https"))
+            return Guarded(self._rule, self._tls(needed=self._url.scheme == "https"))
         proxy = self._proxy or _parse_proxy(_proxy_from_environment(self._url))
         needs_tls = self._url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
-        return transport.pooled(self._tls(needed=needs_tls), proxy)
+        return pooled(self._tls(needed=needs_tls), proxy)
 
     def _tls(self, *, needed: bool) -> ssl.SSLContext:
         # Reading the system's certificates takes longer than a whole local model call.
-        return self._verify or (_default_tls() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        return self._verify or (_default_tls() if needed else _trusting_nobody())
 
 
 def _proxy_from_environment(url: httpx.URL) -> str | None:
@@ -128,6 +129,11 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+@cache
+def _trusting_nobody() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _default_tls() -> ssl.SSLContext:

@@ -68,21 +68,21 @@ class _Endpoint(OpenAI):
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         made = 0
-        async with self._connection as client:
+        async with self._connection as transport:
             while True:
                 try:
-                    return await self._once(client, texts)
+                    return await self._once(transport, texts)
                 except ModelError as error:
                     if (delay := self.retry.delay(error, made := made + 1)) is None:
                         raise
                     await asyncio.sleep(delay)
 
-    async def _once(self, client: httpx.AsyncClient, texts: Sequence[str]) -> Embedded:
+    async def _once(self, transport: httpx.AsyncBaseTransport, texts: Sequence[str]) -> Embedded:
         headers = {**self._headers(ModelSettings()), "accept": "application/json"}
         body = {"model": self.name, "input": [text.encode(errors="replace").decode() for text in texts]}
         attempt, failures = Attempt(), Failures(self.api, self.endpoint, self.name)
         request = httpx.Request("POST", self.endpoint, headers=headers, json=body)
-        await exchange(client, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
+        await exchange(transport, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
         if not httpx.codes.is_success(attempt.status or 0):
             error = failures.from_response(attempt)
             error.retry_after = error.retry_after or advised_delay(attempt.headers)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, ClassVar, TypeAlias
 
-from playhead import _json, items, schemas
+from playhead import _json, items
 from playhead.errors import ConfigError
 from playhead.files import File, withholding
 from playhead.items import Item
@@ -35,12 +35,8 @@ class Block:
     data: bytes
     source: ContextItem
     files: tuple[File, ...] = ()
-    parts: dict[bytes, Part] = field(default_factory=dict)
-
-    def after(self, glue: bytes) -> Part:
-        if (part := self.parts.get(glue)) is None:
-            part = self.parts[glue] = Part(glue + self.data, Origin("entry", self.source.entry), self.files)
-        return part
+    parts: dict[str, Part] = field(default_factory=dict)
+    """By the slot before it, the block with the glue that leads from there."""
 
 
 @dataclass(slots=True)
@@ -98,9 +94,9 @@ class Encoder(ABC):
         """A tool's part with `name`, `description` and `parameters` at its top."""
         return tool
 
-    def schema(self, parameters: object) -> dict[str, Any]:
+    def schema(self, tool: ToolSpec) -> dict[str, Any]:
         """A tool's parameters as this provider takes them. Raises ValueError, saying why, if it cannot."""
-        return schemas.usable(parameters)
+        return tool.usable_parameters
 
     def note(self, reason: str) -> None:
         self._notes.append(reason)
@@ -136,9 +132,7 @@ class Encoder(ABC):
         tools = []
         for spec in self.prompt.setup.tools:
             try:
-                tools.append(
-                    (spec.name, ToolSpec(wire_name(spec.name), spec.description, self.schema(spec.parameters)))
-                )
+                tools.append((spec.name, ToolSpec(wire_name(spec.name), spec.description, self.schema(spec))))
             except ValueError as error:
                 self.repairs.append(Repair("dropped", "", f"The tool {spec.name!r} is off, since {error}."))
         if (choice := self.settings.tool_choice) not in (None, "auto", "none", "required", *dict(tools)):
@@ -160,23 +154,23 @@ class Encoder(ABC):
         return Part(b"," + self.wire(_merged(present(body), self.settings.extra_body))[1:], Origin("settings"))
 
     def blocks(self) -> list[Block]:
+        """Each turn comes through here with the whole conversation, so an item that was seen before costs little."""
         found: list[_Encoded] = []
         after_results: list[_Encoded] = []
         calls: dict[str, ContextItem] = {}
-        first_call = True
+        no_call_yet = True
         for source in self.prompt.items:
-            kind, place = source.item.get("type"), Place()
+            kind, first_call = source.item.get("type"), False
             if kind == "function_call":
-                calls[source.item["call_id"]], place.first_call, first_call = source, first_call, False
+                calls[source.item["call_id"]], first_call, no_call_yet = source, no_call_yet, False
             elif source.family is None:
-                place.call, first_call = calls.get(source.item.get("call_id", "")), True
+                no_call_yet = True
             if after_results and kind != "function_call_output":
                 found, after_results = found + after_results, []
-            if source.files:
-                encoded, *moved = self._with_files(source, place)
+            if (encoded := source.encoded.get((self.family, first_call))) is None:
+                call = calls.get(source.item.get("call_id", "")) if source.family is None else None
+                encoded, *moved = self._encoded(source, Place(call, first_call))
                 after_results += moved
-            else:
-                encoded = self._encoded(source, place)
             found.append(encoded)
         blocks = self._without_lone_reasoning(found + after_results)
         return self._with_fillers(blocks) if self.user_first_and_last else blocks
@@ -184,15 +178,18 @@ class Encoder(ABC):
     def joined(self, blocks: list[Block], opening: bytes, before: str = "") -> list[Part]:
         parts = [Part(opening)] if opening else []
         for block in blocks:
-            parts.append(block.after(self.glue(before, block.slot)))
+            if (part := block.parts.get(before)) is None:
+                data = self.glue(before, block.slot) + block.data
+                part = block.parts[before] = Part(data, Origin("entry", block.source.entry), block.files)
+            parts.append(part)
             before = block.slot
         return [*parts, Part(self.glue(before, "") + b"]")]
 
-    def _encoded(self, source: ContextItem, place: Place) -> _Encoded:
-        key = (self.family, place.first_call)
-        if (encoded := source.encoded.get(key)) is None:
-            encoded = source.encoded[key] = self._encode(source, place)
-        return encoded
+    def _encoded(self, source: ContextItem, place: Place) -> list[_Encoded]:
+        if source.files:
+            return self._with_files(source, place)
+        encoded = source.encoded[self.family, place.first_call] = self._encode(source, place)
+        return [encoded]
 
     def _encode(self, source: ContextItem, place: Place) -> _Encoded:
         item = history.prepared(source, self.family, self._notes)
@@ -235,13 +232,14 @@ class Encoder(ABC):
         repairs: list[Repair] = []
         # Backwards, since whether reasoning is sent depends on what is sent after it.
         for block, made in reversed(found):
-            is_last = block and (not blocks or blocks[-1].source.generation != block.source.generation)
-            if block and is_last and block.source.item.get("type") == "reasoning":
+            is_reasoning = block and block.source.item.get("type") == "reasoning"
+            if block and is_reasoning and (not blocks or blocks[-1].source.generation != block.source.generation):
                 repairs.append(
                     Repair("dropped", block.source.entry, "Reasoning is refused without the item it led to.")
                 )
                 continue
-            repairs += reversed(made)
+            if made:
+                repairs += reversed(made)
             if block:
                 blocks.append(block)
         self.repairs += reversed(repairs)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 
 import httpx
 
@@ -31,7 +31,7 @@ class Reader(ABC):
 
 
 async def exchange(
-    client: httpx.AsyncClient,
+    transport: httpx.AsyncBaseTransport,
     request: httpx.Request,
     attempt: Attempt,
     *,
@@ -42,39 +42,51 @@ async def exchange(
 ) -> None:
     """Fill in the attempt with all that arrives, also when this fails or is cancelled."""
     start, body = time.perf_counter(), bytearray()
-    address = str(request.url.copy_with(query=None))
     request.extensions["timeout"] = {"connect": timeouts.connect}
     loop = asyncio.get_running_loop()
     response = None
     try:
         async with asyncio.timeout(timeouts.first_byte) as deadline:
-            response = await client.send(request, stream=True)
+            response = await transport.handle_async_request(request)
             attempt.status, attempt.headers = response.status_code, masked(response.headers)
-            async for chunk in response.aiter_bytes():
+            succeeded = response.is_success
+            async for chunk in _chunks(response, attempt):
                 if attempt.first_byte is None:
                     attempt.first_byte = time.perf_counter() - start
                 body += chunk
-                if not response.is_success and len(body) > _MAX_ERROR_BYTES:
+                if not succeeded and len(body) > _MAX_ERROR_BYTES:
                     break
                 if len(body) > max_bytes:
-                    raise ProtocolError(f"The answer from {address} is larger than the limit of {max_bytes:,} bytes.")
+                    limit = f"the limit of {max_bytes:,} bytes"
+                    raise ProtocolError(f"The answer from {_address(request)} is larger than {limit}.")
                 if reader and reader.done:
                     continue
-                for delta in reader.feed(chunk) if reader and response.is_success else ():
+                for delta in reader.feed(chunk) if reader and succeeded else ():
                     if attempt.first_token is None:
                         attempt.first_token = time.perf_counter() - start
                     emit(delta)
                 deadline.reschedule(loop.time() + (_TRAILER_WAIT if reader and reader.done else timeouts.idle))
     except Exception as error:
-        from playhead.models import transport
+        from playhead.models.transport import FAULTS, explained
 
-        if not isinstance(error, transport.FAULTS):
+        if not isinstance(error, FAULTS):
             raise
         # With a whole reply or an error status in hand, a broken tail changes nothing.
         if not (reader and reader.done) and (response is None or response.is_success):
             # No chain: aiohttp's errors print the whole URL, and its query may hold a key.
-            raise transport.explained(error, address, timeouts, begun=bool(body)) from None
+            raise explained(error, _address(request), timeouts, begun=bool(body)) from None
     finally:
         attempt.body, attempt.duration = bytes(body), time.perf_counter() - start
         if response is not None:
             await response.aclose()
+
+
+def _chunks(response: httpx.Response, attempt: Attempt) -> AsyncIterable[bytes]:
+    """httpx decodes through two more generators, which each delta would pay for. Few servers compress unasked."""
+    if "content-encoding" in attempt.headers or not isinstance(response.stream, httpx.AsyncByteStream):
+        return response.aiter_bytes()
+    return response.stream
+
+
+def _address(request: httpx.Request) -> str:
+    return str(request.url.copy_with(query=None))

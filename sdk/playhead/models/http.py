@@ -6,7 +6,7 @@ import re
 import ssl
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import httpx
@@ -27,7 +27,7 @@ from playhead.models.names import with_own_names
 from playhead.models.reading import EventReader
 from playhead.models.retry import Retry, advised_delay
 from playhead.models.sse import MAX_EVENT_BYTES
-from playhead.prompt import Prompt
+from playhead.prompt import Prompt, Setup
 from playhead.redaction import MASK, masked, secrets_in
 from playhead.request import Part, Repair, Request
 from playhead.settings import ModelSettings
@@ -105,6 +105,7 @@ class HttpModel(Model):
         self.timeouts = options.get("timeouts") or Timeouts()
         self.max_event_bytes = options.get("max_event_bytes") or MAX_EVENT_BYTES
         self.max_response_bytes = options.get("max_response_bytes") or MAX_RESPONSE_BYTES
+        self._parsed = lru_cache(maxsize=1)(httpx.URL)
         self._connection = Connection(
             self.base_url,
             proxy=options.get("proxy"),
@@ -161,7 +162,7 @@ class HttpModel(Model):
         try:
             # Converting an image or reading a PDF would hold up every other run on the event loop.
             key = withholding.key_of(self.family, self.name)
-            is_slow = any(source.files and key not in source.encoded for source in prompt.items)
+            is_slow = any(key not in source.encoded for source in prompt.items if source.files)
             encoded = await asyncio.to_thread(self.encode, prompt) if is_slow else self.encode(prompt)
             return await self._send(prompt, *encoded, listener)
         except ReasoningRejectedError:
@@ -182,13 +183,13 @@ class HttpModel(Model):
         request = Request(
             self._url(masked(settings.extra_query)), masked(self._headers(settings)), tuple(parts), repairs
         )
-        setup = replace(prompt.setup, settings=settings.redacted())
+        setup = Setup(prompt.setup.instructions, prompt.setup.tools, settings.redacted())
         generation = Generation(self.provider, self.family, self.name, setup, request)
         await listener.started(generation)
-        async with self._connection as client:
+        async with self._connection as transport:
             while True:
                 try:
-                    await self._attempt(client, generation, prompt, listener)
+                    await self._attempt(transport, generation, prompt, listener)
                 except ModelError as error:
                     if (delay := self.retry.delay(error, len(generation.attempts))) is None:
                         generation.status = "failed"
@@ -205,10 +206,10 @@ class HttpModel(Model):
         failures = Failures(self.api, self.base_url + path.partition("?")[0], self.name)
         url = httpx.URL(self.base_url + path)
         names: set[str] = set()
-        async with self._connection as client:
+        async with self._connection as transport:
             for number in range(_MAX_PAGES):
                 attempt, request = Attempt(), httpx.Request("GET", url, headers=headers)
-                await exchange(client, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
+                await exchange(transport, request, attempt, timeouts=self.timeouts, max_bytes=self.max_response_bytes)
                 if not httpx.codes.is_success(attempt.status or 0):
                     raise _scrubbed(failures.from_response(attempt), attempt, headers)
                 try:
@@ -224,17 +225,17 @@ class HttpModel(Model):
         raise ProtocolError(f"The list of models at {failures.address} had not ended after {_MAX_PAGES} pages.")
 
     async def _attempt(
-        self, client: httpx.AsyncClient, generation: Generation, prompt: Prompt, listener: Listener
+        self, transport: httpx.AsyncBaseTransport, generation: Generation, prompt: Prompt, listener: Listener
     ) -> None:
         settings, body = prompt.setup.settings, private.filled_json(generation.request.body, prompt.private)
         failures = Failures(self.api, self.endpoint.partition("?")[0], self.name)
         attempt, reader = Attempt(), self.reader(failures, max_event_bytes=self.max_event_bytes)
         generation.attempts.append(attempt)
         headers = self._headers(settings)
-        request = httpx.Request("POST", self._url(settings.extra_query), headers=headers, content=body)
+        request = httpx.Request("POST", self._parsed(self._url(settings.extra_query)), headers=headers, content=body)
         try:
             await exchange(
-                client,
+                transport,
                 request,
                 attempt,
                 timeouts=self.timeouts,

@@ -30,28 +30,29 @@ class EventParser:
             self._line.clear()
         if lines and self._at_start:
             lines[0], self._at_start = lines[0].removeprefix(_BOM), False
-        events = [event for line in lines if (event := self._take(line))]
+        events = self._take(lines)
         self._line += unfinished
-        self._check(self._size + len(self._line))
+        if self._size + len(self._line) > self._limit:
+            raise _too_large(self._limit)
         return events
 
-    def _take(self, line: bytes) -> tuple[bytes, bytes] | None:
-        if not line:
-            event = (self._name, b"\n".join(self._data)) if self._data else None
-            self._name, self._data, self._size = b"", [], 0
-            return event
-        field, _, value = line.partition(b":")
-        self._check(self._size + len(line))
-        if field == b"data":
-            self._data.append(value.removeprefix(b" "))
-            self._size += len(line)
-        elif field == b"event":
-            self._name = value.removeprefix(b" ")
-        return None
-
-    def _check(self, size: int) -> None:
-        if size > self._limit:
-            raise _too_large(self._limit)
+    def _take(self, lines: list[bytes]) -> list[tuple[bytes, bytes]]:
+        events = []
+        for line in lines:
+            if not line:
+                if self._data:
+                    events.append((self._name, b"\n".join(self._data)))
+                self._name, self._data, self._size = b"", [], 0
+                continue
+            if self._size + len(line) > self._limit:
+                raise _too_large(self._limit)
+            field, _, value = line.partition(b":")
+            if field == b"data":
+                self._data.append(value.removeprefix(b" "))
+                self._size += len(line)
+            elif field == b"event":
+                self._name = value.removeprefix(b" ")
+        return events
 
 
 class LineParser:

@@ -12,6 +12,7 @@ from playhead.models.anthropic.decoding import to_item
 from playhead.models.encoding import FROM_TRANSCRIPT, SURROGATES, Block, Encoder, Place, own_settings, present
 from playhead.models.media import Media, Takes
 from playhead.models.names import wire_name
+from playhead.prompt import ToolSpec
 from playhead.request import Origin, Part, Repair
 
 DEFAULT_MAX_TOKENS = 8192
@@ -52,8 +53,8 @@ class MessagesEncoder(Encoder):
             self.settings_part({**self._settings(blocks), "tool_choice": choice, "stream": True}),
         ]
 
-    def schema(self, parameters: object) -> dict[str, Any]:
-        schema = super().schema(parameters)
+    def schema(self, tool: ToolSpec) -> dict[str, Any]:
+        schema = super().schema(tool)
         if odd := [name for name in schema["properties"] if not _PROPERTY.fullmatch(name)]:
             raise ValueError(f"the API refuses a parameter called {odd[0]!r}")
         return schema

@@ -11,6 +11,7 @@ from playhead.items import Item
 from playhead.models.encoding import FROM_TRANSCRIPT, Block, Encoder, Place, present
 from playhead.models.media import Takes
 from playhead.models.names import wire_name
+from playhead.prompt import ToolSpec
 from playhead.request import Origin, Part
 
 # The slots of a reply, in order: what opens each, what stands between two of its blocks, and what closes it.
@@ -63,9 +64,9 @@ class ChatEncoder(Encoder):
             self.settings_part(self._settings()),
         ]
 
-    def schema(self, parameters: object) -> dict[str, Any]:
+    def schema(self, tool: ToolSpec) -> dict[str, Any]:
         # It reads a schema into fixed fields, among which $ref is not, so the model would never see what that names.
-        return _with_objects_only(schemas.without_refs(super().schema(parameters)))
+        return _with_objects_only(schemas.without_refs(super().schema(tool)))
 
     def _settings(self) -> dict[str, Any]:
         settings = self.settings

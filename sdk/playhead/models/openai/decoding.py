@@ -1,6 +1,6 @@
 """Reads a Responses stream. Nothing in it is trusted to be present, well formed or unique."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from playhead import items
@@ -22,9 +22,8 @@ class ResponsesReader(EventReader):
     def knows(self, event: dict[str, Any]) -> bool:
         return str(event.get("type")).startswith("response.")
 
-    def take(self, event: dict[str, Any]) -> Iterator[Delta]:
-        if delta := self._take(event["type"], event):
-            yield delta
+    def take(self, event: dict[str, Any]) -> Iterable[Delta]:
+        return (delta,) if (delta := self._take(event["type"], event)) else ()
 
     def take_whole(self, body: dict[str, Any]) -> None:
         if body.get("object") == "response" and body.get("status") in ("completed", "incomplete", "failed"):

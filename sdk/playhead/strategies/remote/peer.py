@@ -125,7 +125,7 @@ def _part(file: File) -> dict[str, str]:
 class _Fence(httpx.AsyncBaseTransport):
     """A card names the address to talk to, and must not lead the token to another server."""
 
-    def __init__(self, pool: httpx.AsyncClient, home: httpx.URL, limit: int) -> None:
+    def __init__(self, pool: httpx.AsyncBaseTransport, home: httpx.URL, limit: int) -> None:
         self._pool, self._home, self._limit = pool, home, limit
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -134,7 +134,7 @@ class _Fence(httpx.AsyncBaseTransport):
             raise ProtocolError(
                 f"The card at {self._home} points to {there}. If you trust that, use it as the address."
             )
-        response = await self._pool.send(request, stream=True)
+        response = await self._pool.handle_async_request(request)
         headers = {"content-type": response.headers.get("content-type", "")}
         return httpx.Response(response.status_code, headers=headers, stream=_Bounded(response, self._limit))
 
