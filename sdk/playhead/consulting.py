@@ -29,19 +29,21 @@ class Consultation:
         self._point: Hashable = None
         self._done: set[str] = set()
 
-    async def next(self, run: Run, answer: str | None) -> bool:
-        """Call the hook of one strategy that has not had this point of the run. False if all have."""
+    async def hold(self, run: Run, answer: str | None) -> bool:
+        """Call the hooks that have not had this point of the run. True, after any one, if the loop must look again."""
         state = run.journal.state
         if (point := (answer is None, state.inputs, state.turns, state.acts)) != self._point:
             self._point, self._done = point, set()
         waiting = (each for each in run.agent.strategies if each.name not in self._done)
-        if not (strategy := min(waiting, key=lambda each: each.order, default=None)):
-            return False
-        if state.acts > (limit := _ACTS_A_TURN * run.agent.max_turns):
-            raise TurnLimitError(f"The agent's strategies made more than {limit} calls in one run. Raise max_turns.")
-        self._done.add(strategy.name)
-        await _stoppably(run, asyncio.create_task(_call(strategy, Turn(run, strategy), answer)))
-        return True
+        for strategy in sorted(waiting, key=lambda each: each.order):
+            if state.acts > (limit := _ACTS_A_TURN * run.agent.max_turns):
+                raise TurnLimitError(
+                    f"The agent's strategies made more than {limit} calls in one run. Raise max_turns."
+                )
+            self._done.add(strategy.name)
+            if await _may_have_news(run, asyncio.create_task(_call(strategy, Turn(run, strategy), answer))):
+                return True
+        return False
 
 
 async def _call(strategy: Strategy, turn: Turn, answer: str | None) -> None:
@@ -56,13 +58,17 @@ async def _call(strategy: Strategy, turn: Turn, answer: str | None) -> None:
         await turn.notice(f"The run went on without {strategy.name}. {reason}")
 
 
-async def _stoppably(run: Run, task: asyncio.Task[None]) -> None:
+async def _may_have_news(run: Run, hook: asyncio.Task[None]) -> bool:
+    """Sees a hook through. Most return at once and write nothing, and then the inbox need not be read again."""
+    before = len(run.journal.entries)
     try:
-        await run.wait(task)
-        if not task.done() and not (await asyncio.wait([task], timeout=_GRACE))[0]:
-            async with run.journal.writing:  # Not in the middle of a write.
-                task.cancel()
+        await asyncio.sleep(0)  # It runs until it ends, or first waits.
+        if waits := not hook.done():
+            await run.wait(hook)
+        if not hook.done() and not (await asyncio.wait([hook], timeout=_GRACE))[0]:
+            await run.journal.cancel(hook)
             raise Stopped
-        task.result()
+        hook.result()
+        return waits or run.stopping or len(run.journal.entries) > before
     finally:
-        task.cancel()
+        hook.cancel()

@@ -63,8 +63,7 @@ async def generate(
     try:
         await run.wait(task, timeout=timeout)
         if not task.done():
-            async with run.journal.writing:  # The recorder writes from inside the task: don't cut that in half.
-                task.cancel()
+            await run.journal.cancel(task)  # The recorder writes from inside it.
             await asyncio.wait([task])
     finally:
         task.cancel()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from playhead import transitions
 from playhead.context import Context
@@ -34,7 +34,7 @@ class Journal:
         self.state = RunState.of(entries)
         self.context = Context(entries)
         self.standing = Standing(entries)
-        self.writing = asyncio.Lock()
+        self._writing = asyncio.Lock()
         self.store = store
         self._tip = entries[-1].id if entries else None
         self._announce = announce
@@ -42,7 +42,7 @@ class Journal:
 
     async def append(self, *entries: Entry, generation: Generation | None = None) -> None:
         """Raises `InputWaiting` in place of completing a run that has a message waiting."""
-        async with self.writing:
+        async with self._writing:
             entries = await self._write_with_leftovers(entries, generation)
             self._tip = entries[-1].id
             for entry in entries:
@@ -53,6 +53,11 @@ class Journal:
                 if self._trace:
                     self._trace(entry, generation)
                 self._announce(entry)
+
+    async def cancel(self, writer: asyncio.Task[Any]) -> None:
+        """Cancel a task that appends, but not in the middle of a write."""
+        async with self._writing:
+            writer.cancel()
 
     async def generation(self, id: EntryId) -> Generation | None:
         return await self.store.generation(id)

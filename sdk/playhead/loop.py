@@ -115,7 +115,7 @@ async def advance(run: Run) -> bool:
             if time_is_up() and not isinstance(step, Halt):
                 raise run.agent.budget.out_of_time()
             if isinstance(step, CallModel | RunTools):
-                step = await _from_inbox(run.journal) or await _pause_of(run.caller) or step
+                step = await _from_inbox(run) or step
                 if run.stopping:
                     continue
             with suppress(Stopped, InputWaiting):  # The next step is then the stop, or the message.
@@ -129,9 +129,9 @@ async def advance(run: Run) -> bool:
 async def _consulted(step: Step, run: Run, consultation: consulting.Consultation) -> bool:
     match step:
         case CallModel():
-            return await consultation.next(run, None)
+            return await consultation.hold(run, None)
         case CheckAnswer(answer) | Halt([RunEnded(status="completed", output=answer)]):
-            return not run.journal.state.only_compacts and await consultation.next(run, answer)
+            return not run.journal.state.only_compacts and await consultation.hold(run, answer)
     return False
 
 
@@ -168,23 +168,14 @@ async def _halt(journal: Journal, entries: list[Entry]) -> None:
         raise
 
 
-async def _pause_of(caller: Run | None) -> Step | None:
-    """A run that waits for its child reads no inbox, so the child pauses for it."""
-    if caller is None:
-        return None
-    if any(isinstance(entry, RunPaused) for entry in await caller.journal.inbox()):
-        return Halt([RunPaused(reason="manual")])
-    return await _pause_of(caller.caller)
-
-
-async def _from_inbox(journal: Journal) -> Step | None:
+async def _from_inbox(run: Run) -> Step | None:
     """A message must not come between a call and its result, so it waits while any call is open."""
-    for entry in await journal.inbox():
+    for entry in await run.journal.inbox():
         if isinstance(entry, RunPaused):
             return Halt([transitions.taken(entry)])
-        if not (isinstance(entry, InputAdded) and journal.state.calls):
+        if not (isinstance(entry, InputAdded) and run.journal.state.calls):
             return Note(transitions.taken(entry))
-    return None
+    return Halt([RunPaused(reason="manual")]) if await run.caller_is_to_pause() else None
 
 
 @contextmanager

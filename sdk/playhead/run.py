@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from playhead import items
 from playhead.compaction.search import SPEC, SearchFolded
-from playhead.entries import CallSuspended, Entry, NoticeAdded, TrustGiven
+from playhead.entries import CallSuspended, Entry, NoticeAdded, RunPaused, TrustGiven
 from playhead.equipping import Equipment
 from playhead.errors import PlayheadError, ToolError
 from playhead.events import Event
@@ -53,6 +53,13 @@ class Run:
     @property
     def depth(self) -> int:
         return self.caller.depth + 1 if self.caller else 0
+
+    async def caller_is_to_pause(self) -> bool:
+        """A run that waits for its child reads no inbox, so the child pauses for it."""
+        if self.caller is None:
+            return False
+        inbox = await self.caller.journal.inbox()
+        return any(isinstance(entry, RunPaused) for entry in inbox) or await self.caller.caller_is_to_pause()
 
     async def trusts(self) -> list[TrustGiven]:
         """The outermost session's. Its run may be waiting for this one, and so not reading its inbox."""

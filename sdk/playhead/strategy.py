@@ -246,12 +246,8 @@ class Turn:
 
     async def interrupted(self) -> bool:
         """Whether a pause or a message waits. A long `before_turn` returns then, and is called again after it."""
-        if any(isinstance(entry, RunPaused | InputAdded) for entry in await self._run.journal.inbox()):
-            return True
-        caller = self._run.caller
-        while caller and not any(isinstance(entry, RunPaused) for entry in await caller.journal.inbox()):
-            caller = caller.caller
-        return caller is not None
+        inbox = await self._run.journal.inbox()
+        return any(isinstance(entry, RunPaused | InputAdded) for entry in inbox) or await self._run.caller_is_to_pause()
 
     async def answer(self, text: str, *, why: str, data: dict[str, Any] | None = None) -> None:
         """Answer in the model's place, through the guardrails, with a decision of the kind "answer"."""

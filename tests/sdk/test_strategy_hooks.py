@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from playhead import Agent, Session, ToolContext, tool
+from playhead import Agent, MemoryStore, Session, ToolContext, tool
 from playhead.archive.order import Branch
 from playhead.debug import parts
 from playhead.entries import Decided, NoticeAdded
@@ -159,6 +159,34 @@ async def test_a_stop_ends_a_hook_that_waits(server):
     stream.stop()
 
     assert ((await stream.result()).status, server.requests) == ("cancelled", [])
+
+
+async def test_hooks_with_nothing_to_do_cost_no_reads_of_the_inbox(server, pay):
+    class Counting(MemoryStore):
+        reads = 0
+
+        async def inbox(self, session):
+            self.reads += 1
+            return await super().inbox(session)
+
+    server.script(calls("pay", amount=1), says("Paid."))
+    agent = Agent(model=server.model(), tools=[pay], strategies=[Hooks(name=name) for name in "abc"])
+    await agent.run("Pay", session=Session(store := Counting()))
+
+    assert store.reads == 3  # Before each model call, and before the tool's.
+
+
+async def test_a_message_that_comes_while_a_hook_waits_is_in_the_next_request(server):
+    session, sent = Session(), []
+
+    async def before_turn(turn):
+        if not sent:
+            sent.append(await asyncio.create_task(session.steer("And more")))
+
+    server.script(says("Hello"))
+    await Agent(model=server.model(), strategies=[Hooks(before_turn=before_turn)]).run("Hi", session=session)
+
+    assert "And more" in server.requests[0].text
 
 
 async def test_a_strategy_that_never_stops_calling_fails_the_run(server, pay, paid):
