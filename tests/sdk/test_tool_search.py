@@ -187,6 +187,7 @@ INDEX = Index(
         ("a tool for SMS", "send"),
         ("recipients", "send"),
         ("天気", "forecast"),
+        ("résizé", "resize_image"),
         ("running queries", "query"),
         ("data", "query"),
         ("resize_image for the pull request in the repository", "resize_image"),

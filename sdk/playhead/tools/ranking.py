@@ -1,15 +1,12 @@
 """Ranks tools against a few words: BM25 over their names, descriptions and parameters."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from playhead import bm25
 from playhead.prompt import ToolSpec
 
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
-"""Chinese and Japanese put no space between words, so each of their characters is one."""
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|at(?:e[sd]?|ing|ors?)|ions?|ing|ie[sd]|e[sd]?|y|(?<!s)s)$")
 _FILLER = re.compile("an?|and|are|as|at|be|by|can|for|from|how|i|in|is|it|me|my|o[fnr]|that|the|this|to|tools?|with")
 _WEIGHTS = (3.0, 1.0, 0.5)
@@ -21,14 +18,12 @@ _WEAKEST = 0.3
 """As a share of the best score. Each tool that is found stays in the request, so a poor match is not worth it."""
 
 
-def words(text: str) -> list[str]:
-    return [word for word in _WORD.findall(_HUMP.sub(" ", text).casefold()) if not _FILLER.fullmatch(word)]
+def words(text: str, *, whole: bool = False) -> list[str]:
+    return [word for word in bm25.words(text, whole=whole) if not _FILLER.fullmatch(word)]
 
 
 def _stems(text: str) -> list[str]:
-    """With each word that has humps also as a whole, since people write both GitHub and github."""
-    whole = [word.casefold() for word in _WORD.findall(text) if _HUMP.search(word)]
-    return [re.sub(r"(?<=\w\w)(\D)\1$", r"\1", _ENDING.sub("", word)) for word in [*words(text), *whole]]
+    return [re.sub(r"(?<=\w\w)(\D)\1$", r"\1", _ENDING.sub("", word)) for word in words(text, whole=True)]
 
 
 class Index:
@@ -71,8 +66,8 @@ class Index:
             short, long = sorted((stem, other), key=len)
             if other == stem or (len(short) >= _SHORTEST_START and long.startswith(short)):
                 for name, count in found.items():
-                    matches[name] = max(matches.get(name, 0), count / (count + 1.2) * (1 if other == stem else 0.5))
-        rarity = math.log(1 + (len(self._names) - len(matches) + 0.5) / (len(matches) + 0.5))
+                    matches[name] = max(matches.get(name, 0), bm25.saturated(count) * (1 if other == stem else 0.5))
+        rarity = bm25.rarity(len(matches), len(self._names))
         return {name: rarity * match for name, match in matches.items()}
 
 

@@ -1,0 +1,54 @@
+"""What every search by keywords shares: the words of a text in any script, and BM25's two weights."""
+
+import math
+import re
+import unicodedata
+
+_SATURATION = 1.2
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_HUMPED = re.compile(r"\b[A-Za-z0-9]*(?:[a-z]\d*[A-Z]|[A-Z]{2}[a-z]{2})[A-Za-z0-9]*")
+_HUMP = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
+# Latin and Greek accents, Hebrew and Arabic vowel points, and invisible characters inside a word.
+_IGNORED = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u00ad\u200c\u200d\u2060]")
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul, in which spaces do not tell where a word ends.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+"
+)
+
+
+class _Spacing(dict[int, int]):
+    """Turns all but letters, numbers and marks into spaces. A pattern's \\w would cut Hindi words at each vowel."""
+
+    def __missing__(self, code: int) -> int:
+        return self.setdefault(code, code if unicodedata.category(chr(code))[0] in "LNM" else ord(" "))
+
+
+_SPACING = _Spacing()
+
+
+def words(text: str, *, whole: bool = True) -> list[str]:
+    """A word with humps gives its pieces, and with `whole` itself too, since people write both GitHub and github."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _IGNORED.sub("", unicodedata.normalize("NFKD", text))).replace("ı", "i")
+    text = _COLOUR.sub("", text).translate(_SPACING)
+    text = _HUMPED.sub(lambda word: " ".join([word[0] if whole else "", *_HUMP.findall(word[0])]), text).casefold()
+    if not text.isascii():
+        text = _UNSPACED.sub(_pairs, text)
+    return text.split()
+
+
+def _pairs(run: re.Match[str]) -> str:
+    """And each Han character, since one can be a word."""
+    text = run[0]
+    singles = [each for each in text if "\u3400" <= each <= "\u9fff" or len(text) == 1]
+    return f" {' '.join([*(text[at : at + 2] for at in range(len(text) - 1)), *singles])} "
+
+
+def rarity(having: int, total: int) -> float:
+    """The weight of a word that so many of the texts have."""
+    return math.log(1 + (max(total - having, 0) + 0.5) / (having + 0.5))
+
+
+def saturated(count: float) -> float:
+    """From 0 to 1, for a word's count in a text of the usual length. Each repeat adds less."""
+    return count / (count + _SATURATION)
