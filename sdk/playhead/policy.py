@@ -52,7 +52,8 @@ class Policy:
 
     @property
     def instructions(self) -> list[Instruction]:
-        return [*([plan.INSTRUCTION] if self.plan_first else []), *([finish.INSTRUCTION] if self.must_finish else [])]
+        wanted = {plan.INSTRUCTION: self.plan_first, finish.INSTRUCTION: self.must_finish, finish.WAY_OUT: self.checks}
+        return [instruction for instruction, applies in wanted.items() if applies]
 
     def check(self, agent: str) -> None:
         for mode in self.modes:

@@ -99,6 +99,7 @@ async def test_a_goal_ends_as_blocked_stalled_or_out_of_iterations(server):
 
     server.script(says("Done."), finish("No access.", "blocked"))
     assert await pursue(Goal(agent, [NEVER])) == "blocked"
+    assert "call finish with the status blocked" in server.requests[-1].text
 
     server.script(*[calls("write"), says("Done.")] * 2, says("Sorry."))
     assert await pursue(Goal(agent, [NEVER])) == "stalled"

@@ -14,6 +14,7 @@ from playhead.handoffs import Handoff, without_tools
 from playhead.strategies import remote
 from playhead.strategies.memory import Memory, MemoryNotes, Note, Place
 from playhead.strategies.remote import Peer, RemoteAgent
+from playhead.tasks import Goal, Predicate, work
 from playhead.testing import calls, says
 from tests.a2a_server import TOKEN, serving
 from tests.postgres import free_port
@@ -185,6 +186,18 @@ async def test_it_works_under_the_rules_of_the_agent_that_handed_over(agent, tra
     with pytest.raises(PlayheadError, match="right shape"):
         await desk(output={"type": "object", "required": ["seat"]}, output_retries=0).run("Book Rome")
     assert ["seat" in each.get_user_input() for each in travel.got] == [False, True]
+
+
+async def test_a_goal_tells_it_of_no_tool_that_it_lacks(agent, travel):
+    goal, session = Goal(agent, [Predicate(lambda answer: False, "A seat is booked.")]), Session()
+    await goal.binding(agent, []).run("Book Rome", session=session)
+
+    feedback = work.after(goal, "Book Rome", await session.entries()).message
+    await goal.binding(agent, []).run(feedback.item["content"], session=session)
+
+    told = travel.got[-1].get_user_input()
+    assert "A seat is booked." in told
+    assert "finish" not in told
 
 
 async def test_a_failure_names_its_cause_and_never_the_token(travel):

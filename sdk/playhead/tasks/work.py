@@ -162,8 +162,7 @@ def _next_iteration(goal: Goal, entries: Sequence[Entry], state: RunState) -> St
 
 def _feedback(check: AnswerChecked | None) -> InputAdded:
     lacking = f" This was checked:\n{check.detail}" if check else ""
-    advice = f"Keep working on it. If nothing more can be done, call {FINISH_TOOL} with the status blocked."
-    return _message(f"[Notice from the runtime] The goal is not met yet.{lacking}\n\n{advice}", "goal")
+    return _message(f"[Notice from the runtime] The goal is not met yet.{lacking}\n\nKeep working on it.", "goal")
 
 
 def _rounds(entries: Sequence[Entry]) -> list[tuple[str, bool]]:

@@ -9,6 +9,8 @@ from playhead.tools.base import Tool, ToolContext
 from playhead.tools.output import Result
 
 INSTRUCTION = Instruction(f"Your work ends only when you call {FINISH_TOOL}. Until then, keep going.", "finish tool")
+WAY_OUT = Instruction(f"If nothing more can be done, call {FINISH_TOOL} with the status blocked.", "finish tool")
+"""An instruction and no message, since a remote agent is sent the messages and has no such tool."""
 REMINDER = f"[Notice from the runtime] You have not called {FINISH_TOOL}. Go on with the work, or call it now."
 
 
