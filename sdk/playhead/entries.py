@@ -17,6 +17,50 @@ from playhead.files import File, FileReader
 from playhead.items import Item
 from playhead.usage import Usage
 
+__all__ = [
+    "AnswerChecked",
+    "AnswerRejected",
+    "AttemptFailed",
+    "Branched",
+    "CallAnswered",
+    "CallDecided",
+    "CallReleased",
+    "CallStarted",
+    "CallSuspended",
+    "Compacted",
+    "CompactionFailed",
+    "CompactionStarted",
+    "Decided",
+    "Entry",
+    "EntryId",
+    "FailedOver",
+    "Failure",
+    "FilesWithheld",
+    "GuardrailChecked",
+    "HandedOff",
+    "InputAdded",
+    "ItemEdited",
+    "MessagePinned",
+    "ModelCalled",
+    "Nested",
+    "NoticeAdded",
+    "OutputAdded",
+    "RepeatNoticed",
+    "ReplyEnded",
+    "ReplyInterrupted",
+    "RunEnded",
+    "RunPaused",
+    "RunStarted",
+    "StateSaved",
+    "TextAdded",
+    "TrustEnded",
+    "TrustGiven",
+    "Word",
+    "dump_entry",
+    "files_of",
+    "load_entry",
+]
+
 EntryId: TypeAlias = str
 PauseReason: TypeAlias = Literal["approval", "input", "auth", "unknown_outcome", "manual"]
 Outcome: TypeAlias = Literal["ok", "error", "not_run", "interrupted"]

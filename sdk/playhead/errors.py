@@ -6,6 +6,39 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 if TYPE_CHECKING:
     from playhead.result import RunResult
 
+__all__ = [
+    "AllModelsFailedError",
+    "AuthError",
+    "BadRequestError",
+    "BlockedError",
+    "BrokenGuardrailError",
+    "BudgetExceededError",
+    "ConfigError",
+    "ContextOverflowError",
+    "FatalToolError",
+    "GuardrailError",
+    "HandoffLimitError",
+    "IncompleteReplyError",
+    "InputWaiting",
+    "InvalidOutputError",
+    "ModelError",
+    "ModelNotFoundError",
+    "NetworkError",
+    "NotFinishedError",
+    "PlayheadError",
+    "ProtocolError",
+    "QuotaError",
+    "RateLimitError",
+    "ReasoningRejectedError",
+    "RepeatedCallsError",
+    "ServerError",
+    "SessionConflict",
+    "StoreError",
+    "Suspend",
+    "ToolError",
+    "TurnLimitError",
+]
+
 
 class PlayheadError(Exception):
     code: ClassVar[str] = "internal_error"

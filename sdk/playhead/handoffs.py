@@ -16,6 +16,8 @@ from playhead.tools.base import ToolContext
 if TYPE_CHECKING:
     from playhead.agent import Agent
 
+__all__ = ["Handoff", "last_message", "without_tools"]
+
 DEFAULT_MAX_HANDOFFS = 10
 Filter: TypeAlias = Callable[[Sequence[ContextItem]], Iterable[ContextItem]]
 """Given what the model has been shown, it gives what the next agent is to see. It can only leave out."""

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 from playhead import _json
 
+__all__ = ["Item", "answer_of", "text_of"]
+
 Item: TypeAlias = dict[str, Any]
 
 

@@ -11,6 +11,8 @@ from playhead import _json
 from playhead.generation import Generation
 from playhead.request import Part, Repair
 
+__all__ = ["filled"]
+
 _STAND_IN = r"\[private:([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\]"
 _IN_TEXT, _IN_JSON = re.compile(f'(")?{_STAND_IN}'), re.compile(rf'(\\")?{_STAND_IN}'.encode())
 _FILLED = "{} was sent as the text that it stands for, which only its owner is shown."

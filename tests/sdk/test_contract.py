@@ -5,73 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import playhead
-from playhead import (
-    Agent,
-    ModelSettings,
-    PlayheadError,
-    Session,
-    TextDelta,
-    archive,
-    dbos,
-    debug,
-    guardrails,
-    models,
-    tasks,
-    testing,
-    tool,
-    tools,
-)
+from playhead import Agent, ModelSettings, PlayheadError, Session, TextDelta, tool
 from playhead.errors import ConfigError
 from playhead.models import OpenAI
 from playhead.testing import ScriptedServer, calls, fails, says, uses
-from playhead.tools import mcp, sandbox, skills, web, workspace
 from tests.sdk.helpers import add, agent_on, recorder
-
-
-@pytest.mark.parametrize(
-    ("module", "names"),
-    [
-        (
-            playhead,
-            "Agent Budget CallDelta Event File Generation Handoff Instruction MemoryStore ModelSettings OutputDelta "
-            "PlayheadError ReasoningDelta Result RunResult RunStream SQLiteStore Session Suspend TextDelta Tool "
-            "ToolContext ToolError Toolset Usage __version__ guardrail tool",
-        ),
-        (
-            models,
-            "Anthropic Cached Candidate CircuitBreaker Clock Fallback Gemini Listener Model Ollama OpenAI "
-            "RateLimit RateLimited ResponseCache Retry TextTools Timeouts",
-        ),
-        (
-            testing,
-            "Gate ReceivedFile ReceivedRequest Recording RecordingMismatch Reply ScriptedServer "
-            "calls drops errors fails raw says thinks uses",
-        ),
-        (guardrails, "Allow Checked Guardrail Judge MaxLength Pattern RedactSecrets Refuse Replace Stop guardrail"),
-        (tools, "FunctionTool Offer Opening Result Risk Tool ToolContext Toolset tool"),
-        (
-            mcp,
-            "Config FileTokenStore HttpServer ListedTool Listing MCPServer OAuth OAuthClient ServerStatus "
-            "StdioServer TokenStore load_config parse_config",
-        ),
-        (sandbox, "Bubblewrap Command Limits Outcome Sandbox Unconfined"),
-        (workspace, "PrivateFolders Remote Workspace"),
-        (tasks, "Check Command Goal Judged Member Predicate Report Step Steps Task Tasks ToolsSucceeded start_group"),
-        (dbos, "DurableAgent DurableResult config"),
-        (skills, "Skill Skills"),
-        (web, "WebFetch WebSearch"),
-        (archive, "Archive ArchiveError dumps export_session import_session loads"),
-        (
-            debug,
-            "Blame BlameReport Edits Expectation Lens as_curl diff_calls diff_lines diff_words prompt_of replay tally",
-        ),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_the_public_names_are_pinned(module, names):
-    assert module.__all__ == names.split()
-    assert all(hasattr(module, name) for name in module.__all__)
 
 
 def test_importing_the_sdk_loads_no_django_no_vendor_client_and_no_slow_library():

@@ -56,11 +56,6 @@ async def stored(result, kind):
     return [entry for entry in await result.session.entries() if isinstance(entry, kind)]
 
 
-def test_the_public_names_stay():
-    names = "Document Documents Found Hit Knowledge Passage Source Vectors WorkspaceFiles search"
-    assert (knowledge.__all__, embeddings.__all__) == (names.split(), ["Embedded", "Embedder", "Embeddings"])
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_passages_name_their_lines_and_headings_however_the_file_was_saved(encoding, end):

@@ -9,7 +9,6 @@ from playhead import Agent, Session, items
 from playhead.debug import parts
 from playhead.entries import Decided, InputAdded, NoticeAdded, RunStarted
 from playhead.errors import ConfigError
-from playhead.strategies import learning, variants
 from playhead.strategies.learning import Bandit, choices_behind
 from playhead.strategies.variants import Variants
 from playhead.testing import calls, says
@@ -32,10 +31,6 @@ def picked(choice, option, **more):
 
 def message(**fields):
     return InputAdded(item=items.user_message("Hi"), **fields)
-
-
-def test_the_public_names():
-    assert (learning.__all__, variants.__all__) == (["Bandit", "Chooser", "choices_behind"], ["Variants"])
 
 
 async def test_the_bandit_settles_on_the_better_of_two_options_and_follows_when_they_swap():

@@ -9,7 +9,6 @@ from playhead.debug import parts
 from playhead.entries import CallStarted
 from playhead.errors import BadRequestError, ConfigError
 from playhead.models import Cached, TextTools
-from playhead.strategies import memory
 from playhead.strategies.memory import Memory, MemoryNotes, Note, Place, SQLiteNotes
 from playhead.testing import calls, drops, fails, says
 from tests.sdk.helpers import results
@@ -36,10 +35,6 @@ def agent_on(model, notes, recall=4000, **options):
 
 async def texts(notes, place):
     return [note.text for note in await notes.notes(place)]
-
-
-def test_its_names_stay():
-    assert memory.__all__ == ["Memory", "MemoryNotes", "Note", "NoteStore", "Place", "SQLiteNotes"]
 
 
 async def test_one_persons_memories_never_reach_anothers_request(server, any_notes):

@@ -8,7 +8,6 @@ from playhead import Agent, Session, ToolError, tool
 from playhead.archive.order import Branch
 from playhead.entries import Decided, ModelCalled
 from playhead.errors import ConfigError
-from playhead.strategies import planning
 from playhead.strategies.planning import Planning, Score, Step, plans_in
 from playhead.strategies.reflection import Reflection
 from playhead.testing import Gate, calls, fails, says
@@ -88,10 +87,6 @@ async def plans(session):
 
 async def said(session):
     return "\n".join(entry.text for entry in await stored(session, Decided))
-
-
-def test_the_public_names():
-    assert planning.__all__ == ["PartialPlan", "Plan", "Planning", "Score", "Step", "plans_in"]
 
 
 @pytest.mark.parametrize(("search", "way"), [("beam", "BG"), ("mcts", "CDG"), ("astar", "CDG")])

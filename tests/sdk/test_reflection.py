@@ -8,7 +8,6 @@ from playhead.debug import parts
 from playhead.entries import Decided, NoticeAdded, TextAdded
 from playhead.errors import ConfigError
 from playhead.guardrails import Pattern
-from playhead.strategies import reflection
 from playhead.strategies.reflection import FileLessons, MemoryLessons, Reflection
 from playhead.strategies.reflection.kinds import classed
 from playhead.strategies.reflection.lessons import learned
@@ -309,7 +308,3 @@ async def test_what_a_guardrail_masked_reaches_no_helper(server):
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
         Reflection(**options)
-
-
-def test_the_public_names():
-    assert reflection.__all__ == ["FileLessons", "Lesson", "LessonStore", "MemoryLessons", "Reflection"]

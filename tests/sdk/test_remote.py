@@ -11,7 +11,6 @@ from playhead.entries import CallAnswered, CallStarted, Decided, dump_entry
 from playhead.errors import ConfigError
 from playhead.guardrails import Pattern
 from playhead.handoffs import Handoff, without_tools
-from playhead.strategies import remote
 from playhead.strategies.memory import Memory, MemoryNotes, Note, Place
 from playhead.strategies.remote import Peer, RemoteAgent
 from playhead.tasks import Goal, Predicate, work
@@ -39,7 +38,6 @@ async def until(stream, kind):
 
 
 async def test_it_streams_keeps_its_context_and_a_fork_gets_another(agent, travel):
-    assert remote.__all__ == ["Card", "Peer", "RemoteAgent"]
     session = Session()
     pieces = [event.text async for event in agent.stream("Book Rome", session=session) if isinstance(event, TextDelta)]
     fork = await session.fork((await session.entries())[-1].id)

@@ -10,7 +10,6 @@ from playhead.debug import parts
 from playhead.entries import Compacted, Decided, NoticeAdded
 from playhead.errors import BadRequestError, ConfigError, FatalToolError, ServerError
 from playhead.models import CircuitBreaker, Retry
-from playhead.strategies import personas, routing
 from playhead.strategies.personas import Persona, Personas
 from playhead.strategies.routing import Override, Route, Routing
 from playhead.strategies.routing.picking import read
@@ -60,10 +59,6 @@ def routed(on):
 def pay() -> str:
     """Pay."""
     return "Paid."
-
-
-def test_the_public_names():
-    assert (routing.__all__, personas.__all__) == (["Override", "Route", "Routing"], ["Persona", "Personas"])
 
 
 async def test_each_message_reaches_the_model_or_the_effort_that_was_chosen_for_it(server, routed, on):

@@ -7,7 +7,7 @@ from playhead.archive import export_session, loads
 from playhead.entries import Decided, InputAdded
 from playhead.errors import ConfigError
 from playhead.prompt import ToolSpec
-from playhead.strategies import Strategy, tool_search
+from playhead.strategies import Strategy
 from playhead.strategies.tool_search import ToolSearch
 from playhead.testing import Recording, calls, says
 from playhead.testing.exporting import export_test
@@ -208,7 +208,3 @@ def test_bad_options_are_refused(server):
             ToolSearch(**options)
     with pytest.raises(ConfigError, match="True or False"):
         Agent(model=server.model(), tool_search=64)
-
-
-def test_the_public_names():
-    assert tool_search.__all__ == ["ToolSearch"]

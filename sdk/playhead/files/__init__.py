@@ -1,5 +1,5 @@
 """Images, PDFs, text and other files in a conversation."""
 
-from playhead.files.file import File, FileReader, with_names
-
-__all__ = ["File", "FileReader", "with_names"]
+from playhead.files.file import File as File
+from playhead.files.file import FileReader as FileReader
+from playhead.files.file import with_names as with_names

@@ -5,6 +5,8 @@ from pydantic import Field, StringConstraints
 from playhead.errors import Suspend
 from playhead.tools.function import tool
 
+__all__ = ["ask_user"]
+
 _Question = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
 _Choice = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 

@@ -12,6 +12,8 @@ from playhead.errors import ConfigError, PlayheadError, Suspend
 from playhead.tools.base import Tool, ToolContext
 from playhead.tools.threads import StillRunning
 
+__all__ = ["Middleware", "Proceed", "ToolCall", "logged", "retried", "timed"]
+
 
 @dataclass(frozen=True)
 class ToolCall:

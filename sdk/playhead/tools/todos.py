@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints
 from playhead.tools.function import tool
 from playhead.tools.output import Result
 
+__all__ = ["todo"]
+
 
 class Step(BaseModel, defer_build=True):
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]

@@ -1,3 +1,1 @@
-from playhead.models.anthropic.adapter import Anthropic
-
-__all__ = ["Anthropic"]
+from playhead.models.anthropic.adapter import Anthropic as Anthropic

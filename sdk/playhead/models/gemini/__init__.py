@@ -1,3 +1,1 @@
-from playhead.models.gemini.adapter import Gemini
-
-__all__ = ["Gemini"]
+from playhead.models.gemini.adapter import Gemini as Gemini

@@ -1,3 +1,1 @@
-from playhead.models.ollama.adapter import Ollama
-
-__all__ = ["Ollama"]
+from playhead.models.ollama.adapter import Ollama as Ollama

@@ -1,3 +1,1 @@
-from playhead.models.openai.adapter import OpenAI
-
-__all__ = ["OpenAI"]
+from playhead.models.openai.adapter import OpenAI as OpenAI

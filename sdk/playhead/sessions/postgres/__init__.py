@@ -1,3 +1,1 @@
-from playhead.sessions.postgres.store import PostgresStore
-
-__all__ = ["PostgresStore"]
+from playhead.sessions.postgres.store import PostgresStore as PostgresStore
