@@ -478,9 +478,9 @@ def files_of(entry: Entry) -> tuple[File, ...]:
 
 def dump_entry(entry: Entry) -> str:
     # Not `model_dump`: it would walk the provider's items, and refuses keys and depths that JSON allows.
-    fields = {name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in entry}
-    fields["files"] = [file.model_dump(exclude_none=True) for file in files_of(entry)] or None
-    return _json.to_text({name: value for name, value in fields.items() if value is not None})
+    fields = vars(entry) | {"files": [file.model_dump(exclude_none=True) for file in files_of(entry)] or None}
+    given = ((name, value) for name, value in fields.items() if value is not None)
+    return _json.to_text({name: value.model_dump() if isinstance(value, BaseModel) else value for name, value in given})
 
 
 def load_entry(text: str, read_file: FileReader | None = None) -> Entry:

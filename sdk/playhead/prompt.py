@@ -9,7 +9,7 @@ from playhead import schemas
 from playhead.entries import EntryId
 from playhead.files import File
 from playhead.items import Item
-from playhead.request import Repair
+from playhead.request import Origin, Part, Repair
 from playhead.settings import ModelSettings
 
 
@@ -42,6 +42,12 @@ class Setup:
     instructions: tuple[Instruction, ...] = ()
     tools: tuple[ToolSpec, ...] = ()
     settings: ModelSettings = field(default_factory=ModelSettings)
+    parts: dict[tuple[bytes, Origin], Part] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """Adapters keep here what they write for it, so that all of its requests share one copy, hashed once."""
+
+    def redacted(self) -> "Setup":
+        settings = self.settings.redacted()
+        return self if settings is self.settings else replace(self, settings=settings)
 
     def with_tool_choice(self, choice: str | None) -> "Setup":
         return replace(self, settings=self.settings.model_copy(update={"tool_choice": choice}))

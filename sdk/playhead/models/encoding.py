@@ -16,7 +16,7 @@ from playhead.models import history
 from playhead.models.media import FROM_A_TOOL, Media, Takes, show
 from playhead.models.names import wire_name
 from playhead.prompt import ContextItem, Prompt, ToolSpec
-from playhead.request import Origin, Part, Repair
+from playhead.request import SYNTAX, Origin, Part, Repair
 
 FROM_TRANSCRIPT = "the conversation is sent whole with every request"
 SURROGATES = re.compile("[\ud800-\udfff]")
@@ -101,6 +101,11 @@ class Encoder(ABC):
     def note(self, reason: str) -> None:
         self._notes.append(reason)
 
+    def part(self, data: bytes, origin: Origin = SYNTAX) -> Part:
+        """One that does not come from the transcript, and so is the same on every turn."""
+        known = self.prompt.setup.parts
+        return known.get((data, origin)) or known.setdefault((data, origin), Part(data, origin))
+
     def wire(self, value: object) -> bytes:
         data = _json.to_wire(value)
         if self.takes_surrogates or b"\\ud" not in data:
@@ -121,11 +126,11 @@ class Encoder(ABC):
     def instructions(self, opening: bytes, closing: bytes) -> list[Part]:
         """The instructions, as the inside of one JSON string."""
         parts = [
-            Part(self.wire(f"\n\n{part.text}" if n else part.text)[1:-1], Origin("instructions", part.source))
+            self.part(self.wire(f"\n\n{part.text}" if n else part.text)[1:-1], Origin("instructions", part.source))
             for n, part in enumerate(self.prompt.setup.instructions)
         ]
         self._keep_notes("rewrote", "")
-        return [Part(opening), *parts, Part(closing)] if parts else []
+        return [self.part(opening), *parts, self.part(closing)] if parts else []
 
     def usable_tools(self) -> list[tuple[str, ToolSpec]]:
         """Each tool's own name, and the tool as it is sent. One whose schema cannot be used is left out alone."""
@@ -141,17 +146,17 @@ class Encoder(ABC):
 
     def tool_parts(self, tools: Mapping[str, object], opening: bytes, closing: bytes) -> list[Part]:
         parts = [
-            Part((b"," if n else b"") + self.wire(tool), Origin("tool", name))
+            self.part((b"," if n else b"") + self.wire(tool), Origin("tool", name))
             for n, (name, tool) in enumerate(tools.items())
         ]
         self._keep_notes("rewrote", "")
-        return [Part(opening), *parts, Part(closing)] if parts else []
+        return [self.part(opening), *parts, self.part(closing)] if parts else []
 
     def settings_part(self, body: dict[str, Any]) -> Part:
         """The request's last fields, with `extra_body` merged in."""
         for name in self.settings.extra_body.keys() & self.reserved.keys():
             raise ConfigError(f"extra_body cannot set {name!r}: {self.reserved[name]}.")
-        return Part(b"," + self.wire(_merged(present(body), self.settings.extra_body))[1:], Origin("settings"))
+        return self.part(b"," + self.wire(_merged(present(body), self.settings.extra_body))[1:], Origin("settings"))
 
     def blocks(self) -> list[Block]:
         """Each turn comes through here with the whole conversation, so an item that was seen before costs little."""
@@ -176,14 +181,14 @@ class Encoder(ABC):
         return self._with_fillers(blocks) if self.user_first_and_last else blocks
 
     def joined(self, blocks: list[Block], opening: bytes, before: str = "") -> list[Part]:
-        parts = [Part(opening)] if opening else []
+        parts = [self.part(opening)] if opening else []
         for block in blocks:
             if (part := block.parts.get(before)) is None:
                 data = self.glue(before, block.slot) + block.data
                 part = block.parts[before] = Part(data, Origin("entry", block.source.entry), block.files)
             parts.append(part)
             before = block.slot
-        return [*parts, Part(self.glue(before, "") + b"]")]
+        return [*parts, self.part(self.glue(before, "") + b"]")]
 
     def _encoded(self, source: ContextItem, place: Place) -> list[_Encoded]:
         if source.files:

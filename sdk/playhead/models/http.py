@@ -27,7 +27,7 @@ from playhead.models.names import with_own_names
 from playhead.models.reading import EventReader
 from playhead.models.retry import Retry, advised_delay
 from playhead.models.sse import MAX_EVENT_BYTES
-from playhead.prompt import Prompt, Setup
+from playhead.prompt import Prompt
 from playhead.redaction import MASK, masked, secrets_in
 from playhead.request import Part, Repair, Request
 from playhead.settings import ModelSettings
@@ -183,8 +183,7 @@ class HttpModel(Model):
         request = Request(
             self._url(masked(settings.extra_query)), masked(self._headers(settings)), tuple(parts), repairs
         )
-        setup = Setup(prompt.setup.instructions, prompt.setup.tools, settings.redacted())
-        generation = Generation(self.provider, self.family, self.name, setup, request)
+        generation = Generation(self.provider, self.family, self.name, prompt.setup.redacted(), request)
         await listener.started(generation)
         async with self._connection as transport:
             while True:

@@ -46,7 +46,7 @@ class MessagesEncoder(Encoder):
             choice = {"type": "none"}
         blank = not "".join(part.text for part in self.prompt.setup.instructions).strip()
         return [
-            Part(b'{"model":' + self.wire(self.model), Origin("model", "anthropic")),
+            self.part(b'{"model":' + self.wire(self.model), Origin("model", "anthropic")),
             *self.tool_parts(tools, b',"tools":[', b"]"),  # Its cache reads the tools before the instructions.
             *([] if blank else self.instructions(b',"system":"', b'"')),
             *self.joined(blocks, b',"messages":['),

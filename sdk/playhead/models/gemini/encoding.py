@@ -36,7 +36,7 @@ class GeminiEncoder(Encoder):
             for name, spec in self.usable_tools()
         }
         return [
-            Part(b"{", Origin("model", "gemini")),  # The model is named in the URL.
+            self.part(b"{", Origin("model", "gemini")),  # The model is named in the URL.
             *self.instructions(b'"systemInstruction":{"parts":[{"text":"', b'"}]},'),
             *self.tool_parts(tools, b'"tools":[{"functionDeclarations":[', b"]}],"),
             *self.joined(self.blocks(), b'"contents":['),

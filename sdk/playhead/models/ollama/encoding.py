@@ -55,7 +55,7 @@ class ChatEncoder(Encoder):
         }
         system = self.instructions(b',"messages":[{"role":"system","content":"', b'"}')
         return [
-            Part(b'{"model":' + self.wire(self.model), Origin("model", "ollama")),
+            self.part(b'{"model":' + self.wire(self.model), Origin("model", "ollama")),
             *self.tool_parts(tools, b',"tools":[', b"]"),
             *system,
             *self.joined(

@@ -40,7 +40,7 @@ class ResponsesEncoder(Encoder):
             for name, spec in self.usable_tools()
         }
         return [
-            Part(b'{"model":' + self.wire(self.model), Origin("model")),
+            self.part(b'{"model":' + self.wire(self.model), Origin("model")),
             *self.instructions(b',"instructions":"', b'"'),
             *self.tool_parts(tools, b',"tools":[', b"]"),
             *self.joined(self.blocks(), b',"input":['),
