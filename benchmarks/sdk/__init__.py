@@ -17,8 +17,9 @@ OURS, ON_SQLITE, FLOOR = "Playhead", "Playhead on SQLite", "bare loop"
 OWN = {OURS: "playhead", ON_SQLITE: "playhead_sqlite", FLOOR: "bare"}
 PEERS = {"agno": "agno", "openai-agents": "openai_agents", "pydantic-ai": "pydantic_ai", "LangGraph": "langgraph"}
 _PACKAGES = ("agno", "openai-agents", "pydantic-ai-slim", "langgraph", "langchain", "langchain-openai", "openai")
-_SHORT, _LONG = Work(turns=20), Work(turns=200)
-_FIRST = Work(turns=1)
+_FIRST, _WARM_UP = Work(turns=1), Work(turns=5, deltas=50, runs=2)
+_ROUNDS = 3
+"""The peers take most of a minute for each."""
 _SHARE, _START_SHARE, _GROWTH = 0.25, 0.5, 1.5
 
 
@@ -31,43 +32,43 @@ def measure(where: Setting) -> Iterator[Figure]:
         with started(*program, where, "--confined") as process:
             process.do(_FIRST)
     with ExitStack() as stack:
-        running = {name: stack.enter_context(started(*program, where)) for name, program in programs.items()}
+        running: dict[str, Process] = {}
+        starts: dict[str, list[Cost]] = {name: [] for name in programs}
+        for name in [*programs] * (1 if where.quick else _ROUNDS):  # The last of each does the other work too.
+            running[name] = stack.enter_context(started(*programs[name], where))
+            starts[name].append(running[name].do(_FIRST))
         for process in running.values():
-            process.do(Work(turns=5, deltas=50, runs=2))
-        yield from _runs(running, quick=where.quick)
-    yield from _starts(programs, where)
+            process.do(_WARM_UP)
+        yield from _turns(running, quick=where.quick)
+        del running[ON_SQLITE], starts[ON_SQLITE]
+        yield from _streams(running, quick=where.quick)
+    yield from _starts(starts)
 
 
-def _runs(running: Mapping[str, Process], *, quick: bool) -> Iterator[Figure]:
-    def cpu(work: Work, rounds: int) -> dict[str, float]:
-        each = {name: partial(_cpu, process, work) for name, process in running.items()}
-        return interleaved(each, 1 if quick else rounds, warm_up=0)
-
-    long = Work(turns=40) if quick else _LONG
-    many = Work(turns=5, runs=10 if quick else 100)
-    yield _against_peers(f"{_SHORT.turns} tool turns, CPU ms", at_short := cpu(_SHORT, 7), _SHARE)
-    yield _against_peers(f"{long.turns} tool turns, CPU ms", at_long := cpu(long, 3), _SHARE)
+def _turns(running: Mapping[str, Process], *, quick: bool) -> Iterator[Figure]:
+    short, long = Work(turns=20), Work(turns=40 if quick else 200)
+    yield _against_peers(f"{short.turns} tool turns, CPU ms", _cpu(running, short, 1 if quick else 7), _SHARE)
+    yield _against_peers(f"{long.turns} tool turns, CPU ms", _cpu(running, long, 1 if quick else _ROUNDS), _SHARE)
     for name in (OURS, ON_SQLITE):
+        costs = interleaved({work: partial(_cpu_of, running[name], work) for work in (short, long)}, _ROUNDS, warm_up=0)
         # A run makes one model call more than it has tool turns.
-        first, later = at_short[name] / (_SHORT.turns + 1), at_long[name] / (long.turns + 1)
-        measured = f"{later:.2f} ms against {first:.2f}: {later / first:.2f} times"
-        what = f"A turn at {long.turns} against one at {_SHORT.turns}, {name}"
+        first, later = (costs[work] / (work.turns + 1) for work in (short, long))
+        what = f"A turn at {long.turns} against one at {short.turns}, {name}"
+        measured = f"{later / first:.2f} times: {later:.2f} ms against {first:.2f}"
         yield Figure(what, measured, f"at most {_GROWTH} times", later <= _GROWTH * first)
-    yield _against_peers("One reply of 2,000 deltas, CPU ms", cpu(Work(deltas=2000), 5), _SHARE)
-    yield _against_peers(f"{many.runs} concurrent runs of {many.turns} turns, CPU ms", cpu(many, 3), _SHARE)
-    yield _against_peers("One reply of 100 deltas at 100 a second, CPU ms", cpu(Work(deltas=100, rate=100), 3))
 
 
-def _cpu(process: Process, work: Work) -> float:
-    return process.do(work).cpu
+def _streams(running: Mapping[str, Process], *, quick: bool) -> Iterator[Figure]:
+    reply, many, paced = Work(deltas=2000), Work(turns=5, runs=10 if quick else 100), Work(deltas=50, rate=100)
+    for what, work, most in (
+        (f"One reply of {reply.deltas:,} deltas", reply, _SHARE),
+        (f"{many.runs} concurrent runs of {many.turns} turns", many, _SHARE),
+        (f"One reply of {paced.deltas} deltas at {paced.rate} a second", paced, None),
+    ):
+        yield _against_peers(f"{what}, CPU ms", _cpu(running, work, 1 if quick else _ROUNDS), most)
 
 
-def _starts(programs: Mapping[str, tuple[Path, str]], where: Setting) -> Iterator[Figure]:
-    costs: dict[str, list[Cost]] = {name: [] for name in programs if name != ON_SQLITE}
-    for name in [*costs] * (1 if where.quick else 3):
-        with started(*programs[name], where) as process:
-            costs[name].append(process.do(_FIRST))
-
+def _starts(costs: Mapping[str, list[Cost]]) -> Iterator[Figure]:
     def medians(field: str) -> dict[str, float]:
         return {name: statistics.median(getattr(cost, field) for cost in each) for name, each in costs.items()}
 
@@ -75,6 +76,14 @@ def _starts(programs: Mapping[str, tuple[Path, str]], where: Setting) -> Iterato
     yield _against_peers(f"{what}, CPU ms", medians("cpu_since_start"), _START_SHARE)
     yield _against_peers(f"{what}, elapsed ms", medians("time_since_start"), _START_SHARE)
     yield _against_peers("Peak memory by then, MiB", medians("peak_memory"))
+
+
+def _cpu(running: Mapping[str, Process], work: Work, rounds: int) -> dict[str, float]:
+    return interleaved({name: partial(_cpu_of, process, work) for name, process in running.items()}, rounds, warm_up=0)
+
+
+def _cpu_of(process: Process, work: Work) -> float:
+    return process.do(work).cpu
 
 
 def _against_peers(what: str, costs: Mapping[str, float], most: float | None = None) -> Figure:
