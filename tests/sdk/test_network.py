@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import gzip
 import socket
 import ssl
 
@@ -195,6 +196,23 @@ async def test_the_idle_limit_does_not_cut_the_wait_for_the_first_byte(listen):
 async def test_a_whole_reply_counts_even_if_its_body_never_ends(server):
     server.script(raw(BODY, Gate()))
     assert await asyncio.wait_for(ask(server.url), HANG) == "Hi"
+
+
+async def test_a_reply_that_is_compressed_unasked_is_read(server):
+    server.script(raw(gzip.compress(BODY), headers={"content-encoding": "gzip"}))
+    assert await ask(server.url) == "Hi"
+
+
+async def test_a_transport_may_read_the_reply_itself_first(server):
+    class Reading(httpx.AsyncHTTPTransport):
+        async def handle_async_request(self, request):
+            response = await super().handle_async_request(request)
+            await response.aread()
+            return response
+
+    server.script(says("Hi"))
+    async with Reading() as transport:
+        assert await ask(server.url, transport=transport) == "Hi"
 
 
 async def test_the_turns_of_a_run_share_one_connection(listen, server):

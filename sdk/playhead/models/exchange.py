@@ -83,9 +83,10 @@ async def exchange(
 
 def _chunks(response: httpx.Response, attempt: Attempt) -> AsyncIterable[bytes]:
     """httpx decodes through two more generators, which each delta would pay for. Few servers compress unasked."""
-    if "content-encoding" in attempt.headers or not isinstance(response.stream, httpx.AsyncByteStream):
-        return response.aiter_bytes()
-    return response.stream
+    as_it_is = not response.is_stream_consumed and "content-encoding" not in attempt.headers
+    return (
+        response.stream if as_it_is and isinstance(response.stream, httpx.AsyncByteStream) else response.aiter_bytes()
+    )
 
 
 def _address(request: httpx.Request) -> str:
