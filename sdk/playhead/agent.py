@@ -22,7 +22,7 @@ from playhead.result import RunResult
 from playhead.sessions.session import LiveRun, Session
 from playhead.settings import ModelSettings
 from playhead.strategy import Strategy
-from playhead.stream import RunStream
+from playhead.stream import Backlog, RunStream
 from playhead.tools.base import Tool
 from playhead.tools.middleware import Middleware
 from playhead.tools.search import ToolSearch
@@ -255,8 +255,8 @@ class Agent:
         context: Any = None,
     ) -> RunStream:
         """Start a run, and return its events to iterate over."""
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
-        return RunStream(self._launch(input, files, session, context, events.put_nowait), events)
+        backlog = Backlog()
+        return RunStream(self._launch(input, files, session, context, backlog.add), backlog)
 
     async def compact(self, session: Session) -> Compacted | CompactionFailed | None:
         """Fold the session's older turns into a summary now. Returns how the pass ended, or None if it was stopped."""

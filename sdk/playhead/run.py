@@ -125,8 +125,23 @@ class Run:
         return [entry for entry in entries if not (isinstance(entry, NoticeAdded) and entry.text in given)]
 
     async def wait(self, task: asyncio.Task[Any], *, timeout: float | None = None) -> None:
-        """Wait until the task is done, the time is up, or the run is to stop."""
-        await asyncio.wait((task, self.stop), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        """Wait until the task is done, the time is up, or the run is to stop. Lighter than `asyncio.wait`."""
+        loop = task.get_loop()
+        woken = loop.create_future()
+
+        def wake(_: object) -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        timer = None if timeout is None else loop.call_later(timeout, wake, None)
+        task.add_done_callback(wake)
+        self.stop.add_done_callback(wake)
+        try:
+            await woken
+        finally:
+            self.stop.remove_done_callback(wake)
+            if timer:
+                timer.cancel()
 
     async def unless_stopped(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(work)

@@ -169,7 +169,24 @@ class RunState:
         if self._was_at_work_until(entry):
             self.worked += max(entry.at - self._last_at, 0)
         self._last_at = entry.at
-        match entry:
+        match entry:  # Those of every turn come first.
+            case ModelCalled(aside=str()):
+                self.generating = self._aside = True
+            case ModelCalled():
+                self.generating, self.output, self.reply = True, [], None
+                self.finish, self.check, self._aside = None, None, False
+            case OutputAdded():
+                self.output.append(entry.item)
+                if items.kind_of(entry.item) == "function_call":
+                    self.calls[entry.id] = OpenCall(entry.id, entry.item, entry.family == RUNTIME)
+                elif entry.family == RUNTIME:
+                    self.reply, self.answered_by_strategy = ReplyEnded(usage=Usage()), True
+            case ReplyEnded():
+                self._replied(entry)
+            case CallStarted():
+                self.calls[entry.call].started, self.calls[entry.call].entered = entry, True
+            case CallAnswered():
+                self._answered(self.calls.pop(entry.call), entry)
             case RunStarted():
                 return RunState(id=entry.id, is_open=True, trigger=entry.trigger)
             case InputAdded():
@@ -183,25 +200,10 @@ class RunState:
                 self.output, self.acting = [], True
                 self.reply = self.finish = self.check = None
                 self.acts += 1
-            case ModelCalled(aside=str()):
-                self.generating = self._aside = True
-            case ModelCalled():
-                self.generating, self.output, self.reply = True, [], None
-                self.finish, self.check, self._aside = None, None, False
             case AnswerChecked():
                 self.check = entry
-            case OutputAdded():
-                self.output.append(entry.item)
-                if items.kind_of(entry.item) == "function_call":
-                    self.calls[entry.id] = OpenCall(entry.id, entry.item, entry.family == RUNTIME)
-                elif entry.family == RUNTIME:
-                    self.reply, self.answered_by_strategy = ReplyEnded(usage=Usage()), True
-            case ReplyEnded():
-                self._replied(entry)
             case ReplyInterrupted():
                 self.generating = False
-            case CallStarted():
-                self.calls[entry.call].started, self.calls[entry.call].entered = entry, True
             case CallSuspended():
                 self.calls[entry.call].suspended = entry
             case CallDecided():
@@ -212,8 +214,6 @@ class RunState:
                 self._checked(entry)
             case HandedOff():
                 self.handoffs.append(entry)
-            case CallAnswered():
-                self._answered(self.calls.pop(entry.call), entry)
             case RepeatNoticed():
                 self.noticed, self.closing = self.repeats, entry.closing
             case AnswerRejected():

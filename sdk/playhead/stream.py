@@ -1,9 +1,22 @@
 import asyncio
+from collections import deque
 from typing import Self
 
 from playhead.events import Event
 from playhead.result import RunResult
 from playhead.sessions.session import LiveRun
+
+
+class Backlog:
+    """The events that a reader has yet to take. An `asyncio.Queue` does more, and each delta would pay for that."""
+
+    def __init__(self) -> None:
+        self.events: deque[Event] = deque()
+        self.news = asyncio.Event()
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        self.news.set()
 
 
 class RunStream:
@@ -13,23 +26,24 @@ class RunStream:
     `break` in `async for event in agent.stream(...)`, stops its run.
     """
 
-    def __init__(self, live: LiveRun, events: asyncio.Queue[Event | None]) -> None:
+    def __init__(self, live: LiveRun, backlog: Backlog) -> None:
         self._live = live
-        self._events = events
-        live.task.add_done_callback(lambda _: events.put_nowait(None))
+        self._events, self._news = backlog.events, backlog.news
+        live.task.add_done_callback(lambda _: backlog.news.set())
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
         try:
-            event = await self._events.get()
+            while not (self._events or self._live.task.done()):
+                self._news.clear()
+                await self._news.wait()
         except asyncio.CancelledError:
             await self._live.finish_stopped()
             raise
-        if event is not None:
-            return event
-        self._events.put_nowait(None)
+        if self._events:
+            return self._events.popleft()
         if not self._live.task.cancelled():
             self._live.task.result()
         raise StopAsyncIteration
