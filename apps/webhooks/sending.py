@@ -1,23 +1,22 @@
 """One try at sending a notice."""
 
 import contextlib
-import os
 import re
-import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from typing import TYPE_CHECKING
 
-import aiohttp
-import httpx
 from yarl import URL
 
 from apps.common.text import printable
 from apps.webhooks import services, signing
 from apps.webhooks.models import Endpoint, Notice
-from playhead import __version__
+from playhead import __version__, certificates
 from playhead.addresses import PrivateAddressError
 from playhead.redaction import MASK, secrets_in
+
+if TYPE_CHECKING:
+    import aiohttp  # Slow to load, so each function imports it.
 
 MAX_ANSWER = 1000
 """Characters kept of an answer that is not a success."""
@@ -34,6 +33,8 @@ class Answer:
 
 async def send(notice: Notice) -> Answer:
     """The notice comes with its endpoint and that one's owner, since nothing here may use the database."""
+    import aiohttp
+
     endpoint = notice.endpoint
     if not (keys := signing.secrets_of(endpoint)):
         return Answer(error="The endpoint's secret was erased. Rotate it, and give the receiver the new one.")
@@ -48,11 +49,13 @@ async def send(notice: Notice) -> Answer:
         return Answer(error=_cause(error, endpoint))
 
 
-def _client(endpoint: Endpoint) -> aiohttp.ClientSession:
+def _client(endpoint: Endpoint) -> "aiohttp.ClientSession":
     """A new one each time, so that no connection or cookie passes from one person's endpoint to another's."""
+    import aiohttp
+
     rule = services.reach_of(endpoint.owner)
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(socket_factory=rule.open_socket, ssl=_tls(os.environ.get("SSL_CERT_FILE"))),
+        connector=aiohttp.TCPConnector(socket_factory=rule.open_socket, ssl=certificates.trusted()),
         headers={
             "User-Agent": f"Playhead/{__version__}",
             "Content-Type": "application/json",
@@ -63,12 +66,9 @@ def _client(endpoint: Endpoint) -> aiohttp.ClientSession:
     )
 
 
-@cache
-def _tls(file: str | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=file) if file else httpx.create_ssl_context()
+async def _read(reply: "aiohttp.ClientResponse", keys: Sequence[str]) -> Answer:
+    import aiohttp
 
-
-async def _read(reply: aiohttp.ClientResponse, keys: Sequence[str]) -> Answer:
     if 200 <= reply.status < 300:
         return Answer(reply.status)
     start = b""
@@ -100,6 +100,8 @@ def _refusal(status: int) -> str:
 
 
 def _cause(error: Exception, endpoint: Endpoint) -> str:
+    import aiohttp
+
     host = URL(endpoint.url).host
     match error:
         case TimeoutError():
