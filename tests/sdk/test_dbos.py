@@ -230,4 +230,4 @@ def test_what_a_recovery_could_not_repeat_is_refused_by_name(tmp_path):
 
 def test_without_the_extra_the_import_says_what_to_install():
     code = "import sys; sys.modules['dbos'] = None; import playhead.tasks, playhead.dbos"
-    assert "'playhead-sdk[dbos]'" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "pip install dbos" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -244,4 +244,4 @@ def test_options_that_cannot_work_are_refused(postgres_url, options):
 def test_a_missing_driver_is_named_with_its_extra(postgres_url):
     code = "import sys; sys.modules['psycopg'] = None; import playhead.sessions as s; s.PostgresStore(sys.argv[1])"
     ran = subprocess.run([sys.executable, "-c", code, postgres_url], capture_output=True, text=True)
-    assert "playhead-sdk[postgres]" in ran.stderr.splitlines()[-1]
+    assert "pip install 'psycopg[binary,pool]'" in ran.stderr.splitlines()[-1]

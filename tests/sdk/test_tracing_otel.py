@@ -155,4 +155,4 @@ def test_opentelemetry_is_imported_on_first_use_and_named_when_missing():
     )
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "ConfigError" in ran.stderr.splitlines()[-1]
-    assert "playhead-sdk[otel]" in ran.stderr.splitlines()[-1]
+    assert "pip install opentelemetry-sdk" in ran.stderr.splitlines()[-1]

@@ -300,4 +300,4 @@ WebFetch()
 """
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
-    assert "pip install 'playhead-sdk[tools]'" in ran.stderr.splitlines()[-1]
+    assert "pip install markdownify nh3" in ran.stderr.splitlines()[-1]

@@ -3,9 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("dbos") is None:
-    raise ModuleNotFoundError(
-        "playhead.dbos needs the module dbos. Install it with: pip install 'playhead-sdk[dbos]'", name="dbos"
-    )
+    raise ModuleNotFoundError("playhead.dbos needs the module dbos. Install it with: pip install dbos", name="dbos")
 
 from playhead.dbos.agent import DurableAgent, config
 from playhead.dbos.result import DurableResult

@@ -29,7 +29,9 @@ class OpenTelemetry(SpanProcessor):
         try:
             from opentelemetry import context, trace
         except ImportError as error:
-            raise ConfigError("OpenTelemetry is not installed. Install the SDK's extra: playhead-sdk[otel].") from error
+            raise ConfigError(
+                "OpenTelemetry is not installed. Install it with: pip install opentelemetry-sdk"
+            ) from error
         self._context, self._trace = context, trace
         self._tracer = trace.get_tracer("playhead", __version__, tracer_provider)
         self._content = content

@@ -49,7 +49,7 @@ class PostgresStore(SQLStore):
             from playhead.sessions.postgres import claims, pool, server
         except ImportError as error:
             raise ConfigError(
-                "PostgresStore needs psycopg and its pool. Install them with: pip install 'playhead-sdk[postgres]'"
+                "PostgresStore needs psycopg and its pool. Install them with: pip install 'psycopg[binary,pool]'"
             ) from error
         self._server = server.Server(url, schema, timeout)
         super().__init__(self._server.name)

@@ -39,7 +39,7 @@ class Peer:
     ) -> None:
         """`timeout` is the longest silence, in seconds."""
         if find_spec("a2a") is None:
-            raise ConfigError("A remote agent needs the module a2a. Install it with: pip install 'playhead-sdk[a2a]'")
+            raise ConfigError("A remote agent needs the module a2a. Install it with: pip install a2a-sdk")
         self.url = self.base_of(url)
         self._token, self._timeout, self._limit = clean_key(token), timeout, max_response_bytes
         self._connection = Connection(self.url, private_addresses=private_addresses)

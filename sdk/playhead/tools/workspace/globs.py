@@ -7,6 +7,7 @@ from itertools import groupby
 
 from playhead import matching
 from playhead.errors import ConfigError, ToolError
+from playhead.tools.libraries import INSTALL
 
 CLUTTER = (
     *(".git", "node_modules", "__pycache__", ".venv", ".tox"),
@@ -59,7 +60,7 @@ def _translated(line: str) -> tuple[str, bool] | None:
     try:
         from pathspec.util import lookup_pattern
     except ImportError:
-        raise ToolError("searching files needs the SDK's `tools` extra: pip install 'playhead-sdk[tools]'.") from None
+        raise ToolError(f"searching files needs the module pathspec. Install it with: {INSTALL}") from None
     with suppress(ValueError, re.error, ConfigError):  # Git, too, passes over a line that it cannot read.
         rule = lookup_pattern("gitignore")(line)
         if rule.include is not None and (compiled := getattr(rule, "regex", None)):
