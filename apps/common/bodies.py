@@ -26,16 +26,19 @@ class Upload:
         return view
 
 
+def limit(method: str, path: str, content_type: str) -> int:
+    """The most bytes that such a request may bring."""
+    return _limit(_upload_of(method, path, content_type))
+
+
 def too_large(request: HttpRequest) -> str | None:
     """Why the body is refused, if it is."""
-    upload, length = _upload_of(request), str(request.META.get("CONTENT_LENGTH"))
-    if upload and length.isdecimal():
-        # It is not read here, where nobody has signed in yet. The second term is room for the rest of a form.
-        return None if int(length) <= upload.limit() + settings.MAX_BODY_BYTES else upload.excess()
-    if upload and upload.any_type:
-        return None
+    upload = _upload_of(request.method or "", request.path_info, request.content_type or "")
+    if (length := str(request.META.get("CONTENT_LENGTH"))).isdecimal():
+        # It is not read here, where nobody has signed in yet.
+        return None if int(length) <= _limit(upload) else upload.excess() if upload else text_too_large()
     try:
-        # A body sent in chunks declares no length, and DRF would take it for an empty one.
+        # Other ASGI servers give no length for a body sent in chunks, and DRF would take it for an empty one.
         request.META["CONTENT_LENGTH"] = str(len(request.body))
     except RequestDataTooBig:
         return text_too_large() + (" Larger uploads need a Content-Length header." if upload else "")
@@ -46,14 +49,20 @@ def text_too_large() -> str:
     return f"The request is larger than the limit of {settings.MAX_BODY_BYTES:,} bytes."
 
 
-def _upload_of(request: HttpRequest) -> Upload | None:
-    if request.method != "POST":
+def _limit(upload: Upload | None) -> int:
+    """With an upload, the usual limit is room for the rest of its form."""
+    return settings.MAX_BODY_BYTES + (upload.limit() if upload else 0)
+
+
+def _upload_of(method: str, path: str, content_type: str) -> Upload | None:
+    if method != "POST":
         return None
     try:
-        view: Any = resolve(request.path_info).func
+        view: Any = resolve(path).func
     except Resolver404:
         return None
-    if method := getattr(view, "actions", {}).get("post"):
-        view = getattr(view.cls, method)
+    if action := getattr(view, "actions", {}).get("post"):
+        view = getattr(view.cls, action)
     upload: Upload | None = getattr(view, "upload", None)
-    return upload if upload and (upload.any_type or request.content_type == "multipart/form-data") else None
+    is_form = content_type.partition(";")[0].strip().lower() == "multipart/form-data"
+    return upload if upload and (upload.any_type or is_form) else None

@@ -20,7 +20,7 @@ from twisted.internet import defer, reactor
 from apps.accounts import services as accounts
 from playhead import __version__
 from workbench.asgi import application
-from workbench.runtime import instance, startup
+from workbench.runtime import instance, intake, startup
 from workbench.runtime.supervisor import Supervisor
 
 _reactor: Any = reactor
@@ -32,6 +32,14 @@ class _Socket(WebSocketProtocol):  # type: ignore[misc]
     def serverClose(self, code: int | None = None) -> None:  # noqa: N802 - its name there
         """Daphne's own raises for 1011, on which a page connects again, and leaves the socket open and silent."""
         self.sendCloseFrame(code=code or 1000)
+
+    def serverSend(self, content: str | bytes, binary: bool = False) -> None:  # noqa: N802
+        """The limit is for what a page sends. Autobahn holds our frames to it too, and a long reply would not show."""
+        self.maxMessagePayloadSize = 0
+        try:
+            super().serverSend(content, binary)
+        finally:
+            self.maxMessagePayloadSize = settings.MAX_BODY_BYTES
 
 
 def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bool = True) -> None:
@@ -45,7 +53,7 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
     connection.close()
 
     server = Server(
-        application,
+        intake.Bodies(application),
         endpoints=["adopted"],
         signal_handlers=signals,
         websocket_max_message_size=settings.MAX_BODY_BYTES,
@@ -56,7 +64,8 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
 
     def begin() -> None:
         server.ws_factory.protocol = _Socket
-        _reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
+        server.ws_factory.setProtocolOptions(failByDrop=False)  # A message past the limit is answered with 1009.
+        _reactor.adoptStreamPort(listener.fileno(), listener.family, intake.Connections(server))
         listener.close()
         working = twisted_loop.create_task(work(), context=contextvars.Context())
         _reactor.addSystemEventTrigger("before", "shutdown", lambda: _finish(supervisor, working))
