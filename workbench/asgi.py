@@ -8,14 +8,15 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "workbench.settings")
 _pages = get_asgi_application()
 
-from channels.auth import AuthMiddlewareStack  # noqa: E402 - these need the apps to be loaded
+from channels.auth import AuthMiddleware  # noqa: E402 - these need the apps to be loaded
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from channels.security.websocket import WebsocketDenier  # noqa: E402
+from channels.sessions import CookieMiddleware, SessionMiddleware  # noqa: E402
 from django.urls import path, re_path  # noqa: E402
 
 from apps.audit.origins import OfSockets  # noqa: E402
 from apps.common.rest.sequels import Sequels  # noqa: E402
-from apps.common.sockets import SameOrigin  # noqa: E402
+from apps.common.sockets import SameOrigin, UsableCookies  # noqa: E402
 from apps.sessions.consumers import PageConsumer  # noqa: E402
 
 _http: Any = Sequels(_pages)
@@ -23,5 +24,6 @@ _page: Any = PageConsumer.as_asgi()
 _denied: Any = WebsocketDenier.as_asgi()
 _routes: list[Any] = [path("ws/sessions", _page), path("ws/sessions/<uuid:pk>", _page), re_path(r"", _denied)]
 _sockets: Any = OfSockets(URLRouter(_routes))
+_with_user: Any = UsableCookies(SessionMiddleware(AuthMiddleware(_sockets)))
 
-application = ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(AuthMiddlewareStack(_sockets))})
+application = ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(CookieMiddleware(_with_user))})

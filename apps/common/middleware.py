@@ -32,8 +32,7 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
             return error_response(request, 400, "bad_host", stranger)
         if excess := bodies.too_large(request):
             return error_response(request, 413, "too_large", excess)
-        # PostgreSQL would refuse to look one up.
-        request.COOKIES = {name: value for name, value in request.COOKIES.items() if "\0" not in value}
+        request.COOKIES = usable_cookies(request.COOKIES)
         try:
             response = get_response(request)
         finally:
@@ -44,6 +43,11 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
         return response
 
     return middleware
+
+
+def usable_cookies(cookies: dict[str, str]) -> dict[str, str]:
+    """PostgreSQL would refuse to look up one that holds a NUL."""
+    return {name: value for name, value in cookies.items() if "\0" not in value}
 
 
 class ServiceErrors(MiddlewareMixin):

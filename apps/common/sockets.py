@@ -5,6 +5,8 @@ from channels.security.websocket import WebsocketDenier
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
+from apps.common.middleware import usable_cookies
+
 
 class SameOrigin:
     """Lets only this site's own pages open a socket.
@@ -19,6 +21,16 @@ class SameOrigin:
         headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
         allowed = _is_own(headers.get(b"host", ""), headers.get(b"origin", ""))
         await (self._application if allowed else WebsocketDenier())(scope, receive, send)
+
+
+class UsableCookies:
+    """Leaves a socket the cookies that a page's request would keep."""
+
+    def __init__(self, application: Any) -> None:
+        self._application = application
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await self._application({**scope, "cookies": usable_cookies(scope["cookies"])}, receive, send)
 
 
 def _is_own(host: str, origin: str) -> bool:

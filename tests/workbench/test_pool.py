@@ -4,12 +4,13 @@ import asyncio
 from functools import partial
 from unittest.mock import AsyncMock, Mock
 
+from channels.testing import WebsocketCommunicator
 from django.db import OperationalError, connection
 from django.test import Client
 
 from apps.common.rest import sequels
 from tests import postgres
-from tests.processes import eventually
+from tests.processes import PATIENCE, eventually
 from workbench.asgi import application
 from workbench.runtime.postgres import connect
 
@@ -47,6 +48,15 @@ def test_a_nul_in_an_admin_filter_or_a_cookie_is_no_fault_of_the_server(pages):
 
     assert pages.get("/admin/accounts/apitoken/?name=%00").status_code == (400 if postgres.CHOSEN else 200)
     assert Client().get("/", headers={"cookie": cookies}).status_code == 302
+
+
+async def test_a_nul_in_the_cookie_of_a_socket_only_leaves_it_signed_out(pages):
+    cookies = "; ".join(rf'{name}="long enough\000"' for name in pages.cookies).encode()
+    headers = [(b"host", b"localhost"), (b"origin", b"http://localhost"), (b"cookie", cookies)]
+
+    accepted, _ = await WebsocketCommunicator(application, "/ws/sessions", headers=headers).connect(PATIENCE)
+
+    assert not accepted
 
 
 async def test_a_wait_that_fails_after_its_answer_leaves_the_connection_alone():
