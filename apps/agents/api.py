@@ -14,7 +14,7 @@ from apps.accounts.owned_api import changed
 from apps.accounts.sharing_api import SHARING_FIELDS, SharedSerializer, SharedViewSet
 from apps.agents import describing, prices, probing, services
 from apps.agents.models import MAX_FALLBACKS, Agent, FallbackSpec, Guardrail, Price, Provider
-from apps.common.rest.parsing import Reference, Strict, validated
+from apps.common.rest.parsing import Nested, Reference, Strict, validated
 from playhead.entries import Stage
 
 
@@ -36,18 +36,14 @@ class ProviderSerializer(SharedSerializer, serializers.ModelSerializer[Provider]
         ]
 
 
-class FallbackSerializer(Strict):
+class FallbackSerializer(Nested):
     provider = serializers.UUIDField()
     model = serializers.CharField(max_length=200)
     settings = serializers.DictField(required=False, allow_null=True, help_text="In place of the agent's, unless null.")
     text_tools = serializers.BooleanField(required=False)
 
     def to_internal_value(self, data: Any) -> FallbackSpec:
-        if not isinstance(data, dict):
-            raise serializers.ValidationError({"non_field_errors": ["Must be an object."]})
         given = super().to_internal_value(data)
-        if missing := {"provider", "model"} - given.keys():  # A PATCH makes even nested fields optional.
-            raise serializers.ValidationError({name: ["This field is required."] for name in sorted(missing)})
         return FallbackSpec(
             provider=str(given["provider"]),
             model=given["model"],

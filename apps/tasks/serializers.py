@@ -5,24 +5,13 @@ from rest_framework import serializers
 
 from apps.accounts.sharing_api import SHARING_FIELDS, SharedSerializer
 from apps.agents.models import Agent
-from apps.common.rest.parsing import AnyText, Reference, Strict
+from apps.common.rest.parsing import AnyText, Nested, Reference, Strict
 from apps.sessions.models import Session, Status
 from apps.sessions.serializers import FailureSerializer
 from apps.tasks.models import MAX_STEPS, Source, Task, Workflow
 
 MAX_GROUP = 200
 MAX_NEEDS = 100
-
-
-class Nested(Strict):
-    """An object within a body. A PATCH would make even its required fields optional."""
-
-    def to_internal_value(self, data: Any) -> Any:
-        if not isinstance(data, dict):
-            raise serializers.ValidationError({"non_field_errors": ["Must be an object."]})
-        if missing := [name for name, field in self.fields.items() if field.required and name not in data]:
-            raise serializers.ValidationError({name: ["This field is required."] for name in missing})
-        return dict(super().to_internal_value(data))
 
 
 class TaskStepSerializer(Nested):

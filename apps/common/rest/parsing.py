@@ -66,6 +66,17 @@ class Strict(serializers.Serializer[Any]):
         return super().to_internal_value(data)
 
 
+class Nested(Strict):
+    """An object within a body. A PATCH would make even its required fields optional."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise serializers.ValidationError({"non_field_errors": ["Must be an object."]})
+        if missing := [name for name, field in self.fields.items() if field.required and name not in data]:
+            raise serializers.ValidationError({name: ["This field is required."] for name in missing})
+        return dict(super().to_internal_value(data))
+
+
 class AnyText(serializers.CharField):
     """A string exactly as it was sent, whatever characters it holds."""
 
