@@ -9,7 +9,7 @@ from apps.sessions.models import Run
 from playhead.testing import Gate, calls, errors, says, thinks
 from tests.processes import eventually
 from tests.workbench.exchanges import exchanges
-from tests.workbench.helpers import refusal
+from tests.workbench.helpers import Api, refusal
 
 WAIT = {"prefer": "wait=100"}
 
@@ -76,6 +76,24 @@ def test_waiters_hold_no_thread_and_notice_a_row_that_another_process_wrote(begi
 
     assert {each.json()["status"] for each in waiting} == {"failed"}
     assert stream.until("end")[-1][2]["status"] == "failed"
+
+
+def test_a_person_can_keep_only_so_many_open(begin, api, agent, session, member, settings):
+    settings.MAX_OPEN_REQUESTS = 1
+    path = f"/runs/{api.send(session, 'Hi')['id']}"
+    stream = begin(f"{path}/events")
+    stream.until("entry")
+
+    for refused in (begin(f"{path}/events"), begin(path, **WAIT)):
+        assert (refused.head["status"], refused.head["retry-after"]) == (429, "1")
+        assert "PLAYHEAD_MAX_OPEN_REQUESTS" in refused.json()["error"]["message"]
+    made = begin("/tasks", {"agent": agent["id"], "input": "Hi"}, **WAIT)
+    assert (made.json()["status"], "preference-applied" in made.head) == ("queued", False)
+
+    api.request("PUT", f"/sessions/{session['id']}/sharing", b'{"team": true}')
+    assert begin(f"{path}/events", authorization=f"Bearer {Api(member).token}").until("entry")
+    stream.hang_up()
+    assert begin(f"{path}/events").until("entry")
 
 
 def test_hanging_up_ends_the_wait_and_not_the_run(begin, api, session):

@@ -22,16 +22,16 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     from rest_framework.views import exception_handler  # It loads the authentication class, and so the models.
 
     if isinstance(error, Conflict | StoreError):
-        return Response(_body("conflict", str(error)), status=409)
+        return Response(error_body("conflict", str(error)), status=409)
     if isinstance(error, django_errors.ValidationError | exceptions.ValidationError):
         fields = field_errors(error)
-        return Response(_body("invalid", describe(fields), fields=fields), status=400)
+        return Response(error_body("invalid", describe(fields), fields=fields), status=400)
     if isinstance(error, Http404):
         error = exceptions.NotFound("There is no such object, or it is not yours.")
     response = exception_handler(error, context)
     if response is not None:
         detail = response.data["detail"]
-        response.data = _body(detail.code, str(detail))
+        response.data = error_body(detail.code, str(detail))
     return response
 
 
@@ -47,7 +47,7 @@ def describe(fields: dict[str, list[str]]) -> str:
 def error_response(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
     """For errors outside the API's views: JSON for a program, plain text for a page."""
     if request.path.startswith("/api/"):
-        return JsonResponse(_body(code, message), status=status)
+        return JsonResponse(error_body(code, message), status=status)
     return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
 
 
@@ -73,7 +73,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
     return error_response(request, 500, "internal_error", "Something went wrong. The server's log has the details.")
 
 
-def _body(code: str, message: str, **more: object) -> dict[str, Any]:
+def error_body(code: str, message: str, **more: object) -> dict[str, Any]:
     return {"error": {"code": code, "message": message, **more}}
 
 

@@ -5,12 +5,17 @@ view is asynchronous. A sequel runs on the event loop after both have been let g
 """
 
 import asyncio
+import json
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from django.conf import settings
 from rest_framework.request import Request
+
+from apps.common.rest.errors import error_body
 
 logger = logging.getLogger(__name__)
 Message: TypeAlias = dict[str, Any]
@@ -55,7 +60,7 @@ Sequel: TypeAlias = Callable[[Answer], Awaitable[None]]
 
 def leave(request: Request, sequel: Sequel) -> None:
     """It sends the answer, and is cancelled if the client goes or the server stops. Under WSGI it never runs."""
-    getattr(request, "scope", {}).get(_SCOPE_KEY, []).append(sequel)
+    getattr(request, "scope", {}).get(_SCOPE_KEY, []).append((request.user.pk, sequel))
 
 
 class Sequels:
@@ -63,9 +68,11 @@ class Sequels:
 
     def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
         self._application = application
+        self._open = Counter[object]()
+        """By person. In memory, since a database has one server."""
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        sequels: list[Sequel] = []
+        sequels: list[tuple[object, Sequel]] = []
         answer, gone = Answer(send), asyncio.Event()
 
         async def listen() -> Message:
@@ -83,7 +90,27 @@ class Sequels:
 
         await self._application({**scope, _SCOPE_KEY: sequels}, listen, hold)
         if answer.status and not gone.is_set():
-            await _until(receive(), _or_hang_up(sequels[0], answer))
+            await _until(receive(), self._follow(*sequels[0], answer, scope))
+
+    async def _follow(self, person: object, sequel: Sequel, answer: Answer, scope: dict[str, Any]) -> None:
+        if self._open[person] >= settings.MAX_OPEN_REQUESTS:
+            # A POST has done its work by now, and its caller must learn what it has made. It only does not wait.
+            await (answer if scope["method"] == "POST" else _too_many(answer.send)).send_whole()
+            return
+        self._open[person] += 1
+        try:
+            await _or_hang_up(sequel, answer)
+        finally:
+            self._open[person] -= 1
+
+
+def _too_many(send: Send) -> Answer:
+    message = (
+        f"You have {settings.MAX_OPEN_REQUESTS:,} waits and event streams open, which is the limit "
+        "(PLAYHEAD_MAX_OPEN_REQUESTS). Close some, or try again once one has ended."
+    )
+    headers = [(b"Content-Type", b"application/json"), (b"Retry-After", b"1")]
+    return Answer(send, 429, headers, json.dumps(error_body("throttled", message)).encode())
 
 
 def daphnes_request(send: Send) -> Any:
