@@ -1,12 +1,17 @@
 """The address that senders post to. A signature takes the place of a sign-in."""
 
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404
-from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.views import APIView
 
 from apps.common.bodies import Upload, text_too_large
 from apps.common.rest.errors import error_response
@@ -26,6 +31,12 @@ _ANSWERS: dict[str, tuple[int, str]] = {
     Outcome.DISABLED: (409, "The webhook is turned off. Send it again once it is on."),
     Outcome.UNUSABLE: (409, "The webhook cannot start its task, for a reason that is in its log."),
 }
+_HEADERS = {
+    "webhook-id": "Standard Webhooks: the message's id, which runs once.",
+    "webhook-timestamp": "Standard Webhooks: when it was signed.",
+    "webhook-signature": "Standard Webhooks: the signature.",
+    "X-Hub-Signature-256": "GitHub's signature, in place of those three.",
+}
 # An oversized body is let through to the view, which reads only its start, so that the owner finds it in the log.
 _logs_oversized = Upload(lambda: 25 * 1024 * 1024, text_too_large, any_type=True)
 
@@ -35,20 +46,31 @@ def explained(delivery: Delivery) -> str:
     return delivery.detail or _ANSWERS[delivery.outcome][1]
 
 
-@_logs_oversized
-@login_not_required
-@csrf_exempt
-def receive(request: HttpRequest, pk: UUID) -> HttpResponse:
-    if request.method != "POST":
-        response = error_response(request, 405, "method_not_allowed", "Send deliveries with POST.")
-        response["Allow"] = "POST"
-        return response
-    try:
-        hook = get_object_or_404(Webhook, pk=pk)
-        delivery = deliveries.receive(hook, request.read(settings.MAX_BODY_BYTES + 1), request.headers)
-    except Http404:
-        return error_response(request, 404, "not_found", "There is no such webhook. It may have been deleted.")
-    return _answer(request, delivery)
+class DeliveryAnswerSerializer(serializers.Serializer[Any]):
+    outcome = serializers.CharField(help_text="accepted, duplicate or ping.")
+    task = serializers.UUIDField(allow_null=True)
+
+
+class Receiving(APIView):
+    authentication_classes = ()
+    permission_classes = ()
+
+    @extend_schema(
+        parameters=[OpenApiParameter(name, location="header", description=text) for name, text in _HEADERS.items()],
+        request={"application/json": OpenApiTypes.ANY},
+        responses={202: DeliveryAnswerSerializer, 200: DeliveryAnswerSerializer},
+    )
+    def post(self, request: Request, pk: UUID) -> HttpResponse:
+        """Deliver a message of any content type to a webhook. It takes a signature, and no token."""
+        try:
+            hook = get_object_or_404(Webhook, pk=pk)
+            delivery = deliveries.receive(hook, request.read(settings.MAX_BODY_BYTES + 1), request.headers)
+        except Http404:
+            raise NotFound("There is no such webhook. It may have been deleted.") from None
+        return _answer(request, delivery)
+
+
+receive = _logs_oversized(Receiving.as_view())
 
 
 def _answer(request: HttpRequest, delivery: Delivery) -> HttpResponse:
