@@ -1,0 +1,69 @@
+"""What something costs the server, and the two kinds of figure that are made of that."""
+
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from benchmarks.figures import Figure
+from benchmarks.measuring import cpu, memory
+
+_QUICKLY = 2
+"""Seconds."""
+_STEADY = 0.3
+"""Seconds. What takes longer is measured once, or the whole would take minutes."""
+_NOISE = 1
+"""Megabytes that can hide in pages which are resident already."""
+
+
+@dataclass
+class Cost:
+    seconds: float = 0
+    cpu: float = 0
+    memory: float = 0
+    """Megabytes at the peak, over what was resident before."""
+    written: float = 0
+    """Megabytes written to files: temporary ones, and the data folder's."""
+
+
+@contextmanager
+def cost_to(pid: int) -> Iterator[Cost]:
+    """Filled in once the block has ended."""
+    process, cost = psutil.Process(pid), Cost()
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
+    resident, written, used, began = memory(pid), process.io_counters().write_chars, cpu(pid), time.monotonic()
+    yield cost
+    cost.seconds, cost.cpu = time.monotonic() - began, cpu(pid) - used
+    (peak,) = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    cost.memory = max(int(peak) * 1024 / 1e6 - resident, 0)
+    cost.written = (process.io_counters().write_chars - written) / 1e6
+
+
+def refusal(what: str, answer: str, cost: Cost) -> Figure:
+    measured = f"{answer} in {cost.seconds * 1000:,.0f} ms, +{cost.memory:.0f} MB, {cost.written:.0f} MB to files"
+    return Figure(what, measured, f"within {_QUICKLY} s", cost.seconds <= _QUICKLY)
+
+
+def growth(trial: Callable[[int], Mapping[str, Cost]], usual: int, rounds: int) -> Iterator[Figure]:
+    """A figure for each step of a trial, which is given its size. The two sizes take turns."""
+    steps = trial(usual)  # Whatever is imported or compiled on first use.
+    small, large = [], []
+    while len(large) < rounds:
+        small.append(trial(usual))
+        large.append(trial(10 * usual))
+        if sum(cost.seconds for cost in large[0].values()) > _STEADY:
+            break
+    for step in steps:
+        yield _compared(step, [costs[step] for costs in small], [costs[step] for costs in large])
+
+
+def _compared(what: str, usual: list[Cost], large: list[Cost]) -> Figure:
+    less, more = (statistics.median(cost.cpu for cost in costs) * 1000 for costs in (usual, large))
+    low, high = (statistics.median(cost.memory for cost in costs) for costs in (usual, large))
+    measured = f"CPU {less:,.0f} → {more:,.0f} ms ({more / less:.1f}×), memory +{low:.1f} → +{high:.1f} MB"
+    return Figure(what, measured, "at most 10×", more <= 10 * less and high <= 10 * (low + _NOISE))

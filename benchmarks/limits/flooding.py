@@ -1,0 +1,41 @@
+"""Requests of any size, made without holding them in memory."""
+
+import json
+import select
+import socket
+from collections.abc import Iterator
+from http.client import HTTPResponse
+
+from benchmarks.limits.capped import MIB, Capped
+from benchmarks.limits.costs import Cost
+from tests.processes import PATIENCE
+
+
+def flood(
+    server: Capped, path: str, mib: int, *, kind: str = "application/json", chunked: bool = False, deaf: bool = False
+) -> tuple[str, Cost]:
+    """The status and the error's code. It stops at an answer, as curl does, unless it is `deaf`, as browsers are."""
+    head = [
+        f"POST /api/v1{path} HTTP/1.1",
+        "Host: localhost",
+        f"Authorization: {server.bench.api.headers['authorization']}",
+        f"Content-Type: {kind}",
+        "Transfer-Encoding: chunked" if chunked else f"Content-Length: {mib * MIB}",
+    ]
+    with socket.create_connection(("127.0.0.1", server.bench.port), PATIENCE) as peer, server.cost() as cost:
+        peer.sendall("\r\n".join([*head, "", ""]).encode())
+        for piece in _pieces(mib, chunked=chunked):
+            if not deaf and select.select([peer], [], [], 0)[0]:
+                break
+            peer.sendall(piece)
+        answer = HTTPResponse(peer)
+        answer.begin()
+        code = json.load(answer)["error"]["code"]
+    return f"{answer.status} {code}", cost
+
+
+def _pieces(mib: int, *, chunked: bool) -> Iterator[bytes]:
+    piece = b"x" * MIB
+    yield from [b"%x\r\n%b\r\n" % (MIB, piece) if chunked else piece] * mib
+    if chunked:
+        yield b"0\r\n\r\n"

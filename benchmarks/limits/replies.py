@@ -1,0 +1,46 @@
+"""One event of a model's stream, and one whole response."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.figures import Figure
+from benchmarks.limits.capped import FAR, MIB, Capped, expect
+from benchmarks.limits.costs import Cost, growth
+from benchmarks.limits.texts import SHAPES, pieces
+from playhead.testing import Reply, raw, responses
+from playhead.testing.replies import Text
+
+
+def measure(server: Capped) -> Iterator[Figure]:
+    for what, piece, limit in (
+        (f"Stream event of {FAR:,} MiB, on one line", b"x" * MIB, 16 * MIB),
+        (f"Stream event of {FAR:,} MiB, on lines of 80 bytes", b"data: %b\n" % (b"x" * 73) * (MIB // 80), 16 * MIB),
+        (f"Response of {FAR:,} MiB, in deltas of 64 KiB", _delta("x" * 2**16) * 16, 64 * MIB),
+        (f"Response of {FAR:,} MiB, in deltas of a word", _delta(" word") * (MIB // len(_delta(" word"))), 64 * MIB),
+    ):
+        run, cost = server.talk(session := server.new_session(), raw(*[piece] * FAR))
+        expect(run["status"] == "failed" and f"limit of {limit:,} bytes" in run["error"]["message"], run)
+        server.draw(session, f"{limit:,} bytes")
+        yield server.refusal(what, f"fails as {run['error']['code']}", cost, session)
+    yield from growth(partial(_reply, server, "Reply of 1 MB in one event", 10**7), 10**6, server.rounds)
+    yield from growth(partial(_reply, server, "Reply of 3,000 deltas", 4), 12_000, server.rounds)
+
+
+def written(text: str, delta: int) -> Reply:
+    """Beforehand, so that the server need not wait for its model."""
+    events = responses.stream(Reply((Text(pieces(text, delta)),)), model="scripted", request_size=0)
+    return raw(b"".join(events))
+
+
+def _delta(text: str) -> bytes:
+    where = {"item_id": "msg_" + "0" * 48, "output_index": 0, "content_index": 0, "sequence_number": 1}
+    event = {"type": "response.output_text.delta", **where, "delta": text}
+    return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+
+
+def _reply(server: Capped, what: str, delta: int, size: int) -> dict[str, Cost]:
+    text = SHAPES["paragraphs"](size)
+    run, cost = server.talk(server.new_session(), written(text, delta))
+    expect(run["output"] == text, run)
+    return {what: cost}
