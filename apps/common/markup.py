@@ -21,6 +21,7 @@ from apps.common.text import printable
 # Past these sizes text is shown plain, so that one huge reply cannot hold up the server.
 _MAX_HIGHLIGHTED = 100_000
 _MAX_FORMATTED = 300_000
+_LONG_BLOCK = 2000
 _FORMATTER = HtmlFormatter(nowrap=True)
 
 
@@ -44,6 +45,16 @@ def reply(text: str) -> SafeString:
     except (ValueError, RecursionError):
         is_json = False
     return format_html('<pre class="code">{}</pre>', highlighted(text.strip(), "json")) if is_json else markdown(text)
+
+
+def can_wait(block: str, drawn: int) -> bool:
+    """Whether a growing block need not be drawn again yet. A long one is drawn each time that it has doubled.
+
+    Drawn for every frame, a long table or piece of code would cost the square of its length.
+    """
+    fences = block.count("```")
+    goes_on = fences % 2 == 1 if fences else "\n\n" not in block
+    return goes_on and _LONG_BLOCK < len(block) < 2 * drawn
 
 
 def settled_length(text: str) -> int:

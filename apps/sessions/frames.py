@@ -77,6 +77,8 @@ class _Shown:
     pieces: int = 0
     tail: str = ""
     """The Markdown block that is still being written."""
+    drawn: int = 0
+    """How much of that the page has as Markdown."""
 
 
 class PreviewWriter:
@@ -111,8 +113,12 @@ class PreviewWriter:
         if isinstance(item.first, OutputDelta):
             return _swap("beforeend", f"preview-{position}", cards.without_escapes("".join(pieces)))
         text = shown.tail + "".join(pieces)
+        if markup.can_wait(text, shown.drawn):
+            shown.tail = text
+            plain = format_html('<span class="plain mono">{}</span>', printable("".join(pieces)))
+            return _swap("beforeend", f"preview-{position}", plain)
         cut = markup.settled_length(text)
-        shown.tail = text[cut:]
+        shown.tail, shown.drawn = text[cut:], len(text) - cut
         settled = _swap("beforebegin", f"preview-{position}", markup.markdown(text[:cut])) if cut else ""
         return settled + _swap("innerHTML", f"preview-{position}", markup.markdown(shown.tail))
 

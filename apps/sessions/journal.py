@@ -51,7 +51,8 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
             )
         )
         session.tip_id = rows[-1].pk
-    Entry.objects.bulk_create(rows)
+    # Django gives PostgreSQL several rows as arrays, and psycopg takes 100 times a long text's size to escape it there.
+    Entry.objects.bulk_create(rows, batch_size=1 if any(len(row.data) > 100_000 for row in rows) else None)
     session.save(update_fields=["tip", "length"])
     for fact, row in zip(facts, rows, strict=True):
         if attached := entries.files_of(fact):

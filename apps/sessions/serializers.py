@@ -1,3 +1,5 @@
+import json
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 from drf_spectacular.utils import extend_schema_field
@@ -125,14 +127,20 @@ class FailureSerializer(serializers.Serializer[Any]):
 class SuspendedCallSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     tool = serializers.CharField()
-    arguments = serializers.CharField()
+    arguments = serializers.SerializerMethodField()
     reason = serializers.CharField()
     prompt = serializers.CharField()
     choices = serializers.ListField(child=serializers.CharField())
     link = serializers.CharField(allow_null=True)
     shown = serializers.CharField(allow_null=True, help_text="The tool's preview of what it would do.")
-    expires_at = serializers.FloatField(allow_null=True)
+    expires_at = serializers.SerializerMethodField()
     agent = serializers.CharField(allow_null=True, help_text="Set if the call is of an agent that is a tool.")
+
+    def get_arguments(self, call: dict[str, Any]) -> dict[str, Any]:
+        return dict(json.loads(call["arguments"]))
+
+    def get_expires_at(self, call: dict[str, Any]) -> datetime | None:
+        return datetime.fromtimestamp(at, UTC) if (at := call["expires_at"]) else None
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):

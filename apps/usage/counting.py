@@ -25,8 +25,8 @@ def _reported(generation: Generation, attempt: Attempt) -> Usage:
     adapter = ADAPTERS[generation.provider]
     reader = adapter.reader(Failures(adapter.api, "", generation.model), max_event_bytes=len(attempt.body) + 1)
     with suppress(ModelError):  # The one that ended the attempt. What came before it has been read.
-        for _ in reader.feed(attempt.body):
-            pass
+        for start in range(0, len(attempt.body), 2**16):  # Whole, its lines would take five times its size.
+            list(reader.feed(attempt.body[start : start + 2**16]))
     return reader.usage()
 
 

@@ -26,6 +26,9 @@ from playhead.request import Repair
 from playhead.run import Run, Stopped
 
 logger = logging.getLogger("playhead.tools")
+_MAX_UNFINISHED = 1_000_000
+"""Characters. A runaway reply may have 64 MiB, which every page and every later run of its session would load."""
+_THE_REST = "\n\n[The rest is in the response of this model call.]"
 
 
 def turns_off_a_tool(repair: Repair) -> bool:
@@ -159,7 +162,8 @@ class Recorder(Listener):
         await self._run.journal.append(entry, generation=generation)
 
     def _streamed(self, kind: type[Delta]) -> str:
-        return "".join([delta.text for delta in self._deltas if isinstance(delta, kind)])
+        text = "".join([delta.text for delta in self._deltas if isinstance(delta, kind)])
+        return text if len(text) <= _MAX_UNFINISHED else text[:_MAX_UNFINISHED] + _THE_REST
 
 
 class _SearchlessRecorder(Recorder):

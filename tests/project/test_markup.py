@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apps.common.markup import markdown, settled_length
+from apps.common.markup import can_wait, markdown, settled_length
 
 BLOCKS = [
     "# Title",
@@ -51,3 +51,12 @@ def test_finished_blocks_are_not_drawn_again():
 )
 def test_markdown_loads_and_runs_nothing(text):
     assert not re.search(r'<(script|img)|href="(javascript|data):', markdown(text))
+
+
+@pytest.mark.parametrize(("head", "line", "end"), [("```\n", "x = 1\n\n", "```"), ("| a |\n|---|\n", "| 1 |\n", "\n")])
+def test_a_long_block_is_drawn_again_only_once_it_has_doubled_or_ended(head, line, end):
+    drawn = len(block := head + line * 1000)
+
+    assert can_wait(block + line, drawn)
+    assert not can_wait(block + line * 1100, drawn)
+    assert not can_wait(block + end, drawn)

@@ -267,6 +267,17 @@ async def test_an_answer_that_is_no_reply_fails_once_and_says_what_came(server, 
     assert len(server.requests) == 1
 
 
+async def test_only_the_start_of_a_runaway_reply_is_kept_as_its_unfinished_text(server):
+    server.script(says(*["x" * 100_000] * 30))
+    with pytest.raises(e.ProtocolError, match="limit of") as failed:
+        await Agent(model=server.model(max_response_bytes=2_000_000)).run("Hi")
+
+    session = failed.value.result.session
+    (unfinished,) = [entry for entry in await session.entries() if entry.type == "reply_interrupted"]
+    assert unfinished.text == "x" * 1_000_000 + "\n\n[The rest is in the response of this model call.]"
+    assert (await session.generations())[0].attempts[0].body.count(b"x") > 1_900_000
+
+
 @pytest.mark.parametrize(
     ("limit", "reply"),
     [

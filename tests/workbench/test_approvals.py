@@ -56,7 +56,8 @@ def test_of_two_racing_decisions_one_wins_and_the_reply_waits_for_the_rest(api, 
     answers = at_once(lambda: decide(api, second), lambda: decide(api, second))
     work()
     assert (sorted(answer.status_code for answer in answers), ledger) == ([200, 409], [])
-    assert len(api.read(f"/runs/{run['id']}")["suspended"]) == 1
+    (waiting,) = api.read(f"/runs/{run['id']}")["suspended"]
+    assert (waiting["arguments"], waiting["expires_at"]) == (first["arguments"], first["expires_at"])
 
     server.script(says("One paid."))
     decide(api, first, "reject", reason=ODD_TEXT)

@@ -1,8 +1,5 @@
 """Django settings. All that an operator can change is a `PLAYHEAD_*` variable, listed in docs/configuration.md."""
 
-import sys
-import warnings
-
 import django_stubs_ext
 
 from playhead import __version__
@@ -14,6 +11,7 @@ from workbench.settings.hosts import *
 from workbench.settings.limits import *
 from workbench.settings.operations import *
 from workbench.settings.sign_in import *
+from workbench.settings.static import *
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Agent] be evaluated.
 
@@ -106,14 +104,6 @@ DATA_UPLOAD_MAX_NUMBER_FILES = MAX_FILES + 100  # Above ours, which has the bett
 
 USE_I18N = False
 TIME_ZONE = "UTC"
-
-STATIC_URL = "/static/"
-STATICFILES_DIRS = [ROOT / "static"]
-WHITENOISE_USE_FINDERS = True  # No collectstatic step.
-WHITENOISE_AUTOREFRESH = "runserver" in sys.argv  # Otherwise a file that is edited is served at its old length.
-WHITENOISE_MAX_AGE = 0  # Names carry no hash, so a browser must ask again or an upgrade would look broken.
-# WhiteNoise reads files synchronously, which is fine for a few small ones.
-warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.accounts.authentication.BearerAuthentication"],

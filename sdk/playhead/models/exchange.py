@@ -77,6 +77,7 @@ async def exchange(
             raise explained(error, _address(request), timeouts, begun=bool(body)) from None
     finally:
         attempt.body, attempt.duration = bytes(body), time.perf_counter() - start
+        body.clear()  # An error's traceback keeps this frame.
         if response is not None:
             await response.aclose()
 
