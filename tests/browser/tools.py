@@ -1,8 +1,9 @@
+import io
 import json
 import time
 from pathlib import Path
 
-from playhead import Result, Suspend, ToolContext, tool
+from playhead import File, Result, Suspend, ToolContext, tool
 
 
 @tool(risk="read")
@@ -42,3 +43,15 @@ def deploy(target: str, context: ToolContext, until: str = "") -> str:
 def stock() -> Result:
     """List the stock."""
     return Result("Two kinds.", shown=json.dumps([{"tea": "Sencha", "kg": 4}, {"tea": "<b>Assam</b>", "kg": 0}]))
+
+
+@tool(risk="read", display="image")
+def chart() -> Result:
+    """Draw the sales."""
+    from PIL import Image, ImageDraw
+
+    image = Image.new("RGB", (900, 320), "white")
+    for month, sold in enumerate((90, 140, 120, 210, 260, 230)):
+        ImageDraw.Draw(image).rectangle((40 + month * 140, 300 - sold, 140 + month * 140, 300), "teal")
+    image.save(written := io.BytesIO(), "PNG")
+    return Result("Sales by month.", files=[File.from_bytes(written.getvalue(), "sales.png")])
