@@ -1,8 +1,10 @@
+from typing import Any
+
 from allauth.account.models import EmailAddress
 from allauth.socialaccount.models import SocialAccount, SocialApp, SocialToken
 from django.contrib import admin
 from django.contrib.auth.models import Group
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
 from apps.accounts import services
 from apps.accounts.models import ApiToken, signed_in
@@ -20,6 +22,10 @@ class ApiTokenAdmin(OwnedAdmin[ApiToken]):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], **options: Any) -> HttpResponse:  # type: ignore[override]
+        nothing_to_save = {"title": "API token", "show_save": False, "show_save_and_continue": False}
+        return super().render_change_form(request, context | nothing_to_save, **options)
 
     def delete_model(self, request: HttpRequest, obj: ApiToken) -> None:
         services.revoke_token(obj, by=signed_in(request))

@@ -125,7 +125,7 @@ class AgentAdmin(SharedAdmin[Agent]):
             reverse("learning:page", args=[agent.pk]),
         )
 
-    @admin.display(description="")
+    @admin.display(description="talk to it")
     def chat(self, agent: Agent) -> str:
         return format_html('<a href="{}">New session</a>', reverse("sessions:new", query={"agent": str(agent.pk)}))
 

@@ -12,6 +12,7 @@ SwaggerUIBundle({
   validatorUrl: null, // It would send the schema's address to swagger.io.
   deepLinking: true,
   filter: true,
+  syntaxHighlight: false, // Its colours are too faint on its own background.
   docExpansion: "none",
   defaultModelsExpandDepth: 0,
 });

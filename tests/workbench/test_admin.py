@@ -100,3 +100,10 @@ def test_an_admins_tools_go_with_the_role(api, owner, session, work):
 @pytest.mark.parametrize("schema", ['{"name": "string"}', '{"name": "city", "schema": {"type": "object"}}'])
 def test_an_output_schema_that_checks_nothing_is_refused(pages, provider, schema):
     assert faults(pages.post(f"{AGENTS}add/", agent_form(provider, output_schema=schema))) == ["output_schema"]
+
+
+def test_the_first_page_links_to_every_list(pages):
+    index = pages.get("/admin/")
+
+    lists = [model["admin_url"] for app in index.context["available_apps"] for model in app["models"]]
+    assert [url for url in lists if f'href="{url}"' not in index.text] == []
