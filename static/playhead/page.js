@@ -28,13 +28,21 @@ document.addEventListener("htmx:configRequest", (event) => {
   else event.detail.parameters[ask] = value;
 });
 
+async function download(address) {
+  const response = await fetch(address, { redirect: "error" });
+  if (!response.ok) throw new Error(response.statusText);
+  return response.text();
+}
+
 async function copy(button) {
+  const { copyFrom, copyField } = button.dataset;
+  const field = copyField && document.getElementById(copyField);
+  field?.select();
   try {
-    const response = await fetch(button.dataset.copyFrom, { redirect: "error" });
-    if (!response.ok) throw new Error(response.statusText);
-    await navigator.clipboard.writeText(await response.text());
+    await navigator.clipboard.writeText(field ? field.value : await download(copyFrom));
   } catch {
-    toast("That could not be copied. Download it instead.");
+    // Browsers keep the clipboard from pages that are served over plain HTTP.
+    toast(`That could not be copied. ${field ? "It is selected, so copy it with the keyboard." : "Download it instead."}`);
     return;
   }
   button.dataset.label ??= button.textContent;
@@ -43,11 +51,14 @@ async function copy(button) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const button = target.closest("[data-fill], [data-copy-from]");
+  const button = target.closest("[data-fill], [data-copy-from], [data-copy-field]");
   if (!button) return;
-  if (button.dataset.copyFrom) return copy(button);
+  if (!button.dataset.fill) return copy(button);
   const field = document.querySelector(button.dataset.fill);
   field.value = button.value;
   field.focus();
   if ("send" in button.dataset) field.form.requestSubmit();
 });
+
+// A secret that is shown once must not come back with the Back button.
+addEventListener("pagehide", () => document.getElementById("new-secret")?.remove());

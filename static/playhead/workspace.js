@@ -2,22 +2,44 @@
 const workspace = document.getElementById("workspace");
 const scroller = document.getElementById("scroller");
 const narrow = matchMedia("(width <= 860px)");
+const drawer = matchMedia("(width <= 1140px)");
+const isToggled = (panel) => workspace.classList.contains(`toggled-${panel}`);
+const covers = (panel) => isToggled(panel) && (panel === "sidebar" ? drawer : narrow).matches;
+let opener;
 
-function showInspector() {
-  workspace.classList.toggle("toggled-inspector", narrow.matches);
+// What a panel covers is out of the keyboard's reach.
+function describePanels() {
+  document.getElementById("main").inert = covers("sidebar") || covers("inspector");
+  document.getElementById("inspector").inert = covers("sidebar");
+  for (const button of document.querySelectorAll("[aria-controls][data-toggle]")) {
+    button.ariaExpanded = document.getElementById(button.dataset.toggle).checkVisibility();
+  }
 }
+
+function toggle(panel, force) {
+  const [covered, focused] = [covers(panel), document.activeElement];
+  workspace.classList.toggle(`toggled-${panel}`, force);
+  describePanels();
+  if (covers(panel) === covered) return;
+  (covered ? opener : document.getElementById(panel))?.focus({ preventScroll: true });
+  if (!covered) opener = focused;
+}
+
+const showInspector = () => toggle("inspector", narrow.matches);
+for (const width of [narrow, drawer]) width.addEventListener("change", describePanels);
+describePanels();
 if (narrow.matches && ["call", "item"].some((name) => new URLSearchParams(location.search).has(name))) showInspector();
 
 document.addEventListener("click", (event) => {
   const { target } = event;
-  const toggle = target.closest("[data-toggle]");
-  if (toggle) workspace.classList.toggle(`toggled-${toggle.dataset.toggle}`);
+  const panel = target.closest("[data-toggle]")?.dataset.toggle;
+  if (panel) toggle(panel);
   if (target.closest("[data-inspect]")) showInspector();
   // A link to an entry that is on the page needs no reload.
   const entry = document.getElementById(`entry-${target.closest("[data-entry]")?.dataset.entry}`);
   if (entry) {
     event.preventDefault();
-    if (narrow.matches) workspace.classList.remove("toggled-inspector");
+    if (narrow.matches) toggle("inspector", false);
     entry.scrollIntoView({ block: "center" });
     entry.animate({ outline: ["2px solid var(--brand)", "2px solid transparent"], outlineOffset: ["4px", "4px"] }, 1600);
   }
@@ -56,13 +78,13 @@ document.addEventListener("keydown", (event) => {
   const typing = event.target.closest("input, textarea, select");
   if (event.key === "/" && !typing) {
     event.preventDefault();
-    workspace.classList.add("toggled-sidebar");
+    toggle("sidebar", drawer.matches);
     document.querySelector("#search [name=q]").focus();
   } else if (event.key === "Escape" && !event.isComposing) {
     const menu = document.querySelector(".menu[open]");
     if (menu) menu.open = false;
-    else if (workspace.classList.contains("toggled-sidebar")) workspace.classList.remove("toggled-sidebar");
-    else if (narrow.matches && workspace.classList.contains("toggled-inspector")) workspace.classList.remove("toggled-inspector");
+    else if (covers("sidebar")) toggle("sidebar", false);
+    else if (covers("inspector")) toggle("inspector", false);
     else if (!typing || event.target.id === "input") document.getElementById("stop")?.click();
   }
 });
@@ -78,6 +100,8 @@ if (scroller) {
     lastTop = scroller.scrollTop;
   });
   document.addEventListener("htmx:wsAfterMessage", follow);
+  scroller.addEventListener("load", follow, true); // Of a picture.
+  new ResizeObserver(follow).observe(scroller);
   document.addEventListener("message-sent", () => (following = true));
   const query = new URLSearchParams(location.search);
   const linked = document.getElementById(`entry-${query.get("at") ?? query.get("call")}`);

@@ -25,7 +25,7 @@ Sencha is fine, and **Assam** has run out. See [the supplier's list](https://exa
 | Assam | 0 kg | 9 kg | Brahmaputra Estates | not ordered | 24.50 |
 
 ```python
-def reorder(stock: dict[str, float], least: float = 2.0) -> list[str]:  # Those that have run low, sorted by their names.
+def reorder(stock: dict[str, float], least: float = 2.0) -> list[str]:  # Those that have run low, by name.
     return sorted(tea for tea, kilos in stock.items() if kilos < least)
 ```"""
 PRICES = "def total(price, count):\n    return price + count\n"
@@ -47,6 +47,8 @@ class Shop:
     def __init__(self, workbench, server):
         self.workbench, self.server = workbench, server
         self.post, self.get = workbench.post, workbench.get
+        self.clerk = self.chat = self.joining = None
+        """The ids of the first agent and of its session, and the member's invitation."""
         self.provider = self.post("/providers", name="Local models", base_url=server.url)["id"]
 
     def agent(self, name, **fields):
@@ -77,7 +79,7 @@ def main_views(shop):
 
 def other_views(shop):
     """After `main_views`, whose agents and sessions these build on."""
-    parts = (debugging, strategies, other_agents, long_session, workspace, webhooks, team, settings)
+    parts = (debugging, strategies, other_agents, long_session, workspace, triggers, team, settings)
     return {name: view for part in parts for name, view in part(shop).items()}
 
 
@@ -130,7 +132,10 @@ def debugging(shop):
     shop.server.respond = None
     at, chat = f"/sessions/{session}?call={call}&tab=", f"/sessions/{shop.chat}"
     return {
-        **{f"{tab} tab": View(f"{chat}?tab={tab}", shows=".tab-body") for tab in ("request", "response", "blame", "case")},
+        **{
+            f"{tab} tab": View(f"{chat}?tab={tab}", shows=".tab-body")
+            for tab in ("request", "response", "blame", "case")
+        },
         "replay": View(f"{at}replay&job={replay}", shows="#tally"),
         "earlier replays": View(f"{at}replay", shows=".jobs"),
         "blame": View(f"{at}blame&job={blame}", shows=".cause"),
@@ -159,7 +164,9 @@ def strategies(shop):
     routed = shop.session(buyer)
     note = shop.post("/notes", scope="personal", agent=buyer, text="Prefers first flush teas.")["id"]
     remember = calls("remember_session", text="Assam is ordered on Mondays.")
-    shop.talk(routed, "When do we order Assam?", says('{"choice": "hard", "confidence": 0.9}'), remember, says("Mondays."))
+    shop.talk(
+        routed, "When do we order Assam?", says('{"choice": "hard", "confidence": 0.9}'), remember, says("Mondays.")
+    )
     planned = shop.session(shop.agent("Planner", tools=["stock"], strategies={"planning": {"beam": 1}}))
     steps = [{"text": "Count the stock", "tool": "stock", "arguments": {}}, {"text": "Ask the supplier"}]
     search = ({"steps": steps}, {"scores": [{"progress": 1}, {"progress": 0.4}]})
@@ -184,12 +191,16 @@ def other_agents(shop):
         far = shop.post("/providers", name="Travel", kind="a2a", base_url=travel.url, api_key=a2a_server.TOKEN)["id"]
         remote = shop.session(shop.agent("Travel desk", provider=far, model="remote"))
         shop.talk(remote, "Book me a ticket")
-        shop.talk(remote, "For the way back, please ask")
+        asked = shop.talk(remote, "For the way back, please ask")
+        shop.workbench.settled(shop.post(f"/runs/{asked['id']}/resume", output="Rome"))
+        shop.talk(remote, "For the hotel too, please ask")
     helper = shop.agent("Courier")
     desk = shop.session(shop.agent("Front desk", handoffs=[shop.clerk], task_agents=[helper]))
     shop.server.respond = lambda request: says("The parcel is on its way.")
     shop.talk(desk, "Send the parcel", calls("spawn_task", agent="Courier", input="Send it", title="Send the parcel"))
-    eventually(lambda: '"source":"task"' in shop.workbench.api.get(f"/sessions/{desk}/entries").text, "the task's result")
+    eventually(
+        lambda: '"source":"task"' in shop.workbench.api.get(f"/sessions/{desk}/entries").text, "the task's result"
+    )
     shop.ended("/runs/" + shop.first(f"/sessions/{desk}/runs"))
     shop.server.respond = None
     question = calls("ask_user", question="Which tea do you mean?", choices=["Sencha", "Assam"])
@@ -203,7 +214,9 @@ def other_agents(shop):
 def long_session(shop):
     session = shop.session(shop.agent("Tea guide", context_window=4000))
     shop.server.script(says("That is a pale green tea."))
-    sent = shop.upload(f"/sessions/{session}/runs", {"cup.png": picture(), "notes.txt": b"Grassy"}, input="Which is this?")
+    sent = shop.upload(
+        f"/sessions/{session}/runs", {"cup.png": picture(), "notes.txt": b"Grassy"}, input="Which is this?"
+    )
     shop.workbench.settled(sent)
     for tea in ("Sencha", "Assam", "Oolong"):
         shop.talk(session, f"How is {tea} made?", says("The leaves are picked, rolled and dried. " * 12))
@@ -217,10 +230,10 @@ def workspace(shop):
     coder = shop.agent("Coder", tool_set="shell")
     session = shop.session(coder)
     shop.upload(f"/sessions/{session}/files", {"prices.py": PRICES.encode(), "logo.png": picture()})
-    run = shop.talk(session, "Write the notes", calls("write_file", path="docs/notes.md", content="Notes\n"), says("Done."))
-    if run["status"] == "paused":
-        shop.workbench.settled(shop.post(f"/runs/{run['id']}/resume", action="approve"))
-    shop.talk(session, "The totals are wrong", says("It adds where it should multiply.") + calls("apply_patch", patch=PATCH))
+    shop.talk(session, "Write the notes", calls("write_file", path="docs/notes.md", content="Notes\n"), says("Done."))
+    shop.talk(
+        session, "The totals are wrong", says("It adds where it should multiply.") + calls("apply_patch", patch=PATCH)
+    )
     at = f"/sessions/{session}"
     return {
         "approval with a diff": View(at, shows=".gauge"),
@@ -231,7 +244,7 @@ def workspace(shop):
     }
 
 
-def webhooks(shop):
+def triggers(shop):
     shop.server.respond = lambda request: says("Counted.")
     schedule = shop.post("/schedules", agent=shop.clerk, input="Count the stock", cron="0 3 29 2 *")["id"]
     shop.post(f"/schedules/{schedule}/run")
@@ -239,7 +252,7 @@ def webhooks(shop):
     body, now = '{"type": "order.late", "order": 1042}', datetime.now(UTC)
     signed = {"webhook-id": "order-1042", "webhook-timestamp": str(int(now.timestamp()))}
     signed["webhook-signature"] = Webhook(hook["secret"]).sign("order-1042", now, body)
-    shop.ended(f"/tasks/{httpx.post(hook['url'], content=body, headers=signed, trust_env=False).json()['task']}")
+    shop.ended("/tasks/" + httpx.post(hook["url"], content=body, headers=signed, trust_env=False).json()["task"])
     endpoint = shop.post("/webhook-endpoints", name="Shop's server", url=f"{shop.workbench.url}/healthz")["id"]
     notice = shop.post(f"/webhook-endpoints/{endpoint}/test")["id"]
     return {
@@ -262,11 +275,22 @@ def team(shop):
     shop.joining = shop.post("/invitations", email=MEMBER)["url"]
     invitation = urlsplit(shop.post("/invitations", email="invited@example.com")["url"]).path
     shop.post("/allowlist", value="example.org")
-    shop.workbench.api.post("/publishing", json={"action": "publish", "ids": [shop.clerk, shop.provider]})
+    published = {"action": "publish", "ids": [shop.clerk, shop.provider]}
+    shop.workbench.api.post("/publishing", json=published).raise_for_status()
     shop.workbench.api.put(f"/sessions/{shop.chat}/sharing", json={"team": True}).raise_for_status()
     shop.post("/prices", model="scripted", input=2, output=10)
     shop.post("/limits", tokens=2_000_000)
-    empty = ("inbox", "tasks", "schedules", "webhooks", "memory", "collections", "usage", "admin/", "admin/skills/skill/")
+    empty = (
+        "inbox",
+        "tasks",
+        "schedules",
+        "webhooks",
+        "memory",
+        "collections",
+        "usage",
+        "admin/",
+        "admin/skills/skill/",
+    )
     return {
         **{f"member's {path}": View(f"/{path}", who="member") for path in empty},
         "shared session": View(f"/sessions/{shop.chat}", shows=".gauge", who="member"),
@@ -296,7 +320,9 @@ def settings(shop):
         "knowledge/collection": shop.first("/collections"),
         "mcp/server": server,
         "skills/skill": shop.post("/skills", name="tasting-notes", description="Writes tasting notes.")["id"],
-        "tasks/workflow": shop.post("/workflows", name="Restock", steps=[{"agent": shop.clerk, "prompt": "Count"}])["id"],
+        "tasks/workflow": shop.post("/workflows", name="Restock", steps=[{"agent": shop.clerk, "prompt": "Count"}])[
+            "id"
+        ],
         "usage/limit": shop.first("/limits"),
         "workspaces/setup": shop.post("/workspaces", name="Offline")["id"],
     }
@@ -314,7 +340,10 @@ def settings(shop):
         "form with errors": View("/admin/agents/provider/add/", ("[name=_save]",), ".errornote"),
         "session's MCP servers": View(f"/sessions/{shop.chat}/mcp"),
         "MCP sign-in": View(f"/mcp/{server}/sign-in"),
+        "more": View("/tasks", ("#more summary",), "#more[open]"),
+        "session's menu": View("/tasks", ("#session-list summary",), ".menu[open]"),
         "import": View("/sessions/import"),
+        "no test": View(f"/sessions/{shop.session(shop.clerk)}/export-test"),
         "not found": View("/nothing"),
         "API docs": View("/api-docs#/agents/agents_list", shows=".opblock-body table"),
     }

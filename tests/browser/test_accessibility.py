@@ -1,30 +1,35 @@
-"""axe, and a look for what sticks out at phone width. EVERY_PAGE=1 takes every page, and both themes of each."""
+"""axe, phone width and the keyboard. The main pages are checked by default, and all of them with EVERY_PAGE=1."""
 
 import os
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
+from playhead.testing import Gate, calls, says
 from tests.browser import seeding
 
-pytestmark = pytest.mark.skipif(
+needs_axe = pytest.mark.skipif(
     not os.environ.get("AXE_CORE"), reason="Needs in AXE_CORE the prefix under which npm installed axe-core."
 )
 EVERY_PAGE = bool(os.environ.get("EVERY_PAGE"))
 DESK, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 800}
+SWAGGER_UI = {"heading-order", "nested-interactive", "region"}
+"""The rules that its markup breaks, where no style or option of ours reaches."""
 VIOLATIONS = """async (rules) => {
   const tags = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"];
   const { violations } = await axe.run({ runOnly: rules ?? tags, resultTypes: ["violations"], preload: false });
-  return violations.flatMap(({ id, nodes }) => nodes.map(({ target, html }) => `${id}: ${target} ${html.slice(0, 120)}`));
+  return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => [id, html.slice(0, 200)]));
 }"""
 STICKING_OUT = """() => {
   const isFrame = (box) => box.matches("html, body, main, .main, .workspace, .scroller, .tab-body, dialog");
-  const isHeld = (box) => !!box && ((!isFrame(box) && getComputedStyle(box).overflowX !== "visible") || isHeld(box.parentElement));
+  const clips = (box) => !isFrame(box) && getComputedStyle(box).overflowX !== "visible";
+  const isHeld = (box) => box !== null && (clips(box) || isHeld(box.parentElement));
   const sticksOut = (box) => box.getBoundingClientRect().right > innerWidth + 1 && !isHeld(box.parentElement);
   const scrolls = (box) => isFrame(box) && box.scrollWidth > box.clientWidth + 1;
   return [...document.querySelectorAll("*")]
     .filter((box) => box.checkVisibility() && (scrolls(box) || sticksOut(box)))
-    .map((box) => `overflow: ${box.cloneNode().outerHTML.slice(0, 120)}`);
+    .map((box) => ["overflow", box.cloneNode().outerHTML.slice(0, 200)]);
 }"""
 
 
@@ -39,17 +44,19 @@ def show(page, url, view):
 
 
 def faults(page):
-    """Only the colours differ in the dark."""
-    yield from page.evaluate(VIOLATIONS)
+    def found(how, script, rules=None):
+        return [(how, fault) for fault in page.evaluate(script, rules)]
+
+    yield from found("light", VIOLATIONS)
     page.emulate_media(color_scheme="dark")
-    yield from (f"dark {each}" for each in page.evaluate(VIOLATIONS, ["color-contrast", "link-in-text-block"]))
+    yield from found("dark", VIOLATIONS, None if EVERY_PAGE else ["color-contrast"])
     page.set_viewport_size(PHONE)
-    yield from page.evaluate(STICKING_OUT)
+    yield from found("phone", STICKING_OUT)
     if EVERY_PAGE:
-        yield from (f"phone {each}" for each in page.evaluate(VIOLATIONS))
-    if page.locator("#inspector .tab-body").count():
-        page.locator("#workspace").evaluate("frame => frame.classList.add('toggled-inspector')")
-        yield from page.evaluate(STICKING_OUT)
+        yield from found("phone", VIOLATIONS, ["target-size", "scrollable-region-focusable"])
+    if page.locator("#inspector .tab-body").count() and not page.locator("dialog[open]").count():
+        page.get_by_role("button", name="Show or hide the Inspector").click()
+        yield from found("phone's Inspector", STICKING_OUT)
 
 
 def join(page, invitation):
@@ -61,6 +68,7 @@ def join(page, invitation):
     return page.context.cookies()
 
 
+@needs_axe
 def test_pages_pass_axe_and_fit_a_phone(context, cookies, workbench, server):
     shop, page = seeding.Shop(workbench, server), context.new_page()
     views, people = seeding.main_views(shop), {"owner": cookies, "nobody": []}
@@ -73,6 +81,51 @@ def test_pages_pass_axe_and_fit_a_phone(context, cookies, workbench, server):
         context.clear_cookies()
         context.add_cookies(people[view.who])
         show(page, workbench.url, view)
-        found += [f"{name}: {fault}" for fault in faults(page)]
+        exempt = SWAGGER_UI if name == "API docs" else set()
+        found += [f"{name}, {how}: {rule} at {where}" for how, (rule, where) in faults(page) if rule not in exempt]
 
     assert not found, "\n".join(found)
+
+
+def press(page, name, key="Shift+Tab"):
+    """Goes to the control of this name by keyboard, and presses it."""
+    for _ in range(40):
+        if page.evaluate("(document.activeElement.ariaLabel ?? document.activeElement.textContent).trim()") == name:
+            return page.keyboard.press("Enter")
+        page.keyboard.press(key)
+    pytest.fail(f"The keyboard did not reach {name}.")
+
+
+def test_the_keyboard_keeps_its_place_and_each_rest_is_announced(page, workbench, server):
+    server.script(calls("deploy", target="docs"), says("It is out."), says("It is", gate := Gate()))
+    page.goto(f"{workbench.url}/sessions/{workbench.new_session(server, tools=['deploy'])}")
+    box, said = page.get_by_role("textbox", name="Message"), page.locator("#announcement")
+
+    box.fill("Ship it")
+    box.press("Enter")
+    expect(said).to_contain_text("deploy needs you")
+    press(page, "Approve")
+    expect(said).to_have_text("Finished. It is out.")
+    expect(box).to_be_focused()
+
+    press(page, "Regenerate")
+    gate.wait_reached()
+    expect(page.locator("#stop")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(said).to_have_text("Stopped")
+    expect(box).to_be_focused()
+
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("/")
+    page.once("dialog", lambda dialog: dialog.accept("Shipping"))
+    press(page, "Actions for Ship it", "Tab")
+    press(page, "Rename", "Tab")
+    expect(page.get_by_label("Actions for Shipping")).to_be_focused()
+
+    page.set_viewport_size(PHONE)
+    box.focus()
+    press(page, "Show or hide the Inspector")
+    press(page, "Trace", "Tab")
+    expect(page.locator("#tab-trace[aria-current]")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Show or hide the Inspector")).to_be_focused()

@@ -51,12 +51,12 @@ def test_an_agent_fixes_a_test_behind_approvals_and_a_fork_from_before_has_the_o
     page.goto(f"{workbench.url}/sessions/{session}")
     send(page, "Fix the failing test")
 
-    patch = page.get_by_role("region", name="apply_patch needs you")
+    patch = page.get_by_role("group", name="apply_patch needs you")
     expect(patch.locator(".removed")).to_have_text("-    return a - b")
     expect(patch.locator(".added")).to_have_text("+    return a + b")
     assert calc_in(session) == BROKEN
     patch.get_by_role("button", name="Approve").click()
-    page.get_by_role("region", name="run_tests needs you").get_by_role("button", name="Approve").click()
+    page.get_by_role("group", name="run_tests needs you").get_by_role("button", name="Approve").click()
 
     wait_for_ending(page)
     expect(page.locator(".shown .terminal")).to_contain_text("OK")

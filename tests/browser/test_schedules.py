@@ -15,7 +15,7 @@ def test_a_task_is_scheduled_fired_approved_from_the_inbox_and_read(page, workbe
     expect(page.get_by_label("Time zone")).to_have_value("Asia/Tokyo")
     page.get_by_role("button", name="Nightly").click()
     expect(times.get_by_role("listitem")).to_contain_text(["at 03:00 JST"] * 5)
-    page.get_by_label("Task", exact=True).fill("Deploy to staging")
+    page.get_by_label("What to do").fill("Deploy to staging")
     cron.fill("30 25 29 2 *")
     expect(times).to_contain_text("The hour field cannot be '25'")
     cron.press("Enter")

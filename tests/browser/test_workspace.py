@@ -132,6 +132,7 @@ def test_signing_out_ends_the_other_tabs(context, session, workbench):
     workbench.api.patch(f"/sessions/{session}", json={"title": "Live"})
     expect(second.locator("#heading h1")).to_have_text("Live")
 
+    first.locator("#more summary").click()
     first.get_by_role("button", name="Sign out").click()
 
     expect(second.get_by_role("heading", name="Sign in")).to_be_visible()

@@ -1,0 +1,32 @@
+// When the control that has the keyboard's focus is replaced or hidden, the focus goes to the nearest thing that is left.
+let heirs = null;
+
+function heirsOf(control) {
+  const region = control.closest("main, aside, #sidebar") ?? document.body;
+  const [href, card] = [control.getAttribute("href"), control.closest("details[id]")?.id];
+  const inRegion = (selector) => region.querySelector(selector);
+  return () =>
+    // A button is disabled while its request is under way, and gets the focus back afterwards.
+    control.isConnected && control.disabled
+      ? []
+      : [
+          control,
+          control.id && document.getElementById(control.id),
+          href && inRegion(`a[href="${CSS.escape(href)}"]`),
+          card && document.getElementById(card)?.querySelector("summary"),
+          inRegion("#input, .tab-body"),
+          region,
+        ];
+}
+
+function restore() {
+  const isHeld = () => document.activeElement !== document.body && document.activeElement.checkVisibility();
+  for (const heir of heirs?.() ?? []) if (heir && !isHeld()) heir.focus({ preventScroll: true });
+}
+
+// Not after a tap: a phone would open its keyboard for the message box.
+document.addEventListener("focusin", ({ target }) => (heirs = target.matches(":focus-visible") ? heirsOf(target) : null));
+document.addEventListener("pointerdown", () => (heirs = null));
+for (const change of ["htmx:afterSettle", "htmx:afterRequest", "htmx:wsAfterMessage", "toggle"]) {
+  document.addEventListener(change, () => heirs && setTimeout(restore), true);
+}
