@@ -26,6 +26,7 @@ function restore() {
 
 // Not after a tap: a phone would open its keyboard for the message box.
 document.addEventListener("focusin", ({ target }) => (heirs = target.matches(":focus-visible") ? heirsOf(target) : null));
+document.addEventListener("keydown", ({ target }) => target !== document.body && (heirs = heirsOf(target)), true);
 document.addEventListener("pointerdown", () => (heirs = null));
 for (const change of ["htmx:afterSettle", "htmx:afterRequest", "htmx:wsAfterMessage", "toggle"]) {
   document.addEventListener(change, () => heirs && setTimeout(restore), true);

@@ -69,6 +69,7 @@ def join(page, invitation):
 
 
 @needs_axe
+@pytest.mark.timeout(1800 if EVERY_PAGE else None)
 def test_pages_pass_axe_and_fit_a_phone(context, cookies, workbench, server):
     shop, page = seeding.Shop(workbench, server), context.new_page()
     views, people = seeding.main_views(shop), {"owner": cookies, "nobody": []}
