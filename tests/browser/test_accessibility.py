@@ -45,6 +45,7 @@ def show(page, url, view):
 
 def faults(page):
     def found(how, script, rules=None):
+        page.evaluate("new Promise(requestAnimationFrame)")  # Scripts hear of a new theme or width with the next frame.
         return [(how, fault) for fault in page.evaluate(script, rules)]
 
     yield from found("light", VIOLATIONS)
