@@ -101,5 +101,6 @@ _CLEANER = nh3.Cleaner(
     filter_style_properties={"text-align"},
     url_schemes={"http", "https", "mailto"},
     link_rel="noopener noreferrer nofollow",
-    set_tag_attribute_values={"a": {"target": "_blank"}},
+    # Code and tables scroll sideways, which a keyboard can do only where it has the focus.
+    set_tag_attribute_values={"a": {"target": "_blank"}, "pre": {"tabindex": "0"}, "table": {"tabindex": "0"}},
 )

@@ -22,17 +22,17 @@ _STATUSES = {"pending": "To do", "in_progress": "In progress", "done": "Done"}
 def drawn(text: str, display: str | None) -> SafeString:
     match display:
         case "terminal":
-            return format_html('<div class="terminal"><pre>{}</pre></div>', _as_on_screen(text))
+            return format_html('<div class="terminal" tabindex="0"><pre>{}</pre></div>', _as_on_screen(text))
         case "diff" if any(map(_HUNK.match, text.split("\n"))):
             return _diff(text)
         case "markdown":
-            return format_html('<div class="prose" hx-disable>{}</div>', markup.markdown(text))
+            return format_html('<div class="prose" tabindex="0" hx-disable>{}</div>', markup.markdown(text))
         case "table" if rows := _objects(text):
             return _table(rows)
         case "todo" if (rows := _objects(text)) and all(str(row.get("status")) in _STATUSES for row in rows):
             steps = [row | {"label": _STATUSES[row["status"]]} for row in rows]
             return render_to_string("sessions/cards/_todo.html", {"steps": steps})
-    return format_html('<pre class="code">{}</pre>', printable(text))
+    return format_html('<pre class="code" tabindex="0">{}</pre>', printable(text))
 
 
 def without_escapes(text: str) -> str:
@@ -56,7 +56,9 @@ def _diff(text: str) -> SafeString:
         else:
             kind = "hunk" if line.startswith("\\") else "name"
         lines.append((kind, line.removesuffix("\r")))
-    return format_html('<pre class="patch">{}</pre>', format_html_join("", '<span class="{}">{}\n</span>', lines))
+    return format_html(
+        '<pre class="patch" tabindex="0">{}</pre>', format_html_join("", '<span class="{}">{}\n</span>', lines)
+    )
 
 
 def _objects(text: str) -> list[dict[str, Any]]:

@@ -4,7 +4,6 @@
   const GONE = 4404;
   const byId = (id) => document.getElementById(id);
   let openCards = [];
-  let focused = null;
 
   function ask({ detail }) {
     const { tip, shape } = byId("heading")?.dataset ?? {};
@@ -24,12 +23,10 @@
 
   document.addEventListener("htmx:wsBeforeMessage", () => {
     openCards = [...document.querySelectorAll("#transcript details[open]")].map((card) => card.id);
-    focused = document.activeElement?.id;
   });
 
   document.addEventListener("htmx:wsAfterMessage", (event) => {
     for (const id of openCards) byId(id)?.setAttribute("open", "");
-    if (focused && document.activeElement === document.body) (byId(focused) ?? byId("input"))?.focus({ preventScroll: true });
     for (const signal of [...byId("signal").children]) {
       signal.remove();
       htmx.trigger(document.body, signal.dataset.signal);

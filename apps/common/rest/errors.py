@@ -7,6 +7,7 @@ from typing import Any
 from django.contrib.auth.decorators import login_not_required
 from django.core import exceptions as django_errors
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 from rest_framework.response import Response
@@ -45,9 +46,12 @@ def describe(fields: dict[str, list[str]]) -> str:
 
 
 def error_response(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
-    """For errors outside the API's views: JSON for a program, plain text for a page."""
+    """For errors outside the API's views: JSON for a program, a page for a visit, and plain text for htmx."""
     if request.path.startswith("/api/"):
         return JsonResponse(error_body(code, message), status=status)
+    # Under a host name that is refused, the page would get no styles.
+    if request.headers.get("Accept", "").startswith("text/html") and code != "bad_host":
+        return HttpResponse(render_to_string("error.html", {"message": message}), status=status)
     return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
 
 
