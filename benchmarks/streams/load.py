@@ -1,0 +1,88 @@
+"""Many replies at once, through the workbench or through the bare relay."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import aiohttp
+import psutil
+
+from benchmarks.measuring import cpu, percentile
+from benchmarks.streams.readers import Page, Relayed
+from tests.processes import PATIENCE, Workbench
+
+RATE = 50
+"""Deltas a second in each reply, and also replies that are asked for in a second."""
+_ENTRIES = ["run_started", "input_added", "model_called", "output_added", "reply_ended", "run_ended"]
+
+
+@dataclass(frozen=True)
+class Round:
+    cpu: float
+    """Seconds, from the first message to the last ending."""
+    database_cpu: float
+    p50: float
+    p99: float
+    """Milliseconds from the model's sending of a word to its arrival."""
+    at_once: int
+    """The most replies that the model was writing at one moment."""
+
+
+def script(deltas: int) -> str:
+    return f"deltas{deltas}-rate{RATE}-stamps1"
+
+
+async def through_relay(url: str, pid: int, streams: int, deltas: int) -> Round:
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
+        return await _round(
+            [Relayed(await client.ws_connect(url), script(deltas)) for _ in range(streams)], deltas, pid
+        )
+
+
+async def through_workbench(
+    bench: Workbench, client: aiohttp.ClientSession, agent: str, streams: int, deltas: int, postgres: int | None
+) -> Round:
+    pages = [await Page.open(client, bench.post("/sessions", agent=agent)["id"]) for _ in range(streams)]
+    result = await _round(pages, deltas, bench.process.pid, postgres)
+    for page in pages:
+        _check_stored(bench, page)
+    return result
+
+
+async def _round(readers: Sequence[Page | Relayed], deltas: int, server: int, postgres: int | None = None) -> Round:
+    before = cpu(server), _family_cpu(postgres)
+    async with asyncio.timeout(PATIENCE * 2), asyncio.TaskGroup() as group:
+        for reader in readers:
+            group.create_task(reader.follow())
+        for reader in readers:
+            group.create_task(reader.send())
+            await asyncio.sleep(1 / RATE)
+    used = cpu(server) - before[0], _family_cpu(postgres) - before[1]
+    await asyncio.gather(*(reader.socket.close() for reader in readers))
+    replies = [reader.reply for reader in readers]
+    if (lengths := {len(reply.words) for reply in replies}) != {deltas}:
+        raise AssertionError(f"Replies of {deltas} words arrived with {lengths}.")
+    lags = [lag for reply in replies for lag in reply.lags]
+    at_once = max(sum(other.sent[0] <= reply.sent[0] <= other.sent[-1] for other in replies) for reply in replies)
+    return Round(*used, percentile(lags, 0.5), percentile(lags, 0.99), at_once)
+
+
+def _check_stored(bench: Workbench, page: Page) -> None:
+    entries = bench.get(f"/sessions/{page.session}/entries")["results"]
+    if [(entry["number"], entry["type"]) for entry in entries] != list(enumerate(_ENTRIES, 1)):
+        raise AssertionError(f"These are not the entries of one whole reply: {entries}")
+    if not entries[-1]["output"].split() == entries[3]["item"]["content"][0]["text"].split() == page.stored:
+        raise AssertionError(f"The page of session {page.session} does not show the reply that is stored.")
+
+
+def _family_cpu(pid: int | None) -> float:
+    """PostgreSQL is a process for each connection. Those that have ended count with their parent."""
+    if pid is None:
+        return 0
+    parent = psutil.Process(pid)
+    seconds = 0.0
+    for child in parent.children():
+        with suppress(OSError):
+            seconds += cpu(child.pid)
+    return seconds + sum(parent.cpu_times()[:4])

@@ -1,0 +1,67 @@
+"""What pages that have stalled cost a server whose run goes on."""
+
+import asyncio
+import re
+import socket
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from benchmarks import model
+from benchmarks.measuring import memory
+from benchmarks.streams.readers import Page
+from tests.processes import PATIENCE, Workbench
+
+
+@dataclass(frozen=True)
+class Stall:
+    """All in megabytes."""
+
+    owed: float
+    """The text that the stalled pages lack, together."""
+    growth: float
+    growth_without: float
+    """Over as many replies, with no page open."""
+
+
+async def stall(bench: Workbench, client: aiohttp.ClientSession, agent: str, pages: int, replies: int) -> Stall:
+    """Half of the pages stop asking. The others ask, and then read nothing more from their connections."""
+    _grown(bench, bench.post("/sessions", agent=agent)["id"], replies)  # The first replies fill caches.
+    without, _ = _grown(bench, bench.post("/sessions", agent=agent)["id"], replies)
+    session = bench.post("/sessions", agent=agent)["id"]
+    stalled = [await Page.open(client, session) for _ in range(pages)]
+    silent, deaf = stalled[::2], stalled[1::2]
+    for page in deaf:
+        _line(page).get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+        _line(page).pause_reading()
+        await page.ask()
+    growth, words = await asyncio.to_thread(_grown, bench, session, replies)
+    for page in deaf:
+        _line(page).resume_reading()
+    await deaf[0].socket.receive_str(timeout=PATIENCE)  # The one frame that it had asked for.
+    for page in (silent[0], deaf[0]):
+        await _catch_up(page, replies, words)
+    await asyncio.gather(*(page.socket.close() for page in stalled))
+    return Stall(pages * replies * len("".join(model.answer(words))) / 1e6, growth, without)
+
+
+def _grown(bench: Workbench, session: str, replies: int) -> tuple[float, int]:
+    """By how much the server has grown, and the words in a reply."""
+    before = memory(bench.process.pid)
+    for _ in range(replies):
+        sent = bench.api.post(f"/sessions/{session}/runs", json={"input": "Go"}, headers={"Prefer": "wait=60"})
+        if (run := sent.json())["status"] != "completed":
+            raise AssertionError(f"A run did not complete: {run}")
+    return memory(bench.process.pid) - before, len(run["output"].split())
+
+
+def _line(page: Page) -> Any:
+    return page.socket._response.connection.transport  # aiohttp has no public way to stop reading.
+
+
+async def _catch_up(page: Page, replies: int, words: int) -> None:
+    await page.ask()
+    frame = await page.socket.receive_str(timeout=PATIENCE)
+    if re.findall(r"\bw\d+\b", frame) != "".join(model.answer(words)).split() * replies:
+        raise AssertionError("A page that had stalled did not catch up in one frame.")
