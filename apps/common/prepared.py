@@ -1,0 +1,60 @@
+"""Queries that are made for every run, frame or wake-up. The ORM takes ten times as long to build one as to run it."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from datetime import UTC, datetime, timedelta
+from functools import wraps
+from typing import Any, TypeVar, TypeVarTuple
+from uuid import uuid4
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import DateTimeField, QuerySet, UUIDField
+
+Values = TypeVarTuple("Values")
+Row = TypeVar("Row")
+_ID, _TIME = UUIDField[Any, Any](), DateTimeField[Any, Any]()
+
+
+def prepared(build: Callable[[*Values], QuerySet[Any, Row]]) -> Callable[[*Values], list[Row]]:
+    """Turns a function from ids and times to a queryset into one that gives its rows. Only the SQL is remembered.
+
+    `build` is called once, with stand-ins. So it must only pass them on, and read nothing else that can change.
+    """
+    statement: _Statement | None = None
+
+    @wraps(build)
+    def rows(*values: *Values) -> list[Row]:
+        nonlocal statement
+        statement = statement or _Statement(build, values)
+        return statement.rows(values)
+
+    return rows
+
+
+class _Statement:
+    def __init__(self, build: Callable[..., QuerySet[Any]], like: Sequence[object]) -> None:
+        never = datetime(1234, 5, 6, tzinfo=UTC)
+        stand_ins = [never + timedelta(at) if isinstance(each, datetime) else uuid4() for at, each in enumerate(like)]
+        self._queryset = build(*stand_ins)
+        self._compiler = self._queryset.query.chain().get_compiler(DEFAULT_DB_ALIAS)
+        self._sql, self._params = self._compiler.as_sql()
+        stored = _as_stored(stand_ins)
+        if not all(each in self._params for each in stored):
+            raise TypeError(f"{build.__name__} must pass each of its arguments to its query unchanged.")
+        self._places = {place: stored.index(param) for place, param in enumerate(self._params) if param in stored}
+
+    def rows(self, values: Sequence[object]) -> list[Any]:
+        params, given = list(self._params), _as_stored(values)
+        for place, argument in self._places.items():
+            params[place] = given[argument]
+        # Django still runs the query and makes its rows, with a compiler whose work is done.
+        compiler: Any = copy(self._compiler)
+        compiler.connection, compiler.as_sql = connections[DEFAULT_DB_ALIAS], lambda: (self._sql, params)
+        queryset: Any = self._queryset.all()
+        queryset.query.get_compiler = lambda *args, **options: compiler
+        return list(queryset)
+
+
+def _as_stored(values: Sequence[object]) -> list[object]:
+    connection = connections[DEFAULT_DB_ALIAS]
+    return [(_TIME if isinstance(each, datetime) else _ID).get_db_prep_value(each, connection) for each in values]

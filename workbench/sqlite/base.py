@@ -1,0 +1,43 @@
+"""Django's SQLite backend, with a pool such as its PostgreSQL backend has.
+
+Each request has a thread of its own, and so would open a connection and parse the whole schema, which takes longer
+than most requests do.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from django.db.backends.sqlite3 import base
+
+_KEPT = 3
+_idle: list[sqlite3.Connection] | None = None
+
+
+@contextmanager
+def pooled() -> Iterator[None]:
+    """For the server. Other commands move or copy the file, and need a connection to be closed when they close it."""
+    global _idle
+    idle = _idle = []
+    try:
+        yield
+    finally:
+        _idle = None
+        while idle:
+            idle.pop().close()
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
+        with suppress(IndexError):
+            return (_idle or []).pop()
+        connection: sqlite3.Connection = super().get_new_connection(conn_params)
+        return connection
+
+    def _close(self) -> None:
+        idle, is_sound = _idle, not (self.errors_occurred or self.connection.in_transaction)
+        if idle is not None and len(idle) < _KEPT and is_sound:
+            idle.append(self.connection)
+        else:
+            self.connection.close()
