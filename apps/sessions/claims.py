@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 
 import playhead
 from apps.agents.models import Revision
+from apps.common.prepared import prepared
 from apps.common.sql import hold
 from apps.sessions import branches, generations, inbox, journal, live, waits
-from apps.sessions.models import OPEN, WORKING, Entry, InboxItem, Run, Session, Status
+from apps.sessions.models import OPEN, WORKING, InboxItem, Run, Session, Status
 from playhead import entries, transitions
 from playhead.errors import SessionConflict, StoreError
 from playhead.sessions.packing import Packer
@@ -33,9 +35,20 @@ class Work(Generic[T]):
     """Claims whose runs were asked to stop, and claims that no longer hold."""
 
 
+class _Seen(NamedTuple):
+    """A queued or running run, as one look found it."""
+
+    pk: UUID
+    session: UUID
+    status: str
+    claim: UUID | None
+    crashes: int
+    is_to_stop: bool
+
+
 def survey(held: Set[UUID]) -> Work[Run]:
     """Begin every run that nobody is working on, and report on the claims that are held."""
-    return _survey(held, transaction.atomic()(lambda row: (run := _reserve(row)) and begin(run.pk, run.claim)))
+    return _survey(held, _take)
 
 
 def reserve(held: Set[UUID]) -> Work[Run]:
@@ -43,57 +56,90 @@ def reserve(held: Set[UUID]) -> Work[Run]:
     return _survey(held, _reserve)
 
 
-def _survey(held: Set[UUID], take: Callable[[Run], Run | None]) -> Work[Run]:
+def to_stop(held: Set[UUID]) -> set[UUID]:
+    return _to_stop(held, _look()) if held else set()
+
+
+def _survey(held: Set[UUID], take: Callable[[_Seen], Run | None]) -> Work[Run]:
     """A database has one server, which knows every live claim. A run under any other has lost its process."""
     waits.expire_overdue()
-    working = Run.objects.filter(status__in=WORKING, parent=None).order_by("created_at")
-    rows = list(working.only("session", "status", "claim", "crashes"))
-    return Work([run for row in _claimable(rows, held) if (run := take(row))], to_stop(held))
+    rows = _look()
+    return Work([run for row in _claimable(rows, held) if (run := take(row))], _to_stop(held, rows))
 
 
-def to_stop(held: Set[UUID]) -> set[UUID]:
-    if not held:
-        return set()
-    going_on = Run.objects.filter(status__in=WORKING, claim__in=held).exclude(inbox__kind=InboxItem.Kind.STOP)
-    return set(held) - set(going_on.values_list("claim", flat=True))
+def _look() -> list[_Seen]:
+    # Children are left out here, since SQLite would search by `parent`, and so read every run that has ever been.
+    return [_Seen(*row) for parent, *row in _working() if parent is None]
 
 
-def _claimable(rows: list[Run], held: Set[UUID]) -> list[Run]:
+@prepared
+def _working() -> QuerySet[Run, Any]:
+    asked = Exists(InboxItem.objects.filter(run=OuterRef("pk"), kind=InboxItem.Kind.STOP))
+    working = Run.objects.filter(status__in=WORKING).order_by("created_at")
+    return working.values_list("parent", "pk", "session", "status", "claim", "crashes", asked)
+
+
+def _to_stop(held: Set[UUID], rows: list[_Seen]) -> set[UUID]:
+    return set(held) - {row.claim for row in rows if not row.is_to_stop}
+
+
+def _claimable(rows: list[_Seen], held: Set[UUID]) -> list[_Seen]:
     """Runs on their last try go one at a time, so that the one which crashes the process takes no other with it."""
     last = MAX_CRASHES - 1
     free = [row for row in rows if row.claim not in held]
-    on_trial = any(row.claim in held and row.crashes == last for row in rows)
+    on_trial = any(row.crashes == last and row.claim in held for row in rows)
     suspects = [] if on_trial else [row for row in free if _crashes(row) == last][:1]
     return [row for row in free if _crashes(row) != last or row in suspects]
 
 
-def _crashes(unheld: Run) -> int:
+def _crashes(unheld: _Seen) -> int:
     return unheld.crashes + (unheld.status == Status.RUNNING)
 
 
-def _reserve(row: Run) -> Run | None:
-    seen = Run.objects.filter(pk=row.pk, status=row.status, claim=row.claim)
-    row.crashes, row.status, row.claim = _crashes(row), Status.QUEUED, uuid4()
-    with transaction.atomic():
-        hold(Session(pk=row.session_id))  # Or a writer that has checked the old claim could save it again.
-        return row if seen.update(status=row.status, claim=row.claim, crashes=row.crashes) else None
+@transaction.atomic
+def _take(row: _Seen) -> Run | None:
+    run = _claim(row, Status.RUNNING)
+    return run if run and _may_begin(run) else None
 
 
 @transaction.atomic
-def begin(pk: UUID, claim: UUID | None) -> Run | None:
-    """None if the claim has lapsed, or if the run ends instead."""
+def _reserve(row: _Seen) -> Run | None:
+    return _claim(row, Status.QUEUED)
+
+
+def _claim(row: _Seen, status: Status) -> Run | None:
+    """None if the run has changed since it was seen."""
     try:
-        session, run = _under_claim(Run.objects.only("session").get(pk=pk), claim)
+        run = _locked(row.session, row.pk)[1]  # Or a writer that has checked the old claim could save it again.
+    except SessionConflict:
+        return None
+    if (run.status, run.claim) != (row.status, row.claim):
+        return None
+    run.status, run.claim, run.crashes = status, uuid4(), _crashes(row)
+    run.save(update_fields=["status", "claim", "crashes"])
+    return run
+
+
+@transaction.atomic
+def begin(pk: UUID, claim: UUID) -> Run | None:
+    """A run that was reserved. None if the claim has lapsed, or if the run ends instead."""
+    try:
+        run = _under_claim(Run.objects.only("session").get(pk=pk), claim)[1]
     except (Run.DoesNotExist, SessionConflict):
         return None
     run.status = Status.RUNNING
     run.save(update_fields=["status"])
-    if _stop_if_asked(session, run):
-        return None
+    return run if _may_begin(run) else None
+
+
+def _may_begin(run: Run) -> bool:
+    """If not, it is ended here."""
+    if _stop_if_asked(run.session, run):
+        return False
     if run.crashes >= MAX_CRASHES:
-        _end(session, run, lambda state: transitions.fail(state, _CRASHED))
-        return None
-    return run
+        _end(run.session, run, lambda state: transitions.fail(state, _CRASHED))
+        return False
+    return True
 
 
 @transaction.atomic
@@ -104,6 +150,7 @@ def release(held: Run) -> None:
     live.changed(live.WORK)
 
 
+@transaction.atomic
 def append(
     held: Run,
     to: UUID,
@@ -114,24 +161,6 @@ def append(
     packer: Packer,
 ) -> None:
     """To the run's own session, or to that of an agent that it has as a tool."""
-    try:
-        _append(held, to, facts, after=after, generation=generation, packer=packer)
-    except SessionConflict:
-        # A connection can drop between a commit and its answer, and the same entries then come again.
-        if not Entry.objects.filter(pk=facts[-1].id).exists():
-            raise
-
-
-@transaction.atomic
-def _append(
-    held: Run,
-    to: UUID,
-    facts: Sequence[entries.Entry],
-    *,
-    after: str | None,
-    generation: playhead.Generation | None,
-    packer: Packer,
-) -> None:
     session, run = _under_claim(held, held.claim)
     if run.crashes and any(isinstance(fact, entries.ReplyEnded | entries.CallAnswered) for fact in facts):
         run.crashes = 0
@@ -178,15 +207,35 @@ def _nested(pk: UUID, first: entries.Entry, outermost: Session) -> tuple[Session
     return session, found
 
 
-def _under_claim(run: Run, claim: UUID | None) -> tuple[Session, Run]:
+def _under_claim(held: Run, claim: UUID | None) -> tuple[Session, Run]:
+    session, run = _locked(held.session_id, held.pk)
+    if run.claim != claim:
+        raise SessionConflict("This run is no longer claimed by this process.")
+    return session, run
+
+
+def _locked(session_id: UUID, pk: UUID) -> tuple[Session, Run]:
+    """Whoever changes a run holds its session, so this one stays as it is read."""
     try:
-        return journal.locked(run.session_id), Run.objects.get(pk=run.pk, claim=claim)
-    except (Session.DoesNotExist, Run.DoesNotExist):
-        raise SessionConflict("This run is no longer claimed by this process.") from None
+        session, run = journal.locked(session_id), _run(pk)[0]
+    except (Session.DoesNotExist, IndexError):
+        raise SessionConflict("This run has been deleted.") from None
+    run.session = session
+    return session, run
+
+
+@prepared
+def _run(pk: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(pk=pk)
+
+
+@prepared
+def _stops(run: UUID) -> QuerySet[InboxItem]:
+    return InboxItem.objects.filter(run=run, kind=InboxItem.Kind.STOP)
 
 
 def _stop_if_asked(session: Session, run: Run) -> bool:
-    if asked := run.inbox.filter(kind=InboxItem.Kind.STOP).exists():
+    if asked := bool(_stops(run.pk)):
         _end(session, run, transitions.stop)
     return asked
 

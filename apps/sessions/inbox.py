@@ -2,6 +2,9 @@
 
 from uuid import UUID
 
+from django.db.models import QuerySet
+
+from apps.common.prepared import prepared
 from apps.sessions import files, live
 from apps.sessions.models import InboxItem, Run, StoredFile
 from playhead import entries
@@ -16,5 +19,9 @@ def post(run: Run, fact: entries.Entry) -> None:
 
 
 def of(session: UUID) -> list[entries.Entry]:
-    waiting = InboxItem.objects.filter(run__session=session, kind=InboxItem.Kind.ENTRY)
-    return [entries.load_entry(data, files.read) for data in waiting.values_list("data", flat=True)]
+    return [entries.load_entry(data, files.read) for data in _waiting(session)]
+
+
+@prepared
+def _waiting(session: UUID) -> QuerySet[InboxItem, str]:
+    return InboxItem.objects.filter(run__session=session, kind=InboxItem.Kind.ENTRY).values_list("data", flat=True)

@@ -85,9 +85,12 @@ def fork(source: Session, entry: UUID, *, agent: Agent | None = None, by: User) 
 @transaction.atomic
 def start_run(session: Session, text: str | None, files: Sequence[File] = ()) -> Run:
     """Queue a run for a new message, which withdraws a paused run. With None, go on from the tip."""
+    return _start(locked(session.pk), text, files)
+
+
+def _start(session: Session, text: str | None, files: Sequence[File] = ()) -> Run:
     if text is not None and not (text.strip() or files):
         raise ValidationError({"input": "The message is empty."})
-    session = locked(session.pk)
     if session.is_working:
         raise Conflict("This session is still working on the last message. Wait for it, or stop it.")
     if session.status == Status.PAUSED:
@@ -112,7 +115,7 @@ def proceed(session: Session) -> Run:
     unfinished = state.ending and state.ending.status != "completed" and not state.only_compacts
     if not (session.is_working or unfinished or branches.awaits_reply(session)):
         raise Conflict("There is nothing to continue: the session is waiting for you.")
-    return start_run(session, None)
+    return _start(session, None)
 
 
 @transaction.atomic
@@ -124,7 +127,7 @@ def retry(run: Run) -> Run:
     _require_message(state := branches.state(session))
     if state.only_compacts:
         raise Conflict("That run was a compaction. Ask for another instead.")
-    return start_run(session, None)
+    return _start(session, None)
 
 
 @transaction.atomic
@@ -148,7 +151,7 @@ def cancel(run: Run) -> Run:
 def send(session: Session, text: str, files: Sequence[File] = ()) -> Run:
     """What the message box does: a session that is at work is steered, and any other starts a run."""
     session = locked(session.pk)
-    return steer(session.run, text, files) if session.run and session.is_working else start_run(session, text, files)
+    return steer(session.run, text, files) if session.run and session.is_working else _start(session, text, files)
 
 
 @transaction.atomic

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 from django.db import IntegrityError, transaction
 from django.db.models import Exists, F, Q, QuerySet, Sum
@@ -11,6 +12,7 @@ from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.common.errors import Conflict
 from apps.common.filters import dollars
+from apps.common.prepared import prepared
 from apps.usage import reports
 from apps.usage.models import Limit, Refusal, Tally, today
 from playhead import PlayheadError
@@ -54,12 +56,12 @@ class Standing:
         return None
 
 
-def _applying(person: User) -> QuerySet[Limit]:
+def _applying(person: UUID) -> QuerySet[Limit]:
     return Limit.objects.filter(Q(person=person) | Q(person=None))
 
 
 def limit_of(person: User) -> Limit | None:
-    return _applying(person).order_by(F("person").asc(nulls_last=True)).first()
+    return _applying(person.pk).order_by(F("person").asc(nulls_last=True)).first()
 
 
 def standing_of(person: User) -> Standing:
@@ -76,9 +78,14 @@ def _standing(person: User, limit: Limit | None, *, priced: bool) -> Standing:
     return Standing(day, tokens, None, limit)
 
 
+@prepared
+def _is_active_and_limited(person: UUID) -> QuerySet[User, tuple[bool, bool]]:
+    return User.objects.filter(pk=person).values_list("is_active", Exists(_applying(person)))
+
+
 def enforce(person: User) -> None:
     """Before every model call. Nothing is remembered, so a change holds at once and in every process."""
-    is_active, is_limited = User.objects.values_list("is_active", Exists(_applying(person))).get(pk=person.pk)
+    ((is_active, is_limited),) = _is_active_and_limited(person.pk)
     if not is_active:
         raise OwnerDisabled(f"{person.email} was disabled, so no model was called. Once enabled, they can try again.")
     if not is_limited or (limit := limit_of(person)) is None:

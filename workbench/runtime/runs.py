@@ -1,11 +1,16 @@
 import asyncio
+from uuid import UUID
 
+from django.db.models import QuerySet
+
+from apps.common.prepared import prepared
 from apps.sessions import claims
 from apps.sessions.live import hub
 from apps.sessions.models import Run
 from apps.tasks import running
-from playhead import RunStream, Session
+from playhead import Agent, RunStream, Session
 from playhead.entries import Failure
+from playhead.errors import SessionConflict
 from workbench.runtime.database import DatabaseThread
 from workbench.runtime.handler import Handler
 from workbench.runtime.store import RunStore
@@ -35,8 +40,13 @@ class RunHandler(Handler[Run]):
     def _fail(self, failure: Failure) -> None:
         claims.fail(self.row, failure)  # The loop records its own failures. This is for those before it began.
 
+    def _agent(self) -> Agent:
+        if not (found := _with_its_agent(self.row.pk)):
+            raise SessionConflict("This run has been deleted.")
+        return running.agent_for(found[0], self._database)
+
     async def _drive(self) -> None:
-        agent = await self._database(running.agent_for, self.row, self._database)
+        agent = await self._database(self._agent)
         session = Session(self._store, str(self.row.session_id))
         stream = self._stream = agent.stream(session=session)
         if self._stopping:
@@ -53,3 +63,9 @@ class RunHandler(Handler[Run]):
         with hub.previewing(self.row.session_id) as show:
             async for event in stream:
                 show(event)
+
+
+@prepared
+def _with_its_agent(run: UUID) -> QuerySet[Run]:
+    related = ("session__owner", "revision__agent__owner", "revision__provider__owner")
+    return Run.objects.filter(pk=run).select_related(*related)

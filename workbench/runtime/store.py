@@ -43,9 +43,16 @@ class RunStore:
             await asyncio.Event().wait()  # Until the handler drops the run.
         self._writes |= {entry.call for entry in entries if isinstance(entry, CallStarted) and not entry.repeatable}
         packer = self._packers[session]
-        await self._database(
-            claims.append, self._run, UUID(session), entries, after=after, generation=generation, packer=packer
-        )
+        try:
+            await self._database(
+                claims.append, self._run, UUID(session), entries, after=after, generation=generation, packer=packer
+            )
+        except SessionConflict:  # The run is lost, or these were committed just before the connection dropped.
+            self._no_longer_await(entries)
+            raise
+        self._no_longer_await(entries)
+
+    def _no_longer_await(self, entries: Sequence[Entry]) -> None:
         self._writes -= {entry.call for entry in entries if isinstance(entry, CallAnswered | CallSuspended)}
         self._appended.set()
 
