@@ -63,6 +63,8 @@ def settled_length(text: str) -> int:
         return len(text)
     # The last line is left out: "2" after a list looks like a paragraph until its full stop arrives.
     lines = text.split("\n")[:-1]
+    if len(lines) < 2:
+        return 0
     tokens = _BLOCK_PARSER.parse("\n".join(lines).replace("\r", " ") + "\n")
     starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
     return sum(len(line) + 1 for line in lines[: starts[-1]]) if len(starts) > 1 else 0

@@ -10,11 +10,13 @@ import json
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from uuid import UUID
 
 from autobahn.exception import Disconnected
 from channels.db import database_sync_to_async
+from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from apps.accounts.models import User
@@ -22,8 +24,13 @@ from apps.sessions import access, audience, frames, live, passes
 from apps.sessions.models import Session
 
 logger = logging.getLogger(__name__)
-_FRAME_GAP = 0.04
-"""The least time between frames, in seconds. Deltas that arrive in it travel together."""
+T = TypeVar("T")
+_LEAST_GAP, _MOST_GAP = 0.04, 0.5
+"""The time between a page's frames, in seconds. What arrives in it travels together."""
+_FRAMES_A_SECOND = 1000
+"""Of all the replies that are being written. With many, each gets fewer and larger frames, and the server keeps up."""
+_QUICK_TO_DRAW = 2000
+"""Characters. Fewer are drawn on the event loop, since handing them to a thread would cost more than they do."""
 _CHECK_GAP = 2
 """The most time between two checks that a page is still allowed, in seconds."""
 _GONE, _BAD_MESSAGE, _FAULT = 4404, 4400, 1011
@@ -31,6 +38,17 @@ _GONE, _BAD_MESSAGE, _FAULT = 4404, 4400, 1011
 
 class PageConsumer(AsyncWebsocketConsumer):
     _tasks: tuple[asyncio.Task[None], ...] = ()
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        # For each message the base class makes a task and visits the database thread, where all pages would queue.
+        self.scope, self.base_send = scope, send
+        try:
+            with contextlib.suppress(StopConsumer):
+                while message := await receive():
+                    await getattr(self, message["type"].replace(".", "_"))(message)
+        finally:
+            for task in self._tasks:
+                task.cancel()
 
     async def connect(self) -> None:
         scope: Any = self.scope
@@ -46,6 +64,8 @@ class PageConsumer(AsyncWebsocketConsumer):
         self._key: str = scope["session"].session_key
         self._reader: passes.Reader | None = None
         self._asked = asyncio.Event()
+        self._writer = frames.PreviewWriter()
+        self._cost = 0.0
         if not self._user.is_authenticated or not await database_sync_to_async(self._admit)():
             await self.close()
             return
@@ -59,10 +79,6 @@ class PageConsumer(AsyncWebsocketConsumer):
         self._reader = passes.Reader.of(self._user.pk, self._session)
         return self._reader.is_owner or access.may_read(self._user.pk, self._session)
 
-    async def dispatch(self, message: dict[str, Any]) -> None:
-        # The base class visits the database thread before each message, which would queue every page behind it.
-        await getattr(self, message["type"].replace(".", "_"))(message)
-
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         try:
             message = json.loads(text_data or "")
@@ -71,10 +87,6 @@ class PageConsumer(AsyncWebsocketConsumer):
             await self.close(_BAD_MESSAGE)
         else:
             self._asked.set()
-
-    async def disconnect(self, code: int) -> None:
-        for task in self._tasks:
-            task.cancel()
 
     async def _until_closed(self, work: Callable[[], Awaitable[None]]) -> None:
         code = _GONE
@@ -117,26 +129,51 @@ class PageConsumer(AsyncWebsocketConsumer):
             await self._send_frames(watcher)
 
     async def _send_frames(self, watcher: live.Watcher) -> None:
-        writer = frames.PreviewWriter()
         while True:
             await self._asked.wait()
-            changed = await watcher.changes()
-            began = time.perf_counter()
-            if frame := await self._frame(changed, writer):
+            changed = await self._news(watcher)
+            self._cost = 0
+            if frame := await self._frame(changed):
                 self._asked.clear()
                 await self.send(frame)
-                # A reply that is costly to draw gets fewer frames, so that no page can take over the server.
-                await asyncio.sleep(min(max(_FRAME_GAP, 3 * (time.perf_counter() - began)), 0.5))
+            if self._writer.preview:
+                await asyncio.sleep(self._gap())
 
-    async def _frame(self, changed: set[live.Topic], writer: frames.PreviewWriter) -> str:
-        html = "".join(map(frames.signal, sorted({name for topic, name in self._signals.items() if topic in changed})))
+    def _gap(self) -> float:
+        """A page that is costly to draw gets fewer frames, so that none can take over the server."""
+        return min(max(_LEAST_GAP, len(live.hub.previews) / _FRAMES_A_SECOND, 3 * self._cost), _MOST_GAP)
+
+    async def _news(self, watcher: live.Watcher) -> set[live.Topic]:
+        """A delta goes out at once. Other changes come in bursts, as when a run starts, so they wait for the rest."""
+        changed = await watcher.changes()
+        if (delta := live.preview_of(self._session)) not in changed:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._gap()):
+                    while delta not in changed:
+                        changed |= await watcher.changes()
+        return changed
+
+    async def _frame(self, changed: set[live.Topic]) -> str:
+        html = "".join(map(frames.signal, sorted({self._signals[topic] for topic in changed & self._signals.keys()})))
         if not self._session:
             return html
         if live.entries_of(self._session) in changed:
-            stored = database_sync_to_async(frames.stored)
-            update, self._has, self._shape = await stored(self._session, self._user, self._has, self._shape)
+            stored = partial(frames.stored, self._session, self._user, self._has, self._shape)
+            update, self._has, self._shape = await database_sync_to_async(self._costed)(stored)
             html += update
-        preview = live.hub.previews.get(self._session)
-        return html + await asyncio.to_thread(
-            writer.frame, preview if preview and preview.after == str(self._has) else None
-        )
+        return html + await self._preview_frame(live.hub.previews.get(self._session))
+
+    async def _preview_frame(self, preview: live.Preview | None) -> str:
+        if preview and preview.after != str(self._has):
+            preview = None
+        draw = partial(self._writer.frame, preview)
+        if self._writer.work(preview) < _QUICK_TO_DRAW:
+            return self._costed(draw)
+        return await asyncio.to_thread(self._costed, draw)
+
+    def _costed(self, draw: Callable[[], T]) -> T:
+        began = time.thread_time()
+        try:
+            return draw()
+        finally:
+            self._cost += time.thread_time() - began

@@ -27,7 +27,7 @@ def entries_of(session: UUID) -> Topic:
     return ("entries", session)
 
 
-def preview_of(session: UUID) -> Topic:
+def preview_of(session: UUID | None) -> Topic:
     return ("preview", session)
 
 
