@@ -1,8 +1,13 @@
 """Adds a model call to its day's tally."""
 
+import secrets
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from django.db.models import F
+from django.db.models import F, TextField, Value
+from django.db.models.functions import Concat, Left
 
 from apps.agents.extensions import Caller
 from apps.common.text import printable
@@ -12,6 +17,9 @@ from playhead.errors import ModelError
 from playhead.generation import Attempt
 from playhead.models.adapters import ADAPTERS
 from playhead.models.failures import Failures
+
+_RECEIPTS = 150 * 13
+"""Characters. Others may add to a tally between an addition and its repeat, so the latest 150 are known."""
 
 
 def spent(generation: Generation) -> Usage:
@@ -30,8 +38,8 @@ def _reported(generation: Generation, attempt: Attempt) -> Usage:
     return reader.usage()
 
 
-def add(caller: Caller, model: str, usage: Usage, calls: int) -> None:
-    """The database does the adding, so calls that end at once, in any processes, all count."""
+def addition(caller: Caller, model: str, usage: Usage, calls: int) -> Callable[[], None]:
+    """Work for the database. It counts once, even if a connection drops at the commit and it is done again."""
     agent = caller.agent
     key = {"person": caller.user, "day": today(), "agent": agent.pk, "model": printable(model)[:200]}
     names = {"agent_name": agent.name, "agent_owner": agent.owner_id}
@@ -42,6 +50,14 @@ def add(caller: Caller, model: str, usage: Usage, calls: int) -> None:
         "output_tokens": usage.output_tokens,
         "reasoning_tokens": usage.reasoning_tokens,
     }
+    return partial(_add, key, names, counts, f"{secrets.token_hex(6)} ")
+
+
+def _add(key: Mapping[str, Any], names: Mapping[str, Any], counts: Mapping[str, int], receipt: str) -> None:
+    """The database does the adding, so calls that end at once, in any processes, all count."""
     more = {name: F(name) + count for name, count in counts.items()}
-    while not Tally.objects.filter(**key).update(**names, **more):
-        Tally.objects.get_or_create(**key, defaults=names)
+    receipts = Left(Concat(Value(receipt), "receipts", output_field=TextField()), _RECEIPTS)
+    lacking = Tally.objects.filter(**key).exclude(receipts__contains=receipt)
+    while not lacking.update(**names, **more, receipts=receipts):
+        if receipt in Tally.objects.get_or_create(**key, defaults=names)[0].receipts:
+            return
