@@ -1,19 +1,19 @@
 """Tells a database that is away for a while from a query that is wrong."""
 
 import logging
+from typing import Any
 
 from django.db import Error, InterfaceError, OperationalError, connection
-
-_PASSING = ("08", "25P03", "40", "53", "57P")
-"""PostgreSQL's codes for a lost connection, an idle transaction, a deadlock, a lack of room, and a shutdown."""
 
 
 def is_passing(error: BaseException | None) -> bool:
     """Whether the same work may succeed later. SQLite is never away."""
     if connection.vendor != "postgresql" or not isinstance(error, Error):
         return False
-    code = getattr(error.__cause__, "sqlstate", None)
-    return code.startswith(_PASSING) if code else isinstance(error, OperationalError | InterfaceError)
+    from playhead.sessions.postgres.server import may_pass  # Only those who use PostgreSQL pay for its driver.
+
+    cause: Any = error.__cause__
+    return may_pass(cause) if getattr(cause, "sqlstate", None) else isinstance(error, OperationalError | InterfaceError)
 
 
 class WithoutTraceback(logging.Filter):

@@ -22,16 +22,15 @@ TASK = "run"
 FORGET_AFTER = 24 * 3600
 """Seconds after which a silent worker's row goes. Until then it can come back, as from a suspended machine."""
 
-# After a restart of the database every heartbeat is old, and each worker gets its whole time again.
-_ALIVE = "greatest(last_heartbeat, pg_postmaster_start_time()) > now() - make_interval(secs => %(timeout)s)"
+_SINCE = "now() - make_interval(secs => %(timeout)s)"
+_ALIVE = f"last_heartbeat > {_SINCE}"
 # A worker that lost the answer to its fetch has a job that it knows nothing of.
 _CLAIMS = f"""
     SELECT (job.args->>'claim')::uuid, job.status = 'todo' FROM {SCHEMA}.procrastinate_jobs job
     LEFT JOIN {SCHEMA}.procrastinate_workers worker ON worker.id = job.worker_id
     JOIN transcripts_run run ON run.id = (job.args->>'run')::uuid AND run.claim = (job.args->>'claim')::uuid
     WHERE job.status = 'todo' OR worker.id IS NOT NULL AND {_ALIVE} AND (run.status = 'running' OR EXISTS (
-        SELECT FROM {SCHEMA}.procrastinate_events WHERE job_id = job.id AND type = 'started'
-            AND greatest(at, pg_postmaster_start_time()) > now() - make_interval(secs => %(timeout)s)))"""
+        SELECT FROM {SCHEMA}.procrastinate_events WHERE job_id = job.id AND type = 'started' AND at > {_SINCE}))"""
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Standing:
     """Claims that live workers have."""
 
 
-def standing(excused: float = 0) -> Standing:
+def standing(excused: float) -> Standing:
     """`excused` is seconds of silence that are not held against a worker."""
     with connection.cursor() as cursor:
         cursor.execute(_CLAIMS, _values(excused))
