@@ -1,12 +1,13 @@
 """From pressing Enter in the message box to the reply's first word in the page's DOM, in Chromium.
 
-The model answers at once, so none of the workbench's time can hide behind the model's.
+One model answers at once, so that nothing can hide behind it. The other takes as long as a quick real one, during
+which the page is sent the message itself.
 """
 
-import itertools
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import httpx
 from playwright.sync_api import Page, expect, sync_playwright
@@ -19,10 +20,12 @@ from tests.browser.conftest import PROGRAMS
 from tests.processes import Workbench
 
 _TARGET = 50
-_DELTAS = 15
-_SCRIPT = f"deltas{_DELTAS}-rate50"
+_DELTAS = 5
+_WAITS = (0, 200)
+"""Milliseconds that each model takes."""
 _HISTORY = 20
 """Earlier messages, each with its reply."""
+_OWN = "The model's own time"
 _WATCH = """
 const now = () => performance.timeOrigin + performance.now();
 const replies = () => [...document.querySelectorAll("main .prose")].filter((each) => each.textContent.includes("w0"));
@@ -42,66 +45,69 @@ new MutationObserver(() => {
 
 
 def measure(where: Setting) -> Iterable[Figure]:
-    rounds = 2 if where.quick else 7
     with where.workbench() as bench, sync_playwright() as playwright, httpx.Client(trust_env=False) as direct:
         program = next(filter(None, map(shutil.which, PROGRAMS)))
         page = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"]).new_page()
         page.add_init_script(_WATCH)
-        agent = where.agent(bench, _SCRIPT)
+        agents = {wait: where.agent(bench, _script(wait)) for wait in _WAITS}
+        earlier = where.agent(bench, "deltas100")
         page.goto(bench.link)
-
-        def empty() -> float:
-            return _first_word(page, f"{bench.url}/sessions/{bench.post('/sessions', agent=agent)['id']}")
-
-        cold = empty()
-        long = _with_history(where, bench, agent)
-        times = interleaved(
-            {
-                "model": lambda: _models_own(direct, where.model_url),
-                "An empty session": empty,
-                f"A session with {_HISTORY} or more earlier replies": lambda: _first_word(page, long),
-                "The New page, which has the session's page to load": lambda: _first_word(
-                    page, f"{bench.url}/sessions/new?agent={agent}"
-                ),
-            },
-            rounds,
-            warm_up=0,
-        )
-    own = times.pop("model")
-    yield Figure("The model's own time to its first word", f"{own:.1f} ms")
-    for what, taken in itertools.chain(times.items(), [("The first message after a start (one sample)", cold)]):
-        yield Figure(what, f"{taken - own:.0f} ms more", f"at most {_TARGET} ms", taken - own <= _TARGET)
+        cold = _first_word(page, _empty(bench, agents[0]), 0)
+        contenders: dict[tuple[int, str], Callable[[], float]] = {}
+        for wait, agent in agents.items():
+            contenders[wait, _OWN] = partial(_models_own, direct, where.model_url, wait)
+            for name, url in _places(bench, earlier, agent, with_new_page=bool(wait)).items():
+                contenders[wait, name] = lambda url=url, wait=wait: _first_word(page, url(), wait)
+        times = interleaved(contenders, 1 if where.quick else 3, warm_up=0)
+    times[0, "The first message after a start (one sample)"] = cold
+    for (wait, name), taken in sorted(times.items(), key=lambda each: each[0][0]):
+        what, more = f"{name}; {f'a model of {wait} ms' if wait else 'an instant model'}", taken - times[wait, _OWN]
+        if name == _OWN:
+            yield Figure(what, f"{taken:.0f} ms")
+        else:
+            yield Figure(what, f"{more:.0f} ms more", f"at most {_TARGET} ms", more <= _TARGET)
 
 
-def _with_history(where: Setting, bench: Workbench, agent: str) -> str:
-    """The address of its page."""
-    session = bench.post("/sessions", agent=where.agent(bench, "deltas100"))["id"]
+def _script(wait: int) -> str:
+    return f"deltas{_DELTAS}-rate50-wait{wait}"
+
+
+def _places(bench: Workbench, earlier: str, agent: str, *, with_new_page: bool) -> dict[str, Callable[[], str]]:
+    """Each gives the address of a page to send from."""
+    long = _with_history(bench, earlier, agent)
+    places = {"A new session": partial(_empty, bench, agent), f"A session of {_HISTORY} replies": lambda: long}
+    if with_new_page:
+        places["From the New page, which then loads the session's"] = lambda: f"{bench.url}/sessions/new?agent={agent}"
+    return places
+
+
+def _empty(bench: Workbench, agent: str) -> str:
+    return f"{bench.url}/sessions/{bench.post('/sessions', agent=agent)['id']}"
+
+
+def _with_history(bench: Workbench, earlier: str, agent: str) -> str:
+    session = bench.post("/sessions", agent=earlier)["id"]
     for _ in range(_HISTORY):
         bench.api.post(f"/sessions/{session}/runs", json={"input": "Go"}, headers={"Prefer": "wait=60"})
     bench.api.patch(f"/sessions/{session}", json={"agent": agent}).raise_for_status()
     return f"{bench.url}/sessions/{session}"
 
 
-def _first_word(page: Page, url: str) -> float:
+def _first_word(page: Page, url: str, wait: int) -> float:
     """Milliseconds, by the browser's clock."""
     page.goto(url)
     endings = page.locator("#transcript .ending").count()
-    page.get_by_role("textbox", name="Message").fill("Go")
+    page.locator("#input").fill("Go")
     page.wait_for_timeout(300)  # A person types for longer, and the page has loaded by then.
     page.keyboard.press("Enter")
-    page.wait_for_timeout(300)  # Playwright's looking for the reply would compete with the page's drawing of it.
+    page.wait_for_timeout(wait + 200)  # Playwright's looking for the reply would compete with the page's drawing of it.
     expect(page.locator("#transcript .ending")).to_have_count(endings + 1)
     expect(page.locator("#transcript .prose").last).to_have_text("".join(model.answer(_DELTAS)))
     return float(page.evaluate("sessionStorage.shown - sessionStorage.pressed"))
 
 
-def _models_own(client: httpx.Client, url: str) -> float:
-    started, taken = time.perf_counter(), None
-    with client.stream("POST", f"{url}/responses", json={"model": _SCRIPT, "input": "Go", "stream": True}) as reply:
-        for line in reply.iter_lines():
-            if line == "event: response.output_text.delta":
-                taken = time.perf_counter() - started
-                break
-    if taken is None:
-        raise AssertionError("The model sent no word.")
-    return taken * 1000
+def _models_own(client: httpx.Client, url: str, wait: int) -> float:
+    body, started = {"model": _script(wait), "input": "Go", "stream": True}, time.perf_counter()
+    with client.stream("POST", f"{url}/responses", json=body) as reply:
+        next(line for line in reply.iter_lines() if line == "event: response.output_text.delta")
+        return (time.perf_counter() - started) * 1000

@@ -9,13 +9,10 @@ import aiohttp
 
 from benchmarks.figures import Figure
 from benchmarks.installs import Setting
-from benchmarks.streams import load, readers, relay, stalling
+from benchmarks.streams import load, ramp, readers, relay, stalling
 from benchmarks.streams.load import RATE, Round
 from tests.processes import Workbench
 
-_HELD_LAG = 1000
-"""A number of streams is held if they all ran at once, whole, and 99% of their words came within so many ms."""
-_STEPS = (150, 200, 300)
 _FLAT_MB = 5
 Load = Callable[[int, int], Awaitable[Round]]
 """Takes the number of streams, and the deltas in each."""
@@ -27,7 +24,7 @@ def measure(where: Setting) -> Iterable[Figure]:
 
 
 async def _measure(where: Setting, bench: Workbench, bare: Load) -> list[Figure]:
-    streams, deltas, rounds = (20, 100, 1) if where.quick else (100, 400, 3)
+    streams, deltas, rounds = (10, 150, 1) if where.quick else (100, 400, 2)
     agents: dict[int, str] = {}
     async with await readers.signed_in(bench) as client:
 
@@ -41,7 +38,7 @@ async def _measure(where: Setting, bench: Workbench, bare: Load) -> list[Figure]
             await contender(2, 5)
         pairs = [(await bare(streams, deltas), await ours(streams, deltas)) for _ in range(rounds)]
         theirs, mine = zip(*pairs, strict=True)
-        most = await _most_held(ours, streams, mine, () if where.quick else _STEPS)
+        most = await _most_held(where, bench, client)
     return [*_compared(mine, theirs, streams, deltas), most, stalled]
 
 
@@ -57,27 +54,28 @@ def _compared(mine: tuple[Round, ...], theirs: tuple[Round, ...], streams: int, 
         f"none; {streams} at once",
         at_once == streams,
     )
-    ours, bare = _median(mine, "cpu"), _median(theirs, "cpu")
-    measured = f"{ours:.2f} s against {bare:.2f} s: {ours / bare:.2f} times"
-    yield Figure("The server's CPU, against a bare Daphne relay", measured, "at most 2 times", ours <= 2 * bare)
+    for what, field, unit in (
+        ("from the first message to the last ending", "cpu", "{:.2f} s"),
+        ("for each delta while all are streaming", "steady_cpu", "{:.0f} µs"),
+    ):
+        ours, bare = _median(mine, field), _median(theirs, field)
+        measured = f"{unit.format(ours)} against {unit.format(bare)}: {ours / bare:.2f} times"
+        yield Figure(f"The server's CPU against a bare Daphne relay's, {what}", measured, "at most 2", ours <= 2 * bare)
     if database := _median(mine, "database_cpu"):
-        yield Figure("PostgreSQL's CPU beside it", f"{database:.2f} s")
+        yield Figure("PostgreSQL's CPU, from the first message to the last ending", f"{database:.2f} s")
     for name, rounds in (("Lag of a word", mine), ("Lag through the relay", theirs)):
-        yield Figure(name, f"median {_median(rounds, 'p50'):.0f} ms, p99 {_median(rounds, 'p99'):.0f} ms")
+        p50, p99, steady = (_median(rounds, field) for field in ("p50", "p99", "steady_p99"))
+        yield Figure(name, f"median {p50:.0f} ms, p99 {p99:.0f} ms; while all are streaming, p99 {steady:.0f} ms")
 
 
-async def _most_held(ours: Load, streams: int, first: tuple[Round, ...], steps: Iterable[int]) -> Figure:
-    """Each step's replies are as long as it takes to start them all, and two seconds more."""
-    what = f"Most streams held: all at once, whole, p99 lag under {_HELD_LAG} ms"
-    if (lag := _median(first, "p99")) >= _HELD_LAG:
-        return Figure(what, f"fewer than {streams}")
-    for step in steps:
-        tried = await ours(step, step + 2 * RATE)
-        if tried.p99 >= _HELD_LAG or tried.at_once < step:
-            beyond = f"of {step}, {tried.at_once} ran at once, p99 {tried.p99:.0f} ms"
-            return Figure(what, f"{streams} (p99 {lag:.0f} ms); {beyond}")
-        streams, lag = step, tried.p99
-    return Figure(what, f"{streams} (p99 {lag:.0f} ms), the most tried")
+async def _most_held(where: Setting, bench: Workbench, client: aiohttp.ClientSession) -> Figure:
+    step, seconds = (10, 10) if where.quick else (50, 35)
+    steps = await ramp.climb(bench, client, where.agent(bench, load.script((seconds + 5) * RATE)), step, seconds)
+    said = [f"{each.streams}: p99 {each.p99:.0f} ms, {each.share:.0%} of the rate" for each in steps[-2:]]
+    most = max((each.streams for each in steps if each.is_held), default=0)
+    limit = f", the most that were started in {seconds} s" if all(each.is_held for each in steps) else ""
+    what = f"Most streams held, in steps of {step}: {ramp.SHARE:.0%} of the rate, p99 lag under {ramp.LAG} ms"
+    return Figure(what, f"{most}{limit} ({'; '.join(said)})" if steps else f"the first step took over {seconds} s")
 
 
 async def _stalled(where: Setting, bench: Workbench, client: aiohttp.ClientSession) -> Figure:

@@ -1,6 +1,7 @@
 """Many replies at once, through the workbench or through the bare relay."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ import aiohttp
 import psutil
 
 from benchmarks.measuring import cpu, percentile
-from benchmarks.streams.readers import Page, Relayed
+from benchmarks.streams.readers import Page, Relayed, Reply
 from tests.processes import PATIENCE, Workbench
 
 RATE = 50
 """Deltas a second in each reply, and also replies that are asked for in a second."""
+_POLL = 0.05
 _ENTRIES = ["run_started", "input_added", "model_called", "output_added", "reply_ended", "run_ended"]
 
 
@@ -27,6 +29,9 @@ class Round:
     """Milliseconds from the model's sending of a word to its arrival."""
     at_once: int
     """The most replies that the model was writing at one moment."""
+    steady_cpu: float
+    """Microseconds for each delta, between the last start and the first ending. NaN if that was under a second."""
+    steady_p99: float
 
 
 def script(deltas: int) -> str:
@@ -51,8 +56,10 @@ async def through_workbench(
 
 
 async def _round(readers: Sequence[Page | Relayed], deltas: int, server: int, postgres: int | None = None) -> Round:
+    replies = [reader.reply for reader in readers]
     before = cpu(server), _family_cpu(postgres)
     async with asyncio.timeout(PATIENCE * 2), asyncio.TaskGroup() as group:
+        steady = group.create_task(_steady(replies, deltas, server))
         for reader in readers:
             group.create_task(reader.follow())
         for reader in readers:
@@ -60,12 +67,23 @@ async def _round(readers: Sequence[Page | Relayed], deltas: int, server: int, po
             await asyncio.sleep(1 / RATE)
     used = cpu(server) - before[0], _family_cpu(postgres) - before[1]
     await asyncio.gather(*(reader.socket.close() for reader in readers))
-    replies = [reader.reply for reader in readers]
     if (lengths := {len(reply.words) for reply in replies}) != {deltas}:
         raise AssertionError(f"Replies of {deltas} words arrived with {lengths}.")
     lags = [lag for reply in replies for lag in reply.lags]
     at_once = max(sum(other.sent[0] <= reply.sent[0] <= other.sent[-1] for other in replies) for reply in replies)
-    return Round(*used, percentile(lags, 0.5), percentile(lags, 0.99), at_once)
+    return Round(*used, percentile(lags, 0.5), percentile(lags, 0.99), at_once, *steady.result())
+
+
+async def _steady(replies: list[Reply], deltas: int, server: int) -> tuple[float, float]:
+    while not all(reply.words for reply in replies):
+        await asyncio.sleep(_POLL)
+    before, had = cpu(server), [len(reply.words) for reply in replies]
+    while max(len(reply.words) for reply in replies) < deltas - RATE / 4:
+        await asyncio.sleep(_POLL)
+    used = cpu(server) - before
+    lags = [lag for reply, start in zip(replies, had, strict=True) for lag in reply.lags[start:]]
+    is_long_enough = len(lags) >= len(replies) * RATE
+    return (used / len(lags) * 1e6, percentile(lags, 0.99)) if is_long_enough else (math.nan, math.nan)
 
 
 def _check_stored(bench: Workbench, page: Page) -> None:
