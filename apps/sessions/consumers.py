@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 _LEAST_GAP, _MOST_GAP = 0.04, 0.5
 """The time between a page's frames, in seconds. What arrives in it travels together."""
-_FRAMES_A_SECOND = 1000
-"""Of all the replies that are being written. With many, each gets fewer and larger frames, and the server keeps up."""
+_SENDING = 0.0003
+"""About the seconds that it costs to be asked for a frame and to send it."""
 _QUICK_TO_DRAW = 2000
 """Characters. Fewer are drawn on the event loop, since handing them to a thread would cost more than they do."""
 _CHECK_GAP = 2
@@ -65,7 +65,7 @@ class PageConsumer(AsyncWebsocketConsumer):
         self._reader: passes.Reader | None = None
         self._asked = asyncio.Event()
         self._writer = frames.PreviewWriter()
-        self._cost = 0.0
+        self._stored_cost = self._preview_cost = 0.0
         if not self._user.is_authenticated or not await database_sync_to_async(self._admit)():
             await self.close()
             return
@@ -132,7 +132,6 @@ class PageConsumer(AsyncWebsocketConsumer):
         while True:
             await self._asked.wait()
             changed = await self._news(watcher)
-            self._cost = 0
             if frame := await self._frame(changed):
                 self._asked.clear()
                 await self.send(frame)
@@ -140,8 +139,11 @@ class PageConsumer(AsyncWebsocketConsumer):
                 await asyncio.sleep(self._gap())
 
     def _gap(self) -> float:
-        """A page that is costly to draw gets fewer frames, so that none can take over the server."""
-        return min(max(_LEAST_GAP, len(live.hub.previews) / _FRAMES_A_SECOND, 3 * self._cost), _MOST_GAP)
+        """Drawing gets about half of the server, which all the replies being written share. So it keeps up with many,
+        in fewer and larger frames, and no page that is costly to draw can take it over.
+        """
+        spent = self._stored_cost + len(live.hub.previews) * (self._preview_cost + _SENDING)
+        return min(max(_LEAST_GAP, 2 * spent), _MOST_GAP)
 
     async def _news(self, watcher: live.Watcher) -> set[live.Topic]:
         """A delta goes out at once. Other changes come in bursts, as when a run starts, so they wait for the rest."""
@@ -157,23 +159,22 @@ class PageConsumer(AsyncWebsocketConsumer):
         html = "".join(map(frames.signal, sorted({self._signals[topic] for topic in changed & self._signals.keys()})))
         if not self._session:
             return html
+        self._stored_cost = 0
         if live.entries_of(self._session) in changed:
             stored = partial(frames.stored, self._session, self._user, self._has, self._shape)
-            update, self._has, self._shape = await database_sync_to_async(self._costed)(stored)
+            (update, self._has, self._shape), self._stored_cost = await database_sync_to_async(_timed)(stored)
             html += update
         return html + await self._preview_frame(live.hub.previews.get(self._session))
 
     async def _preview_frame(self, preview: live.Preview | None) -> str:
         if preview and preview.after != str(self._has):
             preview = None
-        draw = partial(self._writer.frame, preview)
-        if self._writer.work(preview) < _QUICK_TO_DRAW:
-            return self._costed(draw)
-        return await asyncio.to_thread(self._costed, draw)
+        draw, is_quick = partial(self._writer.frame, preview), self._writer.work(preview) < _QUICK_TO_DRAW
+        html, self._preview_cost = _timed(draw) if is_quick else await asyncio.to_thread(_timed, draw)
+        return html
 
-    def _costed(self, draw: Callable[[], T]) -> T:
-        began = time.thread_time()
-        try:
-            return draw()
-        finally:
-            self._cost += time.thread_time() - began
+
+def _timed(draw: Callable[[], T]) -> tuple[T, float]:
+    """With the seconds of CPU that it took."""
+    began = time.thread_time()
+    return draw(), time.thread_time() - began

@@ -6,12 +6,14 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import F, QuerySet
 from django.http import Http404
 
 from apps.accounts.models import User
-from apps.agents.models import Agent
+from apps.agents.models import Agent, Revision
 from apps.audit import services as audit
 from apps.common.errors import Conflict
+from apps.common.prepared import prepared
 from apps.common.text import one_line
 from apps.sessions import audience, branches, branching, collecting, hooks, inbox, journal, live, waits
 from apps.sessions.models import OPEN, Entry, InboxItem, Run, Session, Status
@@ -100,10 +102,14 @@ def _start(session: Session, text: str | None, files: Sequence[File] = ()) -> Ru
 
 def queue(session: Session, facts: list[entries.Entry]) -> Run:
     """Append the first entries of a run to a locked session."""
-    agent = session.agent
-    run = Run.objects.create(id=UUID(facts[0].id), session=session, revision=agent.revisions.get(number=agent.revision))
+    run = Run.objects.create(id=UUID(facts[0].id), session=session, revision=_latest(session.agent_id)[0])
     journal.append(session, facts, run)
     return run
+
+
+@prepared
+def _latest(agent: UUID) -> QuerySet[Revision]:
+    return Revision.objects.filter(agent=agent, number=F("agent__revision"))
 
 
 @transaction.atomic

@@ -29,7 +29,7 @@
     for (const id of openCards) byId(id)?.setAttribute("open", "");
     for (const signal of [...byId("signal").children]) {
       signal.remove();
-      htmx.trigger(document.body, signal.dataset.signal);
+      setTimeout(() => htmx.trigger(document.body, signal.dataset.signal)); // What it fetches must not delay the frame.
     }
     ask(event);
   });
