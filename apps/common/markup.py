@@ -66,8 +66,12 @@ def settled_length(text: str) -> int:
     if len(lines) < 2:
         return 0
     tokens = _BLOCK_PARSER.parse("\n".join(lines).replace("\r", " ") + "\n")
-    starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
-    return sum(len(line) + 1 for line in lines[: starts[-1]]) if len(starts) > 1 else 0
+    if not (blocks := [(token.type, token.map) for token in tokens if token.level == 0 and token.map]):
+        return 0
+    kind, (start, end) = blocks[-1]
+    is_closed = kind == "paragraph_open" and end < len(lines)  # Unlike a list, it cannot go on after a blank line.
+    settled = end if is_closed else start if len(blocks) > 1 else 0
+    return sum(len(line) + 1 for line in lines[:settled])
 
 
 @lru_cache(maxsize=128)

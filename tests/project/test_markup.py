@@ -34,6 +34,7 @@ def test_markdown_drawn_block_by_block_equals_the_whole(blocks, step):
 
 def test_finished_blocks_are_not_drawn_again():
     assert settled_length("One.\n\nTwo.\n\nThree\nand") == len("One.\n\nTwo.\n\n")
+    assert settled_length("One.\n\nTw") == len("One.\n")
 
 
 @pytest.mark.parametrize(
