@@ -44,11 +44,13 @@ class Standing:
 
 def standing(excused: float) -> Standing:
     """`excused` is seconds of silence that are not held against a worker."""
+    if not (count := _workers(excused)) and not settings.WORKERS:
+        return Standing(0, set(), set())  # The server does the runs, even those that were waiting for a worker.
     with connection.cursor() as cursor:
         cursor.execute(_CLAIMS, _values(excused))
         claims = cursor.fetchall()
     waiting = {claim for claim, is_waiting in claims if is_waiting}
-    return Standing(_workers(excused), waiting, {claim for claim, _ in claims} - waiting)
+    return Standing(count, waiting, {claim for claim, _ in claims} - waiting)
 
 
 def require_no_workers() -> None:

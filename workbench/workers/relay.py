@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -51,7 +51,7 @@ async def hear_workers() -> None:
             await listener.execute("SELECT 1" if whole else f"NOTIFY {_AGAIN}")
             receiver.forget_idle()
             whole = True
-            async for notice in listener.notifies(timeout=_SPELL):
+            async for notice in _notices(listener):
                 if notice.channel == _CHANGES:
                     kind, key, is_id = json.loads(notice.payload)
                     hub.notify((kind, UUID(key) if is_id else key))
@@ -68,7 +68,7 @@ async def hear_server(sender: previews.Sender) -> None:
         await listener.execute(f"LISTEN {_LOOK}; LISTEN {_AGAIN}")
         while True:
             await listener.execute("SELECT 1")
-            async for notice in listener.notifies(timeout=_SPELL):
+            async for notice in _notices(listener):
                 if notice.channel == _AGAIN:
                     sender.start_over()
                 hub.notify(PREVIEWS if notice.channel == _AGAIN else WORK)
@@ -90,6 +90,23 @@ async def send_previews(sender: previews.Sender) -> None:
                 await watcher.changes()
 
     await _connected(send)
+
+
+async def _notices(listener: Connection) -> AsyncIterator[psycopg.Notify]:
+    """Those of one spell. psycopg's own wait wakes ten times a second, a good part of an idle server's work."""
+    loop, line, readable = asyncio.get_running_loop(), listener.fileno(), asyncio.Event()
+    end = loop.time() + _SPELL
+    while loop.time() < end:
+        async for notice in listener.notifies(timeout=0):
+            yield notice
+        readable.clear()
+        loop.add_reader(line, readable.set)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(end):
+                    await readable.wait()
+        finally:
+            loop.remove_reader(line)
 
 
 async def _connected(work: Callable[[Connection], Awaitable[None]]) -> None:
