@@ -131,12 +131,15 @@ class PageConsumer(AsyncWebsocketConsumer):
     async def _send_frames(self, watcher: live.Watcher) -> None:
         while True:
             await self._asked.wait()
-            changed = await self._news(watcher)
-            if frame := await self._frame(changed):
-                self._asked.clear()
-                await self.send(frame)
+            await self._answer(await self._frame(await self._news(watcher)))
             if self._writer.preview:
                 await asyncio.sleep(self._gap())
+
+    async def _answer(self, frame: str) -> None:
+        """Apart from the loop, which would keep its last frame in memory for as long as a page stalls."""
+        if frame:
+            self._asked.clear()
+            await self.send(frame)
 
     def _gap(self) -> float:
         """Drawing gets about half of the server, which all the replies being written share. So it keeps up with many,

@@ -79,11 +79,12 @@ async def _most_held(where: Setting, bench: Workbench, client: aiohttp.ClientSes
 
 
 async def _stalled(where: Setting, bench: Workbench, client: aiohttp.ClientSession) -> Figure:
-    pages, deltas = (10, 1000) if where.quick else (100, 10_000)
-    found = await stalling.stall(bench, client, where.agent(bench, f"deltas{deltas}"), pages, replies=3)
+    pages, deltas = (10, 1000) if where.quick else (100, 5000)
+    found = await stalling.stall(bench, client, where.agent(bench, f"deltas{deltas}"), pages, replies=6)
     return Figure(
-        f"Growth while {pages} stalled pages fall {found.owed:.0f} MB behind; half have stopped asking, half reading",
-        f"{found.growth:+.1f} MB; with no page open {found.growth_without:+.1f} MB",
-        f"flat: within {_FLAT_MB} MB of that",
-        found.growth - found.growth_without < _FLAT_MB,
+        f"Growth as {pages} pages fall {found.owed:.0f} MB further behind (half not asking, half not reading)",
+        f"{found.growth:+.1f} MB; with no page open {found.growth_without:+.1f} MB. "
+        f"Before that, {found.at_first:+.1f} MB for the reply in which they stalled",
+        f"flat: under {_FLAT_MB} MB",
+        found.growth < _FLAT_MB,
     )
