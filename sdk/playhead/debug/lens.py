@@ -4,8 +4,10 @@ import json
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from operator import sub
 from typing import Literal, TypeAlias
 from urllib.parse import quote_plus
 
@@ -58,26 +60,34 @@ class Lens:
 
     @classmethod
     def of(cls, generation: Generation, previous: Generation | None = None) -> "Lens":
-        parts, counted = read(generation.request), generation.usage.input_tokens
-        sizes = [_weight(part) for part in parts]
-        total = counted or sum(sizes) // _BYTES_PER_TOKEN
-        # Rounding the running sum makes the shares add up to the total.
-        scale = total / (sum(sizes) or 1)
-        edges = [round(size * scale) for size in accumulate(sizes, initial=0)]
-        shares = tuple(Share(part, end - start) for part, (start, end) in zip(parts, pairwise(edges), strict=True))
-        changes: tuple[Change, ...] = ()
-        cache_break = None
-        if previous:
-            old, new = _keyed([_model(previous), *read(previous.request)]), _keyed([_model(generation), *parts])
-            changes, cache_break = _changes(old, new), _cache_break(old, new)
-        return cls(shares, total, counted > 0, generation.usage.cached_tokens, changes, cache_break)
+        parts, usage = read(generation.request), generation.usage
+        tokens = shared_out([weight(part) for part in parts], usage.input_tokens)
+        shares = tuple(map(Share, parts, tokens))
+        compared = compare(previous, read(previous.request), generation, parts) if previous else ((), None)
+        return cls(shares, usage.input_tokens or sum(tokens), usage.input_tokens > 0, usage.cached_tokens, *compared)
 
     @property
     def fresh_tokens(self) -> int:
         return max(self.tokens - self.cached_tokens, 0)
 
 
-def _weight(part: ReadPart) -> int:
+def shared_out(weights: Sequence[int], counted: int) -> list[int]:
+    """Each part's tokens: its share of the provider's count, or of an estimate if that is 0."""
+    scale = (counted or sum(weights) // _BYTES_PER_TOKEN) / (sum(weights) or 1)
+    # Rounding the running sum makes the shares add up to the total.
+    edges = [round(size * scale) for size in accumulate(weights, initial=0)]
+    return list(map(sub, edges[1:], edges))
+
+
+def compare(
+    previous: Generation, was: Iterable[ReadPart], generation: Generation, now: Iterable[ReadPart]
+) -> tuple[tuple[Change, ...], CacheBreak | None]:
+    """Of the entries that both requests start with, all but the first may be left out."""
+    old, new = _keyed([_model(previous), *was]), _keyed([_model(generation), *now])
+    return _changes(old, new), _cache_break(old, new)
+
+
+def weight(part: ReadPart) -> int:
     files = sum(file.estimated_tokens for file in part.files) * _BYTES_PER_TOKEN
     return 0 if part.kind == "settings" else len(part.text.encode(errors="replace")) + _FRAMING_BYTES + files
 

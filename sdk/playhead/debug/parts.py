@@ -10,6 +10,8 @@ from playhead.models.adapters import ADAPTERS
 from playhead.models.encoding import Encoder
 from playhead.request import SYNTAX, Part, Request
 
+_SPOKEN_BY = {"user": items.user_message(""), "result": items.call_output("", ""), "reasoning": items.reasoning("")}
+
 
 @dataclass(frozen=True)
 class ReadPart:
@@ -31,20 +33,27 @@ class ReadPart:
 
 def read(request: Request) -> list[ReadPart]:
     """Raises ValueError if the parts are not those of one of the SDK's adapters."""
-    protocol = next((part.origin.ref for part in request.parts if part.origin.kind == "model"), "") or "openai"
+    protocol = next((part.origin.ref for part in request.parts if part.origin.kind == "model"), "")
     found: list[ReadPart] = []
-    item: items.Item = {}
-    try:
-        encoder = ADAPTERS[protocol].encoder
-        for part in request.parts:
-            if part.origin.kind == "entry":
-                item = encoder.read_entry(part.outline.decode(), item)
-                found.append(replace(read_item(item, part.origin.ref, part.size), files=part.files))
-            elif part.origin != SYNTAX and part.origin.kind != "model":
-                found.append(_read(part, encoder))
-    except (LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(f"These are not the parts of a request to {protocol}.") from error
+    role = ""
+    for part in request.parts:
+        if part.origin != SYNTAX and part.origin.kind != "model":
+            found.append(read_part(part, protocol, after=role))
+            role = found[-1].role if part.origin.kind == "entry" else role
     return found
+
+
+def read_part(part: Part, protocol: str, *, after: str) -> ReadPart:
+    """`after` is the role of the entry before it, since some protocols name a speaker only where that changes."""
+    try:
+        encoder = ADAPTERS[protocol or "openai"].encoder
+        if part.origin.kind != "entry":
+            return _read(part, encoder)
+        item = encoder.read_entry(part.outline.decode(), _SPOKEN_BY.get(after, {}))
+        found = read_item(item, part.origin.ref, part.size)
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"These are not the parts of a request to {protocol or 'openai'}.") from error
+    return replace(found, files=part.files) if part.files else found
 
 
 def read_item(item: items.Item, entry: str = "", size: int = 0) -> ReadPart:

@@ -11,6 +11,8 @@ import threading
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress, count
+from operator import ne
 from typing import Any, TypeAlias, TypeVar
 
 from playhead import _json
@@ -20,14 +22,17 @@ from playhead.files import File, FileReader
 from playhead.generation import Attempt, Generation
 from playhead.prompt import Instruction, Setup, ToolSpec
 from playhead.request import Origin, Part, Repair, Request
+from playhead.sessions.phrases import PHRASES
 from playhead.settings import ModelSettings
 from playhead.usage import Usage
 
 T = TypeVar("T")
+Ref = TypeVar("Ref", bound=tuple[Any, ...])
 PartRef: TypeAlias = tuple[str, str, str]
 """A part's digest, and its origin's kind and ref."""
 _REMEMBERED = 32
-_SETUP, _REPAIRS, _FILES = "@setup", "@repair", "@files"
+SETUP, REPAIRS, FILES = "@setup", "@repair", "@files"
+"""The kinds of the parts that were not sent. One of files follows the part that carried them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +43,8 @@ class PackedRequest:
     manifest: str
     segments: dict[str, bytes]
     """Those that the manifest adds. The store may have some of them already."""
+    depth: int
+    """How many bases lie beneath it."""
 
 
 class Packer:
@@ -46,37 +53,47 @@ class Packer:
     def __init__(self, manifests: Callable[[EntryId], Sequence[str]]) -> None:
         """`manifests` gives those of a stored generation and all its bases, oldest first."""
         self._manifests = manifests
-        self._recent: dict[EntryId, list[PartRef]] = {}
+        self._recent: dict[EntryId, tuple[list[PartRef], int]] = {}
         self._lock = threading.Lock()
 
     def pack(self, generation: Generation) -> PackedRequest:
-        base = generation.previous
-        before = (self._recall(base) or expand(self._manifests(base))) if base else []
-        positions = {ref: position for position, ref in enumerate(before)}
-        refs: list[PartRef] = []
-        steps: list[list[Any]] = []
-        segments = {}
-        for part in _all_parts(generation):
-            refs.append(ref := (part.digest, *part.origin))
-            if (position := positions.get(ref)) is None:
-                steps.append(list(ref))
-                segments[part.digest] = part.data
-            elif steps and len(steps[-1]) == 2 and sum(steps[-1]) == position:
-                steps[-1][1] += 1
-            else:
-                steps.append([position, 1])
-        self._remember(generation.id, refs)
-        return PackedRequest(base if before else None, _json.to_text(steps), segments)
+        before, depth = self._recall(generation.previous) if generation.previous else ([], 0)
+        parts = _all_parts(generation)
+        refs = [(part.digest, *part.origin) for part in parts]
+        steps, added = steps_between(before, refs)
+        self._remember(generation.id, refs, depth + 1)
+        segments = {parts[at].digest: parts[at].data for at in added}
+        return PackedRequest(generation.previous if before else None, _json.to_text(steps), segments, depth)
 
-    def _recall(self, generation: EntryId) -> list[PartRef]:
+    def _recall(self, generation: EntryId) -> tuple[list[PartRef], int]:
         with self._lock:
-            return self._recent.pop(generation, [])
+            if remembered := self._recent.pop(generation, None):
+                return remembered
+        manifests = self._manifests(generation)
+        return expand(manifests), len(manifests)
 
-    def _remember(self, generation: EntryId, refs: list[PartRef]) -> None:
+    def _remember(self, generation: EntryId, refs: list[PartRef], manifests: int) -> None:
         with self._lock:
-            self._recent[generation] = refs
+            self._recent[generation] = refs, manifests
             if len(self._recent) > _REMEMBERED:
                 del self._recent[next(iter(self._recent))]
+
+
+def steps_between(before: Sequence[Ref], after: Sequence[Ref]) -> tuple[list[list[Any]], list[int]]:
+    """A manifest's steps, and the places in `after` of what they add."""
+    kept = next(compress(count(), map(ne, before, after)), min(len(before), len(after)))
+    positions = {ref: position for position, ref in enumerate(before[kept:], kept)}
+    steps: list[list[Any]] = [[0, kept]] if kept else []
+    added = []
+    for at, ref in enumerate(after[kept:], kept):
+        if (position := positions.get(ref)) is None:
+            steps.append(list(ref))
+            added.append(at)
+        elif steps and len(steps[-1]) == 2 and sum(steps[-1]) == position:
+            steps[-1][1] += 1
+        else:
+            steps.append([position, 1])
+    return steps, added
 
 
 def _all_parts(generation: Generation) -> list[Part]:
@@ -86,13 +103,13 @@ def _all_parts(generation: Generation) -> list[Part]:
     for part in request.parts:
         sent.append(part)
         if part.files:
-            sent.append(_side_part(_FILES, part.origin.ref, [file.model_dump() for file in part.files]))
+            sent.append(_side_part(FILES, part.origin.ref, [file.model_dump() for file in part.files]))
     return [
         *sent,
-        *(_side_part(_SETUP, "instruction", [part.text, part.source]) for part in setup.instructions),
-        *(_side_part(_SETUP, "tool", [spec.name, spec.description, spec.parameters]) for spec in setup.tools),
-        _side_part(_SETUP, "settings", setup.settings.redacted().model_dump(exclude_defaults=True)),
-        *(_side_part(_REPAIRS, "", list(repair)) for repair in request.repairs),
+        *(_side_part(SETUP, "instruction", [part.text, part.source]) for part in setup.instructions),
+        *(_side_part(SETUP, "tool", [spec.name, spec.description, spec.parameters]) for spec in setup.tools),
+        _side_part(SETUP, "settings", setup.settings.redacted().model_dump(exclude_defaults=True)),
+        *(_side_part(REPAIRS, "", list(repair)) for repair in request.repairs),
     ]
 
 
@@ -104,23 +121,30 @@ def expand(manifests: Iterable[str]) -> list[PartRef]:
     """The parts of the last manifest, given it and its bases, oldest first."""
     refs: list[PartRef] = []
     for manifest in manifests:
-        refs = _follow(refs, manifest, lambda ref: ref)
+        follow(refs, manifest, _ref)
     return refs
+
+
+def _ref(step: list[str]) -> PartRef:
+    return step[0], step[1], step[2]
 
 
 def added_repairs(manifest: str) -> list[str]:
     """The digests of the repairs that a request has and its base does not."""
-    return [step[0] for step in json.loads(manifest) if step[1] == _REPAIRS]
+    return [step[0] for step in json.loads(manifest) if step[1] == REPAIRS]
 
 
-def _follow(before: list[T], manifest: str, new: Callable[[PartRef], T]) -> list[T]:
-    after: list[T] = []
-    for step in json.loads(manifest):
+def follow(parts: list[T], manifest: str | bytes, new: Callable[[Any], T]) -> None:
+    """Turn a base's parts into the manifest's. In place, since most stay where they are."""
+    steps = json.loads(manifest)
+    kept = steps.pop(0)[1] if steps and steps[0][0] == 0 else 0
+    rest: list[T] = []
+    for step in steps:
         if len(step) == 2:
-            after += before[step[0] : step[0] + step[1]]
+            rest += parts[step[0] : step[0] + step[1]]
         else:
-            after.append(new((step[0], step[1], step[2])))
-    return after
+            rest.append(new(step))
+    parts[kept:] = rest
 
 
 def pack_record(generation: Generation) -> bytes:
@@ -141,7 +165,20 @@ def pack_record(generation: Generation) -> bytes:
             for attempt in generation.attempts
         ],
     }
-    return zlib.compress(b"".join([_json.to_text(record).encode(), b"\n", *(a.body for a in generation.attempts)]))
+    return deflate(b"".join([_json.to_text(record).encode(), b"\n", *(a.body for a in generation.attempts)]))
+
+
+def deflate(data: bytes) -> bytes:
+    deflater = zlib.compressobj(zdict=PHRASES)
+    return deflater.compress(data) + deflater.flush()
+
+
+def inflate(deflated: bytes) -> bytes:
+    inflater = zlib.decompressobj(zdict=PHRASES)
+    data = inflater.decompress(deflated)
+    if not inflater.eof:
+        raise zlib.error("the data ends too soon")
+    return data
 
 
 def unpack(
@@ -156,7 +193,7 @@ def unpack(
         refs = expand(manifests)
         data = segments({digest for digest, _, _ in refs})
         parts = [Part(data[digest], Origin(*at)) for digest, *at in refs]
-        return _generation(id, zlib.decompress(record), parts, read_file)
+        return _generation(id, inflate(record), parts, read_file)
     except (LookupError, TypeError, ValueError, zlib.error) as error:
         raise _damaged(id, error) from error
 
@@ -172,11 +209,16 @@ def unpack_branch(
     parts: dict[EntryId | None, list[Part]] = {None: []}
     for id, base, manifest, record in rows:
         try:
-            parts[id] = _follow(parts[base], manifest, lambda ref: Part(segments[ref[0]], Origin(*ref[1:])))
-            found.append(_generation(id, zlib.decompress(record), parts[id], read_file))
+            parts[id] = parts[base].copy()
+            follow(parts[id], manifest, lambda ref: Part(segments[ref[0]], Origin(*ref[1:])))
+            found.append(_generation(id, inflate(record), parts[id], read_file))
         except (LookupError, TypeError, ValueError, zlib.error) as error:
             raise _damaged(id, error) from error
     return found
+
+
+def files_in(segment: bytes, read_file: FileReader | None) -> tuple[File, ...]:
+    return tuple(File.model_validate(file, context=read_file) for file in json.loads(segment))
 
 
 def _damaged(id: EntryId, error: Exception) -> StoreError:
@@ -195,18 +237,17 @@ def _generation(id: EntryId, record: bytes, parts: list[Part], read_file: FileRe
         return [json.loads(part.data) for part in parts if part.origin == (kind, ref)]
 
     setup = Setup(
-        tuple(Instruction(*value) for value in side(_SETUP, "instruction")),
-        tuple(ToolSpec(*value) for value in side(_SETUP, "tool")),
-        ModelSettings(**next(iter(side(_SETUP, "settings")), {})),
+        tuple(Instruction(*value) for value in side(SETUP, "instruction")),
+        tuple(ToolSpec(*value) for value in side(SETUP, "tool")),
+        ModelSettings(**next(iter(side(SETUP, "settings")), {})),
     )
     sent: list[Part] = []
     for part in parts:
-        if part.origin.kind == _FILES:
-            files = tuple(File.model_validate(file, context=read_file) for file in json.loads(part.data))
-            sent[-1] = replace(sent[-1], files=files)
-        elif part.origin.kind not in (_SETUP, _REPAIRS):
+        if part.origin.kind == FILES:
+            sent[-1] = replace(sent[-1], files=files_in(part.data, read_file))
+        elif part.origin.kind not in (SETUP, REPAIRS):
             sent.append(part)
-    repairs = tuple(Repair(*value) for value in side(_REPAIRS, ""))
+    repairs = tuple(Repair(*value) for value in side(REPAIRS, ""))
     request = Request(fields.pop("url"), fields.pop("headers"), tuple(sent), repairs)
     usage = Usage(**fields.pop("usage"))
     return Generation(id=id, setup=setup, request=request, attempts=attempts, usage=usage, **fields)
