@@ -19,8 +19,7 @@ from apps.common.rest.parsing import validated
 from apps.inspector import captures
 from apps.inspector.blames import services as blames
 from apps.inspector.blames.api import BlameInput, BlameSerializer
-from apps.inspector.lens.api import ContextSerializer
-from apps.inspector.lens.reading import Reading
+from apps.inspector.lens.api import ContextQuery, ContextSerializer, context_page
 from apps.inspector.models import Job, JobKind
 from apps.inspector.replays import services as replays
 from apps.inspector.replays.api import ReplayInput, ReplaySerializer, ReplaySummarySerializer
@@ -120,11 +119,11 @@ class GenerationViewSet(Shareable[Generation], ReadViewSet[Generation]):
         call = generations.summary(generations.whole(self.get_object()))
         return captures.response_bytes(call, validated(AttemptChoice, request.query_params, request).get("attempt"))
 
-    @extend_schema(responses=ContextSerializer)
+    @extend_schema(parameters=[ContextQuery], responses=ContextSerializer)
     @action(detail=True)
     def context(self, request: Request, id: str) -> Response:
         """The request's parts with their origins and tokens, the adapter's repairs, and what changed."""
-        return Response(ContextSerializer(Reading(self._subject())).data)
+        return Response(context_page(self._subject(), request))
 
     @extend_schema(responses={(200, "text/plain"): OpenApiTypes.STR})
     @action(detail=True)

@@ -1,12 +1,10 @@
 """The Inspector's panel, and the tabs that show a call's bytes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import Case, Value, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.http import urlencode
@@ -17,13 +15,14 @@ from apps.accounts.models import signed_in
 from apps.agents.prices import PriceList
 from apps.inspector import captures, guide, tabs
 from apps.inspector.blames import views as blames
+from apps.inspector.calls import Calls, is_helpers
 from apps.inspector.cases import views as cases
 from apps.inspector.lens import views as lens
 from apps.inspector.replays import views as replays
 from apps.inspector.subjects import Subject
 from apps.inspector.trace import tab as trace
-from apps.sessions import branches, generations, transcript
-from apps.sessions.models import Generation, Session
+from apps.sessions import generations
+from apps.sessions.models import Entry, Generation, Session
 from apps.sessions.views import read_session
 from playhead import Generation as Call
 from playhead.debug.parts import read_item
@@ -55,6 +54,7 @@ class Selection(forms.Form):
     job = forms.UUIDField(required=False)
     sample = forms.UUIDField(required=False)
     edit = forms.BooleanField(required=False)
+    parts = forms.IntegerField(required=False, min_value=1)
     item = forms.UUIDField(required=False)
 
     def chosen(self) -> dict[str, Any]:
@@ -63,88 +63,59 @@ class Selection(forms.Form):
         return {name: value for name, value in self.cleaned_data.items() if value}
 
 
-@dataclass
-class _Outline:
-    """What the panel must know of the whole branch. It takes one query."""
-
-    calls: list[UUID] = field(default_factory=list)
-    helpers: set[UUID] = field(default_factory=set)
-    latest: int = 0
-    """Among the calls. A helper's is followed only until its run has a turn, since a turn is what people debug."""
-    tabs: set[str] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, session: Session) -> "_Outline":
-        kinds = Case(
-            When(type="run_started", then=Value("run")),
-            When(type="model_called", data__contains=transcript.HELPER, then=Value("helper")),
-            When(type="model_called", then=Value("turn")),
-            *(When(tab.decisions, then=Value(name)) for name, tab in tabs.added.items()),
-            default=Value(""),
-        )
-        rows = branches.rows_to(session.tip_id).filter(type__in=("run_started", "model_called", "decided"))
-        outline, has_turn = cls(), False
-        for pk, kind in rows.annotate(kind=kinds).values_list("pk", "kind"):
-            if kind in ("turn", "helper"):
-                if kind == "turn" or not has_turn:
-                    outline.latest = len(outline.calls)
-                outline.calls.append(pk)
-            if kind == "helper":
-                outline.helpers.add(pk)
-            elif kind in tabs.added:
-                outline.tabs.add(kind)
-            has_turn = kind == "turn" or (has_turn and kind != "run")
-        return outline
-
-
 @require_GET
 def panel(request: HttpRequest, pk: UUID) -> HttpResponse:
     """Shows the chosen model call. With none chosen it follows the latest."""
     session, chosen = read_session(request, pk), Selection(request.GET).chosen()
-    outline = _Outline.of(session)
-    calls, tab = outline.calls, chosen.get("tab", "context")
-    if chosen.get("call") not in calls:
+    calls = Calls(session.tip_id)
+    if not (call := calls.all.filter(pk=chosen["call"]).first() if "call" in chosen else None):
         chosen.pop("call", None)
-    if calls and tab in _WORKED_ON:
-        chosen.setdefault("call", calls[outline.latest])
-    context: dict[str, Any] = {"session": session, "chosen": chosen, "tab": tab}
-    context["is_owner"] = is_owner = session.owner_id == request.user.pk
-    if calls:
-        position = calls.index(chosen["call"]) if "call" in chosen else outline.latest
-        row = Generation.objects.select_related("entry__run__revision__agent").get(pk=calls[position])
-        generation, subject = generations.summary(row), Subject(row, signed_in(request))
-        offered = [name for name in _TABS if name != "case" or subject.is_own]
-        offered[4:4] = sorted(outline.tabs)
-        if tab not in offered:
-            del chosen["tab"]
-            tab = "context"
-        is_live = tab == "trace" or tab in tabs.added
-        is_gone = row.removed_at is not None and not is_live and tab != "tasks"
-        template = tabs.added[tab].template if tab in tabs.added else _TABS[tab]
-        context |= {
-            "tab": tab,
-            "tabs": offered,
-            "helped": row.entry.fact if row.pk in outline.helpers else None,
-            "generation": generation,
-            "last_attempt": generation.attempts[-1] if generation.attempts else None,
-            "cost": PriceList().cost(generation.model, generation.usage),
-            "position": position + 1,
-            "count": len(calls),
-            "previous": calls[position - 1] if position else None,
-            "next": calls[position + 1] if position + 1 < len(calls) else None,
-            "template": "inspector/_removed.html" if is_gone else template,
-            "removed_at": row.removed_at,
-            "is_settled": tab in _WORKED_ON or ("call" in chosen and row.status != "running" and not is_live),
-            **({} if is_gone else _tab(request, session, subject, generation, chosen)),
-            # After the tab: once that shows a job as ended it is not fetched again, so the guide must not be older.
-            "guide": guide.next_step(session, chosen) if is_owner and subject.is_own else None,
-        }
+        call = calls.latest()
+    context: dict[str, Any] = {"session": session, "chosen": chosen, "is_owner": session.owner_id == request.user.pk}
+    if call:
+        context |= _place(calls, call) | _call(request, session, calls, call, chosen)
+    context["tab"] = chosen.get("tab", "context")
     query = f"?{urlencode(chosen)}" if chosen else ""
     return replace_url(render(request, "inspector/_panel.html", context), session.get_absolute_url() + query)
 
 
+def _place(calls: Calls, call: Entry) -> dict[str, Any]:
+    before, after = (rows.values_list("pk", flat=True) for rows in (calls.before(call), calls.after(call)))
+    position = before.count() + 1
+    return {"position": position, "count": position + after.count(), "previous": before.first(), "next": after.first()}
+
+
+def _call(request: HttpRequest, session: Session, calls: Calls, call: Entry, chosen: dict[str, Any]) -> dict[str, Any]:
+    """It brings `chosen` in line with what is shown."""
+    row = Generation.objects.select_related("entry__run__revision__agent").get(pk=call.pk)
+    generation, subject = generations.summary(row), Subject(row, signed_in(request))
+    offered = [name for name in _TABS if name != "case" or subject.is_own]
+    offered[4:4] = sorted(name for name, tab in tabs.added.items() if calls.rows.filter(tab.decisions).exists())
+    if (tab := chosen.get("tab", "context")) in _WORKED_ON:
+        chosen.setdefault("call", call.pk)
+    if tab not in offered:
+        del chosen["tab"]
+        tab = "context"
+    is_live = tab == "trace" or tab in tabs.added
+    is_gone = row.removed_at is not None and not is_live and tab != "tasks"
+    template = tabs.added[tab].template if tab in tabs.added else _TABS[tab]
+    return {
+        "tabs": offered,
+        "helped": call.fact if is_helpers(call) else None,
+        "generation": generation,
+        "last_attempt": generation.attempts[-1] if generation.attempts else None,
+        "cost": PriceList().cost(generation.model, generation.usage),
+        "template": "inspector/_removed.html" if is_gone else template,
+        "removed_at": row.removed_at,
+        "is_settled": tab in _WORKED_ON or ("call" in chosen and row.status != "running" and not is_live),
+        **({} if is_gone else _tab(request, session, calls, subject, generation, chosen)),
+        # After the tab: once that shows a job as ended it is not fetched again, so the guide must not be older.
+        "guide": guide.next_step(session, chosen) if session.owner_id == request.user.pk and subject.is_own else None,
+    }
+
+
 def _tab(
-    request: HttpRequest, session: Session, subject: Subject, call: Call, chosen: dict[str, Any]
+    request: HttpRequest, session: Session, calls: Calls, subject: Subject, call: Call, chosen: dict[str, Any]
 ) -> dict[str, Any]:
     match chosen.get("tab"):
         case "request":
@@ -163,7 +134,7 @@ def _tab(
             return cases.tab(request, subject, chosen)
         case str(name) if name in tabs.added:
             return tabs.added[name].context(session, chosen)
-    return lens.tab(session, subject, chosen)
+    return lens.tab(calls, subject, chosen)
 
 
 def _request(parts: Sequence[Part], headers: dict[str, str]) -> dict[str, Any]:

@@ -3,25 +3,23 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import OuterRef, QuerySet, Subquery, Sum
-from django.db.models.functions import Coalesce, Length
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import filesizeformat, pluralize
 from django.urls import URLPattern
 
 from apps.accounts.models import signed_in
-from apps.agents.models import Agent
 from apps.sessions import managing, services
-from apps.sessions.models import Entry, ManagedSession, Session
+from apps.sessions.models import ManagedSession, Session
 
 
 @admin.register(ManagedSession)
 class SessionAdmin(admin.ModelAdmin[ManagedSession]):
-    list_display = ["short_id", "owner", "agent_name", "state", "size", "created_at", "updated_at"]
+    list_display = ["short_id", "owner", "agent_name", "state", "stored", "created_at", "updated_at"]
     list_display_links = None
     list_filter = ["run__status", "background", "updated_at"]
-    list_select_related = ["owner", "run"]
-    search_fields = ["owner__email", "agent_name", "id"]
+    show_full_result_count = False
+    search_fields = ["id"]  # Any will do to show the box.
     search_help_text = "By owner, agent or id. Titles, messages and private agents’ names are for their owners alone."
     ordering = ["-updated_at"]
     actions = ["stop"]
@@ -37,27 +35,28 @@ class SessionAdmin(admin.ModelAdmin[ManagedSession]):
         return any(lookup == name or lookup.rpartition("__")[0] == name for name in self.list_filter)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ManagedSession]:
-        held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session")
-        size = held.annotate(bytes=Sum(Length("data") + Coalesce(Length("generation__record"), 0))).values("bytes")
-        rows = super().get_queryset(request).defer("run__output")
-        name = Agent.objects.visible_to(signed_in(request)).filter(pk=OuterRef("agent")).order_by().values("name")
-        return rows.annotate(bytes=Coalesce(Subquery(size), 0), agent_name=Subquery(name))
+        return managing.everyones(signed_in(request))
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[ManagedSession], search_term: str
+    ) -> tuple[QuerySet[ManagedSession], bool]:
+        return managing.matching(queryset, search_term, signed_in(request)), False
 
     @admin.display(description="id")
     def short_id(self, session: ManagedSession) -> str:
         return str(session.pk)[:8]
 
-    @admin.display(description="agent", ordering="agent_name")
+    @admin.display(description="agent", ordering="visible_name")
     def agent_name(self, session: ManagedSession) -> str:
-        return vars(session)["agent_name"] or f"Another person’s agent {session.agent_id.hex[:6]}"
+        return vars(session)["visible_name"] or f"Another person’s agent {session.agent_id.hex[:6]}"
 
     @admin.display(description="status", ordering="run__status")
     def state(self, session: ManagedSession) -> str:
         return session.status.capitalize()
 
-    @admin.display(ordering="bytes")
-    def size(self, session: ManagedSession) -> str:
-        return filesizeformat(vars(session)["bytes"])
+    @admin.display(description="size", ordering="size")
+    def stored(self, session: ManagedSession) -> str:
+        return filesizeformat(vars(session)["size"])
 
     @admin.action(description="Stop selected sessions", permissions=["delete"])
     def stop(self, request: HttpRequest, queryset: QuerySet[ManagedSession]) -> None:

@@ -5,11 +5,13 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
+from rest_framework import mixins
 from rest_framework.decorators import action
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.accounts.api import IsAdmin, Listed
 from apps.accounts.models import signed_in
 from apps.accounts.owned_api import OwnedViewSet, ReadViewSet
 from apps.common.errors import Conflict
@@ -19,6 +21,8 @@ from apps.sessions import (
     attempts,
     branches,
     compacting,
+    listing,
+    managing,
     rewinding,
     searching,
     services,
@@ -26,7 +30,7 @@ from apps.sessions import (
     streaming,
 )
 from apps.sessions.access import Shareable
-from apps.sessions.models import Entry, Run, Session, Status
+from apps.sessions.models import Entry, ManagedSession, Run, Session, Status
 from apps.sessions.serializers import (
     BranchListSerializer,
     BranchPointListSerializer,
@@ -35,6 +39,8 @@ from apps.sessions.serializers import (
     ForkSerializer,
     InputSerializer,
     InputWithFilesSerializer,
+    ManagedFilter,
+    ManagedSessionSerializer,
     PinSerializer,
     RegenerateSerializer,
     ResumeSerializer,
@@ -82,9 +88,9 @@ class SessionViewSet(Shareable[Session], OwnedViewSet[Session]):
         if self.action != "list":
             return queryset
         filters = validated(SessionFilter, self.request.query_params, self.request)
-        if (mine := filters.pop("mine")) is not None:
-            queryset = (queryset.filter if mine else queryset.exclude)(owner=self.request.user)
-        return queryset.matching(filters.pop("q", "")).filter(**filters)
+        return listing.readable(signed_in(self.request), **filters).each(
+            lambda rows: rows.select_related("run", "owner")
+        )
 
     def save(self, obj: Session, values: dict[str, Any]) -> Session:
         if obj._state.adding:
@@ -210,8 +216,40 @@ class SessionViewSet(Shareable[Session], OwnedViewSet[Session]):
     def branch_points(self, request: Request, pk: str) -> Response:
         """Each point of the active branch at which there is more than one attempt, from the first message on."""
         session = self.get_object()
-        points = attempts.along(session, list(branches.rows_to(session.tip_id).defer("data", "search")))
+        points = attempts.along(session, list(branches.rows_to(session.tip_id).defer("search")))
         return Response(BranchPointListSerializer({"results": points.values(), "next": None}).data)
+
+
+@extend_schema_view(list=extend_schema(parameters=[ManagedFilter]))
+class ManagedSessionViewSet(mixins.DestroyModelMixin, Listed[ManagedSession]):
+    """Everyone's sessions, without their titles or messages. For admins."""
+
+    queryset = ManagedSession.objects.none()
+    serializer_class = ManagedSessionSerializer
+    permission_classes = [IsAdmin]
+
+    def get_queryset(self) -> Any:
+        return managing.everyones(signed_in(self.request))
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        if self.action != "list":
+            return queryset
+        filters = validated(ManagedFilter, self.request.query_params, self.request)
+        rows = managing.matching(queryset, filters.pop("q", ""), signed_in(self.request))
+        return rows.filter(**{name.replace("status", "run__status"): value for name, value in filters.items()})
+
+    def perform_destroy(self, instance: ManagedSession) -> None:
+        services.delete_session(instance, by=signed_in(self.request))
+
+    @extend_schema(request=None, responses={202: ManagedSessionSerializer})
+    @action(detail=True, methods=["post"])
+    def stop(self, request: Request, pk: str) -> Response:
+        """Stop its run, whether that is at work or paused."""
+        session = self.get_object()
+        validated(Strict, request.data, request)
+        if not managing.stop(session, by=signed_in(request)):
+            raise Conflict("This session is neither at work nor paused.")
+        return Response(ManagedSessionSerializer(self.get_object()).data, status=202)
 
 
 class SessionTrust(Shareable[Session]):
@@ -249,7 +287,8 @@ class RunViewSet(Shareable[Run], ReadViewSet[Run]):
     def filter_queryset(self, queryset: Any) -> Any:
         if self.action != "list":
             return queryset
-        return searching.runs(queryset, **validated(RunFilter, self.request.query_params, self.request))
+        filters = validated(RunFilter, self.request.query_params, self.request)
+        return searching.runs(queryset, **filters).select_related("revision")
 
     @awaits_run
     def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef
 
 from apps.sessions import branches
 from apps.sessions.models import Entry, Session
@@ -36,12 +36,13 @@ def along(session: Session, rows: Sequence[Entry]) -> dict[UUID, BranchPoint]:
     """The branch points on a stretch of one branch, by the entry that the branch takes at each."""
     if not rows:
         return {}
-    beside = Q(parent__in=branches.tail_ids(rows[-1].parent_id, down_to=rows[0].number - 1))
-    if rows[0].parent_id is None:
-        beside |= Q(parent=None)
-    own = branches.tail_ids(rows[-1].pk, down_to=rows[0].number)
+    tree, own = branches.tree(session), branches.tail_ids(rows[-1].pk, down_to=rows[0].number)
+    # From the stretch to its children, and not from the tree, which may be far larger.
+    children = Entry.objects.filter(parent__in=branches.tail_ids(rows[-1].parent_id, down_to=rows[0].number - 1))
+    beside = children.filter(Exists(tree.filter(pk=OuterRef("pk")))).exclude(pk__in=own)
+    roots = tree.filter(number=1).exclude(pk=rows[0].pk) if rows[0].parent_id is None else tree.none()
     others = defaultdict(list)
-    for other in branches.tree(session).filter(beside).exclude(pk__in=own).defer("search"):
+    for other in [*beside, *roots]:
         others[other.parent_id].append(other)
     return {
         row.pk: BranchPoint(row.parent_id, [each.pk for each in sorted([row, *siblings], key=_age)], row.pk)

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from apps.common.sql import ancestry
-from apps.sessions import files
+from apps.sessions import files, strands
 from apps.sessions.models import Entry, Session
 from playhead import entries, items
 from playhead.state import RunState
@@ -17,8 +17,8 @@ _ASIDE = ("state_saved", "trust_ended")
 
 
 def rows_to(tip: UUID | str | None) -> QuerySet[Entry]:
-    """The whole branch that ends at `tip`, oldest first."""
-    return Entry.objects.filter(pk__in=ancestry(Entry, "parent_id", tip)).order_by("number")
+    """The whole branch that ends at `tip`, oldest first. Those of a given type are found without reading the rest."""
+    return Entry.objects.filter(strands.leading_to(tip)).order_by("number")
 
 
 def tail(tip: UUID | str | None, *, number: int, types: Collection[str]) -> QuerySet[Entry]:
@@ -35,8 +35,7 @@ def tail_ids(tip: UUID | None, *, down_to: int) -> RawSQL:
 
 def tree(session: Session) -> QuerySet[Entry]:
     """Every branch of a session: the entries that it holds, and those that lead to where it was forked."""
-    inherited = Q(pk__in=ancestry(Entry, "parent_id", session.base_id)) if session.base_id else Q()
-    return Entry.objects.filter(Q(session=session) | inherited)
+    return Entry.objects.filter(Q(session=session) | strands.leading_to(session.base_id))
 
 
 def entries_to(tip: UUID | str | None) -> list[entries.Entry]:

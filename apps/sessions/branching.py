@@ -36,8 +36,8 @@ def point_at(session: Session, to: Entry | None) -> None:
     state = branches.state(session)
     # A run that a fork inherited is its source's, and one that the branch leaves midway did not end here.
     session.run = Run.objects.filter(pk=state.id, session=session).first() if state.id and state.ending else None
-    session.trusts = []
-    session.save(update_fields=["tip", "length", "run", "trusts"])
+    session.trusts, session.strand, session.shape = [], None, session.shape + 1
+    session.save(update_fields=["tip", "length", "run", "trusts", "strand", "shape"])
     trusts = branches.rows_to(session.tip_id).filter(type__in=("trust_given", "trust_ended"))
     journal.append(session, transitions.branch_off(state, Standing(row.fact for row in trusts)), None)
     live.changed(*audience.lists_of(session))

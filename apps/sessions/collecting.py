@@ -12,7 +12,10 @@ def delete(session: Session) -> None:
     unfinished = Generation.objects.filter(entry__run__session=session, status=GenerationStatus.RUNNING)
     unfinished.update(status=GenerationStatus.INTERRUPTED)
     for heir, entry in _anchors(session):
-        branches.rows_to(entry).filter(session=session).update(session=heir)
+        inherited = branches.rows_to(entry).filter(session=session)
+        if (owner := Session.objects.values_list("owner", flat=True).get(pk=heir)) != session.owner_id:
+            Generation.objects.filter(entry__in=inherited).update(owner=owner)
+        inherited.update(session=heir)
     # A fork that outlived a teammate's session holds calls whose segments are that teammate's.
     owners = set(Segment.objects.filter(generations__entry__session=session).values_list("owner", flat=True).distinct())
     session.delete()

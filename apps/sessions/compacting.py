@@ -31,7 +31,7 @@ def compact(session: Session) -> Run:
     agent, branch = session.agent, branches.entries_to(session.tip_id)
     setup = Setup((Instruction(agent.instructions),))  # Only its size matters here, and only roughly.
     with _as_conflict(SessionConflict, ConfigError):
-        facts = transitions.compact(RunState.of(branch), Context(branch), agent.name, setup, _window(session))
+        facts = transitions.compact(RunState.of(branch), Context(branch), session.agent_name, setup, _window(session))
     return services.queue(session, facts)
 
 

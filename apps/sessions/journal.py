@@ -38,6 +38,7 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
     rows = []
     for fact in facts:
         session.length += 1
+        session.strand = session.strand or UUID(fact.id)
         rows.append(
             Entry(
                 id=UUID(fact.id),
@@ -45,6 +46,7 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
                 parent_id=session.tip_id,
                 run=run,
                 number=session.length,
+                strand=session.strand,
                 type=fact.type,
                 data=entries.dump_entry(fact),
                 search=searchable(_said(fact)),
@@ -53,7 +55,7 @@ def append(session: Session, facts: Sequence[entries.Entry], run: Run | None) ->
         session.tip_id = rows[-1].pk
     # Django gives PostgreSQL several rows as arrays, and psycopg takes 100 times a long text's size to escape it there.
     Entry.objects.bulk_create(rows, batch_size=1 if any(len(row.data) > 100_000 for row in rows) else None)
-    session.save(update_fields=["tip", "length"])
+    session.save(update_fields=["tip", "length", "strand"])
     for fact, row in zip(facts, rows, strict=True):
         if attached := entries.files_of(fact):
             row.stored_files.add(*StoredFile.objects.keep(attached))

@@ -1,11 +1,39 @@
 """What is done to a person's sessions over their head: by an admin, or because their access has ended."""
 
+import re
+from uuid import UUID
+
 from django.db import transaction
+from django.db.models import OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce, Length
 
 from apps.accounts.models import User
+from apps.agents.models import Agent
 from apps.audit import services as audit
+from apps.common.text import printable
 from apps.sessions import audience, live, services
-from apps.sessions.models import OPEN, Session
+from apps.sessions.models import OPEN, Entry, ManagedSession, Session
+
+
+def everyones(admin: User) -> QuerySet[ManagedSession]:
+    """With each one's `size`, and its agent's `visible_name` unless that is private to someone else."""
+    held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session")
+    size = held.annotate(bytes=Sum(Length("data") + Coalesce(Length("generation__record"), 0))).values("bytes")
+    name = Agent.objects.visible_to(admin).filter(pk=OuterRef("agent")).order_by().values("name")
+    rows = ManagedSession.objects.select_related("owner", "run").defer("run__output").order_by("-updated_at")
+    return rows.annotate(size=Coalesce(Subquery(size), 0), visible_name=Subquery(name))
+
+
+def matching(rows: QuerySet[ManagedSession], query: str, admin: User) -> QuerySet[ManagedSession]:
+    """Each word is in the owner's address or the agent's name, or starts the id."""
+    for word in printable(query).split()[:10]:
+        owners = User.objects.filter(email__icontains=word).values_list("pk", flat=True)
+        agents = Agent.objects.visible_to(admin).filter(name__icontains=word).values_list("pk", flat=True)
+        found = Q(owner__in=list(owners)) | Q(agent__in=list(agents))
+        if re.fullmatch("[0-9a-f]{1,32}", digits := word.lower().replace("-", "")):
+            found |= Q(pk__range=(UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))))
+        rows = rows.filter(found)
+    return rows
 
 
 @transaction.atomic

@@ -4,10 +4,9 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Self
 
-from django.db import connection, models, transaction
-from django.db.models import Count, Exists, F, OuterRef, Q, Subquery
+from django.db import models, transaction
+from django.db.models import Case, Exists, OuterRef, Q, When
 from django.db.models.expressions import RawSQL
-from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
 
@@ -15,8 +14,8 @@ from apps.accounts.models import Owned, OwnedQuerySet, User
 from apps.agents.models import Agent, Revision
 from apps.common.fields import JSONText
 from apps.common.sql import held_unused
-from apps.common.text import searchable
 from apps.sessions import files
+from apps.sessions.fields import Deflated
 from playhead import File, entries
 
 page_relations: list[str] = []
@@ -28,58 +27,47 @@ class SessionQuerySet(OwnedQuerySet["Session"]):
 
     def readable_by(self, user: User) -> Self:
         """Their own, those shared with them, and the sessions of those sessions' calls and tasks."""
-        shared, params = Share.objects.to(user).values_list("session").query.sql_with_params()
-        query = f"""
-            WITH RECURSIVE shared(key) AS (
-                {shared} UNION SELECT here.id FROM {Session._meta.db_table} here JOIN shared ON parent_id = shared.key)
-            SELECT key FROM shared"""
-        return self.filter(Q(owner=user) | Q(pk__in=RawSQL(query, params)))
+        return self.filter(_either(Q(owner=user), Q(pk__in=_shared_with(user))))
 
-    def listed_for(self, user: User) -> Self:
-        """Without those that they reach from a call or a task."""
-        shared = Q(pk__in=Share.objects.to(user).values("session")) & ~Q(owner=user)
-        return self.filter(Q(owner=user, background=False) | shared)
-
-    def matching(self, query: str) -> Self:
-        """Those with every word of the query, each in the title or in a message, even an inherited one."""
-        found = self
-        for word in searchable(query).split()[:10]:
-            said = Entry.objects.filter(session=OuterRef("pk"), search__contains=word)
-            found = found.filter(Q(search__contains=word) | Exists(said) | Q(pk__in=self._inheriting(word)))
-        return found
-
-    def _inheriting(self, word: str) -> RawSQL:
-        """A subquery for the forks that have this word somewhere on the way to their base."""
-        forks, params = self.filter(base__isnull=False).order_by().values_list("pk", "base").query.sql_with_params()
-        table = Entry._meta.db_table
-        query = rf"""
-            WITH RECURSIVE walk(fork, key) AS (
-                {forks} UNION ALL SELECT fork, here.parent_id FROM {table} here JOIN walk ON here.id = walk.key)
-            SELECT fork FROM walk JOIN {table} here ON here.id = walk.key WHERE here.search LIKE %s ESCAPE '\'"""
-        return RawSQL(query, (*params, f"%{connection.ops.prep_for_like_query(word)}%"))
+    def shared_with(self, user: User) -> Self:
+        """The rest of what they can read, besides their own."""
+        return self.exclude(owner=user).filter(pk__in=_shared_with(user))
 
     def for_page(self) -> Self:
-        """Adds `shape`, which stays the same while the active branch only grows, and changes when another does.
+        return self.select_related("agent__provider", "run", *page_relations)
 
-        A page that finds it changed may have missed a new attempt, though its own last entry is still the tip.
-        """
-        held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session").annotate(n=Count("*"))
-        shape = Coalesce(Subquery(held.values("n")), 0) - F("length")
-        return self.select_related("agent__provider", "run", *page_relations).annotate(
-            shape=models.ExpressionWrapper(shape, models.IntegerField())
-        )
+
+def _shared_with(user: User) -> RawSQL:
+    shared, params = Share.objects.to(user).values_list("session").query.sql_with_params()
+    query = f"""
+        WITH RECURSIVE shared(key) AS (
+            {shared} UNION SELECT here.id FROM {Session._meta.db_table} here JOIN shared ON parent_id = shared.key)
+        SELECT key FROM shared"""
+    return RawSQL(query, params)
+
+
+def _either(usual: Q | Exists, rare: Q) -> Case:
+    """A test of rows that were found otherwise. Given an OR, a planner may set out from all that a person owns."""
+    return Case(When(usual, then=True), default=rare, output_field=models.BooleanField())
 
 
 class Session(Owned):
     """A tip into the tree of entries, which it may share with its forks."""
 
-    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="sessions")
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="sessions", db_index=False)
     title = models.CharField(max_length=200, blank=True)
     search = models.TextField(blank=True, editable=False)
     pinned = models.BooleanField(default=False)
     tip = models.ForeignKey("Entry", on_delete=models.DO_NOTHING, null=True, editable=False, related_name="+")
     length = models.PositiveIntegerField(default=0, editable=False)
     """The number of the tip."""
+    strand = models.UUIDField(null=True, editable=False)
+    """That of the tip, if the next entry may go on with it."""
+    shape = models.PositiveIntegerField(default=0, editable=False)
+    """It stays the same while the active branch only grows.
+
+    A page that finds it changed may have missed a new attempt, though its own last entry is still the tip.
+    """
     run = models.ForeignKey("Run", on_delete=models.SET_NULL, null=True, editable=False, related_name="+")
     """The latest of its own on the active branch."""
     forked_from = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, editable=False, related_name="forks")
@@ -99,13 +87,26 @@ class Session(Owned):
 
     class Meta:
         ordering = ["-created_at"]
-        indexes = [models.Index(fields=["owner", "-pinned", "-updated_at"], name="session_list")]
+        indexes = [
+            models.Index(fields=["owner", "-pinned", "-updated_at"], name="sessions_searched"),
+            models.Index(
+                fields=["owner", "-pinned", "-updated_at"], condition=Q(background=False), name="session_list"
+            ),
+            models.Index(fields=["owner", "-created_at"], name="sessions_of_owner"),
+            models.Index(fields=["agent", "owner", "-created_at"], name="sessions_of_agent"),
+            models.Index(fields=["updated_at"], name="sessions_of_everyone"),
+        ]
 
     def __str__(self) -> str:
         return self.title or "Untitled"
 
     def get_absolute_url(self) -> str:
         return reverse("sessions:page", args=[self.pk])
+
+    @property
+    def agent_name(self) -> str:
+        """What a withdrawn agent is called now is for its owner alone."""
+        return self.agent.name if self.agent.is_visible_to(User(pk=self.owner_id)) else "Withdrawn agent"
 
     @property
     def status(self) -> str:
@@ -165,25 +166,27 @@ OPEN = (*WORKING, Status.PAUSED)
 
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(session__in=Session.objects.visible_to(user))
+        return self.filter(owner=user)
 
     def readable_by(self, user: User) -> Self:
-        return self.filter(session__in=Session.objects.readable_by(user))
+        return self.filter(_either(Q(owner=user), Q(session__in=_shared_with(user))))
 
 
 class Run(models.Model):
     id = models.UUIDField(primary_key=True, editable=False)
     """That of its `RunStarted` entry."""
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="runs")
+    owner = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+", db_index=False)
+    """Its session's, so that a person's runs can be listed from an index."""
     revision = models.ForeignKey(Revision, on_delete=models.SET_NULL, null=True, related_name="+")
-    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, db_index=True)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     claim = models.UUIDField(null=True)
     """Set while it runs. Only the holder of this value may append."""
     parent = models.ForeignKey("self", on_delete=models.CASCADE, null=True, related_name="children")
     """The run that has this one's agent as a tool, and under whose claim this one is written."""
     crashes = models.PositiveSmallIntegerField(default=0)
     """How often a process has died with it since it last got a reply or a result."""
-    expires_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True, db_index=True)
     """When the first of its suspended calls is given up."""
     pause_reason = models.CharField(max_length=20, blank=True)
     suspended = JSONText(default=list)
@@ -200,9 +203,18 @@ class Run(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["session"], condition=Q(status__in=OPEN), name="one_open_run_per_session")
         ]
+        indexes = [
+            models.Index(fields=["owner", "created_at"], name="runs_of_owner"),
+            models.Index(fields=["status", "owner", "-created_at"], name="runs_by_status"),
+        ]
 
     def __str__(self) -> str:
         return f"Run {self.pk}"
+
+    def save(self, *args: Any, **options: Any) -> None:
+        if self._state.adding:
+            self.owner_id = self.session.owner_id
+        super().save(*args, **options)
 
 
 class InboxItem(models.Model):
@@ -262,7 +274,7 @@ class StoredFile(models.Model):
 
 class EntryQuerySet(models.QuerySet["Entry"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(session__in=Session.objects.visible_to(user))
+        return self.filter(session__owner=user)
 
     def readable_by(self, user: User) -> Self:
         return self.within(Session.objects.readable_by(user))
@@ -275,7 +287,7 @@ class EntryQuerySet(models.QuerySet["Entry"]):
                 {bases} UNION SELECT here.parent_id FROM {Entry._meta.db_table} here JOIN walk ON here.id = walk.key
                 WHERE here.parent_id IS NOT NULL)
             SELECT key FROM walk"""
-        return self.filter(Q(session__in=sessions) | Q(pk__in=RawSQL(query, params)))
+        return self.filter(_either(Exists(sessions.filter(pk=OuterRef("session"))), Q(pk__in=RawSQL(query, params))))
 
 
 class Entry(models.Model):
@@ -286,6 +298,8 @@ class Entry(models.Model):
     run = models.ForeignKey(Run, on_delete=models.SET_NULL, null=True, related_name="entries")
     number = models.PositiveIntegerField()
     """Its place on every branch that it is part of, from 1."""
+    strand = models.UUIDField()
+    """The first of the entries that one session appended in a row, up to this one. A branch is a few such strands."""
     type = models.CharField(max_length=32)
     data = models.TextField()
     search = models.TextField(blank=True)
@@ -296,6 +310,7 @@ class Entry(models.Model):
     class Meta:
         ordering = ["number"]
         verbose_name_plural = "entries"
+        indexes = [models.Index(fields=["strand", "type", "number"], name="entries_of_strand")]
 
     def __str__(self) -> str:
         return f"{self.number}: {self.type}"
@@ -310,10 +325,10 @@ class Segment(models.Model):
 
     owner = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+", db_index=False)
     digest = models.CharField(max_length=32)
-    data = models.BinaryField()
+    data = Deflated()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["owner", "digest"], name="one_segment_per_digest")]
+        constraints = [models.UniqueConstraint(fields=["digest", "owner"], name="one_segment_per_digest")]
 
     def __str__(self) -> str:
         return self.digest
@@ -328,7 +343,7 @@ class GenerationStatus(models.TextChoices):
 
 class GenerationQuerySet(models.QuerySet["Generation"]):
     def visible_to(self, user: User) -> Self:
-        return self.filter(entry__session__in=Session.objects.visible_to(user))
+        return self.filter(owner=user)
 
     def readable_by(self, user: User) -> Self:
         return self.filter(Exists(Entry.objects.readable_by(user).filter(pk=OuterRef("pk"))))
@@ -338,6 +353,8 @@ class Generation(models.Model):
     """One model call, packed as `playhead.sessions.packing` describes."""
 
     entry = models.OneToOneField(Entry, primary_key=True, on_delete=models.CASCADE, related_name="generation")
+    owner = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+", db_index=False)
+    """That of the session that holds its entry, so that a person's calls can be listed from an index."""
     base = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, related_name="+")
     """It is earlier on the same branch, so it lives at least as long as this one."""
     manifest = models.TextField()
@@ -355,10 +372,25 @@ class Generation(models.Model):
 
     class Meta:
         ordering = ["-created_at"]
-        indexes = [models.Index(fields=["created_at"], condition=Q(removed_at=None), name="whole_generations")]
+        indexes = [
+            models.Index(fields=["created_at"], condition=Q(removed_at=None), name="whole_generations"),
+            models.Index(fields=["owner", "created_at"], name="generations_of_owner"),
+        ]
 
     def __str__(self) -> str:
         return f"Generation {self.pk}"
+
+
+class Outline(models.Model):
+    """Lists a request's parts with their roles and weights, as `outlines.py` describes. It holds none of their text."""
+
+    generation = models.OneToOneField(Generation, primary_key=True, on_delete=models.CASCADE, related_name="outline")
+    base = models.ForeignKey("self", on_delete=models.DO_NOTHING, null=True, related_name="+")
+    """It is earlier on the same branch, so it lives at least as long as this one."""
+    manifest = Deflated()
+
+    def __str__(self) -> str:
+        return f"Outline of generation {self.pk}"
 
 
 class SegmentUse(models.Model):

@@ -34,7 +34,3 @@ def of_guardrail(fact: entries.GuardrailChecked) -> str:
     did = "changed" if fact.verdict == "replace" else "refused"
     text = f"The guardrail {fact.guardrail!r} {did} {SUBJECTS[fact.stage]}. {fact.reason}".strip()
     return f"{text} The model sees: {fact.replacement}" if fact.stage == "input" else text
-
-
-def stops_a_message(fact: entries.Entry) -> bool:
-    return isinstance(fact, entries.GuardrailChecked) and (fact.stage, fact.verdict) == ("input", "stop")

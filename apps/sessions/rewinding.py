@@ -56,7 +56,7 @@ def edit(session: Session, entry: UUID, text: str) -> Run:
                 session.agent = row.run.revision.agent
                 session.save(update_fields=["agent"])
             edited = InputAdded(item=items.user_message(text), files=files, source=message.source, ref=message.ref)
-            return services.queue(session, transitions.start(session.agent.name, edited))
+            return services.queue(session, transitions.start(session.agent_name, edited))
         case CallAnswered() as result:
             branching.settle(session)  # First, so that every call of the turn has a result.
             end = _rest_of_turn(session, row)[-1]

@@ -7,7 +7,7 @@ from rest_framework import serializers
 
 from apps.agents.models import Agent
 from apps.common.rest.parsing import AnyText, Moment, Reference, Strict
-from apps.sessions.models import Entry, Run, Session, Status
+from apps.sessions.models import Entry, ManagedSession, Run, Session, Status
 from playhead.deciding import Trust
 
 
@@ -40,6 +40,24 @@ class SessionFilter(serializers.Serializer[Any]):
     mine = serializers.BooleanField(
         default=None, allow_null=True, help_text="True for only your own, false for only those shared with you."
     )
+
+
+class ManagedSessionSerializer(serializers.ModelSerializer[ManagedSession]):
+    owner = serializers.CharField(source="owner.email")
+    agent_name = serializers.CharField(source="visible_name", allow_null=True, help_text="Null if it is private.")
+    status = serializers.CharField(help_text="That of the latest run on the active branch, or idle.")
+    size = serializers.IntegerField(help_text="Bytes of the entries and the responses that it holds.")
+
+    class Meta:
+        model = ManagedSession
+        fields = ["id", "owner", "agent", "agent_name", "status", "size", "background", "created_at", "updated_at"]
+
+
+class ManagedFilter(serializers.Serializer[Any]):
+    q = serializers.CharField(
+        required=False, allow_blank=True, max_length=200, help_text="Its owner, its agent or the start of its id."
+    )
+    status = serializers.ChoiceField(Status.choices, required=False)
 
 
 class SharingSerializer(Strict):

@@ -4,7 +4,7 @@ from apps.sessions import branch_views, share_views, views
 
 app_name = "sessions"
 urlpatterns = [
-    path("sessions", views.listing, name="list"),
+    path("sessions", views.session_list, name="list"),
     path("sessions/new", views.new, name="new"),
     path("sessions/<uuid:pk>", views.page, name="page"),
     path("sessions/<uuid:pk>/before/<uuid:tip>", views.earlier, name="earlier"),

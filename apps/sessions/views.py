@@ -4,7 +4,7 @@ from uuid import UUID
 from django import forms
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -15,7 +15,7 @@ from apps.accounts.models import User, signed_in
 from apps.agents.demo import desk
 from apps.agents.models import Agent
 from apps.common import bounded_json
-from apps.sessions import access, attachments, branches, compacting, frames, hooks, services, transcript
+from apps.sessions import access, attachments, branches, compacting, frames, hooks, listing, services, transcript
 from apps.sessions.models import Entry, Run, Session
 from playhead import File
 
@@ -40,11 +40,10 @@ def read_session(request: HttpRequest, pk: UUID) -> Session:
 @require_GET
 def home(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
-    listed = Session.objects.listed_for(user).order_by("-updated_at")
-    if latest := listed.filter(owner=user).first():
+    if latest := listing.last_used(user):
         return redirect(latest)
     # Without an agent they would be sent on to the set-up, which has no list in which to find what is shared.
-    shared = None if Agent.objects.visible_to(user).exists() else listed.first()
+    shared = None if Agent.objects.visible_to(user).exists() else listing.last_shared(user)
     return redirect(shared or "sessions:new")
 
 
@@ -64,15 +63,9 @@ def new(request: HttpRequest) -> HttpResponse:
         return HttpResponseClientRedirect(session.get_absolute_url())
     if not agents:
         return redirect("agents:setup")
-    last_used = (
-        Session.objects.visible_to(user)
-        .filter(background=False)
-        .order_by("-updated_at")
-        .values_list("agent", flat=True)
-        .first()
-    )
+    last = listing.last_used(user)
     first = max(agents.values(), key=lambda agent: agent.is_owned_by(user))  # One's own before a teammate's.
-    agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last_used)) or first
+    agent = agents.get(request.GET.get("agent", "")) or agents.get(str(last and last.agent_id)) or first
     context = {"agents": agents.values(), "agent": agent, "suggestions": desk.SUGGESTIONS if agent.is_demo else []}
     return render(request, "sessions/new.html", context | sidebar(request))
 
@@ -96,7 +89,7 @@ def earlier(request: HttpRequest, pk: UUID, tip: UUID) -> HttpResponse:
 
 
 @require_GET
-def listing(request: HttpRequest) -> HttpResponse:
+def session_list(request: HttpRequest) -> HttpResponse:
     return render(request, "sessions/_list.html", {"current": request.GET.get("current")} | sidebar(request))
 
 
@@ -236,9 +229,11 @@ def sidebar(request: HttpRequest, *, searching: bool = True) -> dict[str, Any]:
     given = request.GET if searching else QueryDict()
     query = given.get("q", "")[:200]
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9).clean(given.get("start")) or 0
-    user = signed_in(request)
-    matching = Session.objects.readable_by(user).matching(query) if query else Session.objects.listed_for(user)
-    rows = matching.select_related("agent", "run", "owner").defer("agent__instructions", "run__output")
-    rows = rows.annotate(is_pinned=Q(pinned=True, owner=user)).order_by("-is_pinned", "-updated_at")
-    found = list(rows[start : start + _LISTED + 1])
+    listed = listing.in_sidebar(signed_in(request), query).each(_for_sidebar)
+    found = listed[start : start + _LISTED + 1]
     return {"sessions": found[:_LISTED], "query": query, "more": start + _LISTED if len(found) > _LISTED else None}
+
+
+def _for_sidebar(rows: QuerySet[Session]) -> QuerySet[Session]:
+    shown = ("title", "pinned", "updated_at", "owner__email", "run__status", "run__parent")
+    return rows.select_related("agent", "run", "owner").only(*shown, "agent__name", "agent__published", "agent__owner")

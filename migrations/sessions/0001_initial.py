@@ -6,6 +6,8 @@ from django.conf import settings
 from django.db import migrations, models
 
 import apps.common.fields
+import apps.sessions.fields
+from migrations.sessions import _text_index
 
 
 class Migration(migrations.Migration):
@@ -22,6 +24,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(editable=False, primary_key=True, serialize=False)),
                 ("number", models.PositiveIntegerField()),
+                ("strand", models.UUIDField()),
                 ("type", models.CharField(max_length=32)),
                 ("data", models.TextField()),
                 ("search", models.TextField(blank=True)),
@@ -85,6 +88,15 @@ class Migration(migrations.Migration):
                         to="transcripts.generation",
                     ),
                 ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
             ],
             options={
                 "ordering": ["-created_at"],
@@ -105,14 +117,13 @@ class Migration(migrations.Migration):
                             ("failed", "Failed"),
                             ("cancelled", "Cancelled"),
                         ],
-                        db_index=True,
                         default="queued",
                         max_length=10,
                     ),
                 ),
                 ("claim", models.UUIDField(null=True)),
                 ("crashes", models.PositiveSmallIntegerField(default=0)),
-                ("expires_at", models.DateTimeField(null=True)),
+                ("expires_at", models.DateTimeField(db_index=True, null=True)),
                 ("pause_reason", models.CharField(blank=True, max_length=20)),
                 ("suspended", apps.common.fields.JSONText(default=list)),
                 ("output", apps.common.fields.JSONText(null=True)),
@@ -120,6 +131,15 @@ class Migration(migrations.Migration):
                 ("usage", apps.common.fields.JSONText(default=dict)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
                 (
                     "parent",
                     models.ForeignKey(
@@ -152,7 +172,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("digest", models.CharField(max_length=32)),
-                ("data", models.BinaryField()),
+                ("data", apps.sessions.fields.Deflated()),
                 (
                     "owner",
                     models.ForeignKey(
@@ -173,6 +193,8 @@ class Migration(migrations.Migration):
                 ("search", models.TextField(blank=True, editable=False)),
                 ("pinned", models.BooleanField(default=False)),
                 ("length", models.PositiveIntegerField(default=0, editable=False)),
+                ("strand", models.UUIDField(editable=False, null=True)),
+                ("shape", models.PositiveIntegerField(default=0, editable=False)),
                 ("background", models.BooleanField(default=False, editable=False)),
                 ("wake_ups", models.PositiveIntegerField(default=0, editable=False)),
                 ("trusts", apps.common.fields.JSONText(default=list, editable=False)),
@@ -180,7 +202,10 @@ class Migration(migrations.Migration):
                 (
                     "agent",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="sessions", to="agents.agent"
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="sessions",
+                        to="agents.agent",
                     ),
                 ),
                 (
@@ -318,6 +343,22 @@ class Migration(migrations.Migration):
             field=models.ManyToManyField(related_name="entries", to="transcripts.storedfile"),
         ),
         migrations.CreateModel(
+            name="Outline",
+            fields=[
+                (
+                    "generation",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="outline",
+                        serialize=False,
+                        to="transcripts.generation",
+                    ),
+                ),
+                ("manifest", apps.sessions.fields.Deflated()),
+            ],
+        ),
+        migrations.CreateModel(
             name="SegmentUse",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -339,11 +380,39 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="segment",
-            constraint=models.UniqueConstraint(fields=("owner", "digest"), name="one_segment_per_digest"),
+            constraint=models.UniqueConstraint(fields=("digest", "owner"), name="one_segment_per_digest"),
         ),
         migrations.AddIndex(
             model_name="session",
-            index=models.Index(fields=["owner", "-pinned", "-updated_at"], name="session_list"),
+            index=models.Index(fields=["owner", "-pinned", "-updated_at"], name="sessions_searched"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(
+                condition=models.Q(("background", False)),
+                fields=["owner", "-pinned", "-updated_at"],
+                name="session_list",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(fields=["owner", "-created_at"], name="sessions_of_owner"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(fields=["agent", "owner", "-created_at"], name="sessions_of_agent"),
+        ),
+        migrations.AddIndex(
+            model_name="session",
+            index=models.Index(fields=["updated_at"], name="sessions_of_everyone"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["owner", "created_at"], name="runs_of_owner"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["status", "owner", "-created_at"], name="runs_by_status"),
         ),
         migrations.AddConstraint(
             model_name="run",
@@ -363,6 +432,17 @@ class Migration(migrations.Migration):
                 condition=models.Q(("reader", None)), fields=("session",), name="one_share_with_the_team"
             ),
         ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(fields=["strand", "type", "number"], name="entries_of_strand"),
+        ),
+        migrations.AddField(
+            model_name="outline",
+            name="base",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name="+", to="transcripts.outline"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="segmentuse",
             constraint=models.UniqueConstraint(fields=("generation", "segment"), name="one_use_of_a_segment"),
@@ -373,4 +453,9 @@ class Migration(migrations.Migration):
                 condition=models.Q(("removed_at", None)), fields=["created_at"], name="whole_generations"
             ),
         ),
+        migrations.AddIndex(
+            model_name="generation",
+            index=models.Index(fields=["owner", "created_at"], name="generations_of_owner"),
+        ),
+        migrations.RunPython(_text_index.create, _text_index.drop),
     ]

@@ -1,99 +1,83 @@
-"""The context lens of a stored call, with what only the workbench knows: the window, and the calls around it."""
+"""The context lens of a stored call, a page at a time. It reads only the parts that it shows or that have changed."""
 
-from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Case, F, TextField, Value, When
-
+from apps.inspector.calls import Calls
 from apps.inspector.subjects import Subject
-from apps.sessions import branches, transcript
+from apps.sessions import generations
+from apps.sessions import private as private_texts
 from apps.sessions.models import Generation
-from playhead import entries
-from playhead.debug import Lens
-
-_OPENERS = (
-    "input_added",
-    "model_called",
-    "repeat_noticed",
-    "answer_rejected",
-    "compaction_started",
-    "compacted",
-    "text_added",
-)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One call's input, as the provider counted it."""
-
-    call: UUID
-    number: int
-    input_tokens: int
-    cached_tokens: int
-
-
-def _call_before(subject: Subject) -> str | None:
-    """For a turn, the turn before. A summarising call shares nothing with any other, so it is compared with none."""
-    if subject.summarises:
-        return None
-    calls = branches.rows_to(subject.row.entry.parent_id).filter(type="model_called").only("data").reverse()
-    facts = (row.fact for row in calls.iterator(chunk_size=10))
-    return next((fact.id for fact in facts if isinstance(fact, entries.ModelCalled) and not fact.purpose), None)
+from apps.sessions.outlines import Contents
+from playhead import private
+from playhead.debug.diffs import shared_start
+from playhead.debug.lens import CacheBreak, Change, Lens, Share, compare, shared_out
+from playhead.debug.parts import ReadPart
 
 
 class Reading:
-    def __init__(self, subject: Subject, tip: UUID | None = None) -> None:
-        """`tip` is the end of the branch over which growth is shown: by default, the call's reply."""
-        self._subject = subject
-        self._tip = tip
-        generation = subject.shown
-        call = _call_before(subject)
-        before = Generation.objects.filter(pk=UUID(call), removed_at=None).first() if call else None
-        self.previous = call if before else None
-        self.lens = Lens.of(generation, Subject(before, subject.viewer).shown if before else None)
-        self.repairs = generation.request.repairs
+    def __init__(self, subject: Subject, calls: Calls, *, limit: int, end: int | None = None) -> None:
+        """A page has `limit` parts of the conversation, up to its `end`th. The latest has all the other parts too."""
+        self._subject, self._before = subject, None if subject.summarises else calls.turn_before(subject.row)
+        self._call = generations.summary(generations.whole(subject.row))
+        self._old, self._new = self._contents()
+        self.previous: UUID | None = self._before.pk if self._before else None
+        self.repairs = self._new.repairs
         self.adapted = [repair for repair in self.repairs if repair.action != "filled"]
-        self.is_masked = len(self.repairs) - len(self.adapted) > len(subject.private)
+        self._texts = self._private(self._new)
+        self.is_masked = len(self.repairs) - len(self.adapted) > len(self._texts)
         own = (subject.revision and subject.revision.context_window) or subject.agent.context_window
         self.window = subject.destination.window or own
+        count = len(self._new.entries)
+        self.end = min(end or count, count)
+        self.earlier, self.later = max(self.end - limit, 0), count - self.end
+        """How many parts of the conversation lie on either side of the page."""
+        self.lens = self._lens()
+
+    def _contents(self) -> tuple[Contents, Contents]:
+        row = self._subject.row
+        old = Contents.of(self._before.pk) if self._before else Contents([])
+        is_built_on = self._before and row.base_id == self._before.pk
+        return old, old.followed_by([row.manifest]) if is_built_on else Contents.of(row.pk)
+
+    def _private(self, contents: Contents) -> dict[str, str]:
+        return private_texts.texts(self._subject.viewer.pk, private.keys_in(_fillings(contents)))
 
     @cached_property
     def roles(self) -> list[tuple[str, int]]:
         """Estimated tokens by who speaks, in order of appearance."""
-        totals: Counter[str] = Counter()
-        for share in self.lens.shares:
-            totals[share.part.role] += share.tokens
+        totals: dict[str, int] = {}
+        for line, tokens in zip(self._lines, self._tokens, strict=True):
+            totals[line.role] = totals.get(line.role, 0) + tokens
         return [(role, tokens) for role, tokens in totals.items() if tokens]
 
-    @cached_property
-    def growth(self) -> list[Step]:
-        steps: list[Step] = []
-        counts = False
-        for pk, kind, data in self._rows:
-            if kind == "model_called":
-                if counts := data != "helper" or pk == self._subject.row.pk:
-                    steps.append(Step(pk, len(steps) + 1, 0, 0))
-            elif data and counts and isinstance(ended := entries.load_entry(data), entries.ReplyEnded):
-                steps[-1] = Step(steps[-1].call, len(steps), ended.usage.input_tokens, ended.usage.cached_tokens)
-        if self._tip is None:
-            usage = self._subject.generation.usage
-            steps[-1] = Step(steps[-1].call, len(steps), usage.input_tokens, usage.cached_tokens)
-        return steps
+    def _lens(self) -> Lens:
+        new, usage = self._new, self._call.usage
+        shown = sorted(new.entries[self.earlier : self.end] + ([] if self.later else new.frame))
+        to_compare = self._to_compare(new) if self._before else []
+        parts = new.read([*shown, *new.frame, *to_compare], self._texts)
+        self._lines = new.weighed(parts)
+        self._tokens = tokens = shared_out([line.weight for line in self._lines], usage.input_tokens)
+        shares = tuple(Share(parts[at], tokens[at]) for at in shown)
+        compared = self._compared(self._before, [parts[at] for at in to_compare]) if self._before else ((), None)
+        total = usage.input_tokens or sum(tokens)
+        return Lens(shares, total, usage.input_tokens > 0, usage.cached_tokens, *compared)
+
+    def _compared(self, before: Generation, now: list[ReadPart]) -> tuple[tuple[Change, ...], CacheBreak | None]:
+        places = self._to_compare(self._old)
+        was = self._old.read(places, self._private(self._old))
+        return compare(generations.summary(before), (was[at] for at in places), self._call, now)
+
+    def _to_compare(self, contents: Contents) -> list[int]:
+        return sorted(contents.frame + contents.entries[:1] + contents.entries[max(self._unchanged, 1) :])
 
     @cached_property
-    def blocks(self) -> dict[str, UUID]:
-        """For each entry, the one that opens its block in the conversation."""
-        found, opener = {}, None
-        for pk, kind, _ in self._rows:
-            if opener is None or kind in _OPENERS:
-                opener = pk
-            found[str(pk)] = opener
-        return found
+    def _unchanged(self) -> int:
+        """How many entries both requests are known to start with. If they were filled in differently, any may differ."""
+        if _fillings(self._old) != _fillings(self._new):
+            return 0
+        return shared_start(*([side.lines[at] for at in side.entries] for side in (self._old, self._new)))
 
-    @cached_property
-    def _rows(self) -> list[tuple[UUID, str, str]]:
-        helper = When(type="model_called", data__contains=transcript.HELPER, then=Value("helper"))
-        usage = Case(When(type="reply_ended", then=F("data")), helper, default=Value(""), output_field=TextField())
-        return list(branches.rows_to(self._tip or self._subject.row.pk).values_list("pk", "type", usage))
+
+def _fillings(contents: Contents) -> list[str]:
+    return [repair.reason for repair in contents.repairs if repair.action == "filled"]

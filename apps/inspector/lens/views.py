@@ -1,27 +1,36 @@
+import re
+from bisect import bisect
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 
 from apps.inspector import captures
+from apps.inspector.calls import Calls
 from apps.inspector.lens.reading import Reading
 from apps.inspector.subjects import Subject
-from apps.sessions.models import Session
+from apps.sessions.models import Entry
 
 _SHOWN_ENTRIES = 150
 _SHOWN_CALLS = 60
+_OPENERS = (
+    "input_added",
+    "model_called",
+    "repeat_noticed",
+    "answer_rejected",
+    "compaction_started",
+    "compacted",
+    "text_added",
+)
 
 
-def tab(session: Session, subject: Subject, chosen: dict[str, Any]) -> dict[str, Any]:
-    reading = Reading(subject, session.tip_id)
-    lens = reading.lens
+def tab(calls: Calls, subject: Subject, chosen: dict[str, Any]) -> dict[str, Any]:
+    reading = Reading(subject, calls, limit=_SHOWN_ENTRIES, end=chosen.get("parts"))
+    lens, growth = reading.lens, calls.growth(subject.row.entry, most=_SHOWN_CALLS)
     marks = {(change.part.kind, change.part.ref): change.change for change in lens.changes}
-    history = [share for share in lens.shares if share.part.kind == "entry"]
-    hidden = set() if chosen.get("all") else {share.part.ref for share in history[:-_SHOWN_ENTRIES]}
-    here = next(step.number for step in reading.growth if step.call == subject.row.pk)
-    end = max(here + _SHOWN_CALLS // 2, _SHOWN_CALLS)
-    growth = reading.growth[:end][-_SHOWN_CALLS:]
+    blocks = _blocks(calls.rows, [share.part.ref for share in lens.shares if share.part.kind == "entry"])
     return {
         "reading": reading,
         "lens": lens,
@@ -29,16 +38,33 @@ def tab(session: Session, subject: Subject, chosen: dict[str, Any]) -> dict[str,
         "owns_agent": subject.owns_agent,
         "scale": max(reading.window or 0, lens.tokens, 1),
         "parts": [
-            (share, marks.get((share.part.kind, share.part.ref), ""), reading.blocks.get(share.part.ref))
+            (share, marks.get((share.part.kind, share.part.ref), ""), blocks.get(share.part.ref))
             for share in lens.shares
-            if share.part.ref not in hidden
         ],
-        "hidden": len(hidden),
+        "later_end": reading.end + _SHOWN_ENTRIES if reading.later > _SHOWN_ENTRIES else None,
         "added": [change for change in lens.changes if change.change == "added"],
         "altered": [change for change in lens.changes if change.change != "added"],
         "growth": growth,
         "tallest": max(1, *(step.input_tokens for step in growth)),
     }
+
+
+def _blocks(branch: QuerySet[Entry], refs: list[str]) -> dict[str, UUID]:
+    """For each of these entries, the one that opens its block in the conversation."""
+    rows = Entry.objects.filter(pk__in=[ref for ref in refs if _is_an_id(ref)]).values_list("pk", "type", "number")
+    found = {str(pk): pk for pk, kind, _ in rows if kind in _OPENERS}
+    if inner := {str(pk): number for pk, kind, number in rows if kind not in _OPENERS}:
+        first = branch.filter(type="model_called", number__lt=min(inner.values())).values_list("number", flat=True)
+        openers = branch.filter(type__in=_OPENERS, number__range=(first.last() or 0, max(inner.values())))
+        by_number = dict(openers.values_list("number", "pk"))
+        numbers = list(by_number)
+        found |= {ref: by_number[numbers[at - 1]] for ref, number in inner.items() if (at := bisect(numbers, number))}
+    return found
+
+
+def _is_an_id(ref: str) -> bool:
+    """A filler has none, and an imported request may name anything."""
+    return re.fullmatch("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", ref) is not None
 
 
 @require_GET

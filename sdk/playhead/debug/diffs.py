@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import compress, count, zip_longest
+from operator import ne
 from typing import Any, Literal, NamedTuple
 
 from playhead import items
@@ -41,7 +42,7 @@ def diff_lines(before: str, after: str) -> list[Stretch]:
 
 
 def shared_start(before: Sequence[object], after: Sequence[object]) -> int:
-    differing = (n for n, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    differing = compress(count(), map(ne, before, after))
     return next(differing, min(len(before), len(after)))
 
 

@@ -1,0 +1,75 @@
+"""The model calls of a branch. Each question about them is answered from an index, however long the branch is."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from apps.sessions import branches, transcript
+from apps.sessions.models import Entry, Generation
+from playhead import entries
+
+_HELPS = Q(data__contains=transcript.HELPER)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call's input, as the provider counted it."""
+
+    call: UUID
+    number: int
+    """Among all the calls of the branch, from 1."""
+    input_tokens: int = 0
+    cached_tokens: int = 0
+
+
+class Calls:
+    def __init__(self, tip: UUID | None) -> None:
+        self.rows = branches.rows_to(tip)
+        self.all = self.rows.filter(type="model_called")
+
+    def latest(self) -> Entry | None:
+        """A helper's call only until its run has a turn, since a turn is what people debug."""
+        last = self.all.last()
+        if not (last and is_helpers(last) and (turn := self.all.exclude(_HELPS).last())):
+            return last
+        return last if self.rows.filter(type="run_started", number__range=(turn.number, last.number)).exists() else turn
+
+    def before(self, call: Entry) -> QuerySet[Entry]:
+        return self.all.filter(number__lt=call.number).reverse()
+
+    def after(self, call: Entry) -> QuerySet[Entry]:
+        return self.all.filter(number__gt=call.number)
+
+    def turn_before(self, call: Generation) -> Generation | None:
+        """Unless retention has taken it."""
+        earlier = self.before(call.entry).first()
+        while earlier and isinstance(earlier.fact, entries.ModelCalled) and earlier.fact.purpose:
+            earlier = self.before(earlier).first()
+        return Generation.objects.filter(pk=earlier.pk, removed_at=None).first() if earlier else None
+
+    def growth(self, call: Entry, *, most: int) -> list[Step]:
+        """This call and those around it that are no helper's."""
+        later = list(self.after(call).exclude(_HELPS).values_list("number", flat=True)[:most])
+        earlier = list(self.before(call).exclude(_HELPS).values_list("number", flat=True)[: most - 1])
+        earlier = earlier[: most - 1 - min(len(later), most // 2)]
+        first, beyond = min([call.number, *earlier]), later[most - 1 - len(earlier) :]
+        rows = self.rows.filter(type__in=("model_called", "reply_ended"), number__gte=first)
+        passed = self.all.filter(number__lt=first).count()
+        return _steps(rows.filter(number__lt=beyond[0]) if beyond else rows, passed, call)
+
+
+def is_helpers(call: Entry) -> bool:
+    return transcript.HELPER in call.data
+
+
+def _steps(rows: QuerySet[Entry], number: int, chosen: Entry) -> list[Step]:
+    steps: list[Step] = []
+    for pk, kind, data in rows.values_list("pk", "type", "data"):
+        if kind == "model_called":
+            number += 1
+            if transcript.HELPER not in data or pk == chosen.pk:
+                steps.append(Step(pk, number))
+        elif steps[-1].number == number and isinstance(ended := entries.load_entry(data), entries.ReplyEnded):
+            steps[-1] = Step(steps[-1].call, number, ended.usage.input_tokens, ended.usage.cached_tokens)
+    return steps
