@@ -1,0 +1,108 @@
+"""Writes a long conversation with the workbench's own journal, encoder and packer.
+
+Only the model's side is made up here: through the server, each of a thousand runs would read the whole branch again.
+"""
+
+import gc
+import json
+from itertools import count, islice
+
+from django.db import connection, transaction
+
+from apps.agents.building import build_model
+from apps.agents.demo.desk import lookup_order
+from apps.agents.models import Agent
+from apps.sessions import branches, branching, generations, journal, services
+from apps.sessions.models import Entry, Run
+from playhead import Generation, Usage, entries, items, transitions
+from playhead.context import Context
+from playhead.generation import Attempt
+from playhead.prompt import Instruction, Prompt, Setup
+from playhead.request import Part, Request
+from playhead.sessions.packing import Packer
+from playhead.testing import calls, responses, says
+from playhead.testing.replies import Reply
+
+_REGENERATED, _PINNED = 50, 200
+"""One run in so many."""
+
+
+class Writer:
+    def __init__(self, agent: Agent) -> None:
+        self.session = services.create_session(agent, by=agent.owner)
+        self._model = build_model(agent.provider, agent.model)
+        self._setup = Setup((Instruction(agent.instructions),), (lookup_order.spec,))
+        self._packer = Packer(generations.manifests)
+        self.context = Context()
+        self._said: list[Part] = []
+        self._pending: list[Generation] = []
+
+    def exchange(self, number: int) -> None:
+        """A question, a tool call with its result, and an answer."""
+        question = f"Where is order {number}? It should have come on Tuesday, and I have heard nothing since."
+        start = transitions.start(self.session.agent.name, transitions.message(question))
+        run = self._start(start)
+        asked = items.function_call(f"call_{number}", "lookup_order", json.dumps({"order": number}))
+        _, call, _ = turn = self._call(calls("lookup_order", order=number), asked)
+        result = json.dumps({"order": number, "item": "Desk lamp", "price": 59, "status": "in transit", "days": 3})
+        started = entries.CallStarted(call=call.id, repeatable=True)
+        self._append([*turn, started, entries.CallAnswered(call=call.id, output=result, outcome="ok")], run)
+        if number % _REGENERATED == 0:
+            called = self._answer(number, run, kept=False)
+            branching.move(self.session, Entry.objects.get(pk=called.id).parent)
+            run = self._start(transitions.start(self.session.agent.name, None))
+        self._answer(number, run, kept=True)
+        if number % _PINNED == 1:
+            self._append([entries.MessagePinned(entry=start[1].id, pinned=True)], None)
+
+    def _start(self, facts: list[entries.Entry]) -> Run:
+        return services.queue(self.session, self._seen(facts))
+
+    def _answer(self, number: int, run: Run, *, kept: bool) -> entries.Entry:
+        text = f"Order {number} is **on its way**.\n\n- It left us three days ago.\n- It should be with you tomorrow."
+        turn = self._call(says(text), items.assistant_message(text))
+        self._append([*turn, entries.RunEnded(status="completed", output=text)], run, kept=kept)
+        return turn[0]
+
+    def _parts(self) -> tuple[Part, ...]:
+        """Only the new items are encoded, after one old one for the sake of the comma."""
+        old = min(len(self._said), 1)
+        parts, _ = self._model.encode(Prompt(self._setup, self.context.items[len(self._said) - old :]))
+        places = [at for at, part in enumerate(parts) if part.origin.kind == "entry"]
+        self._said += [parts[at] for at in places[old:]]
+        return (*parts[: places[0]], *self._said, *parts[places[-1] + 1 :])
+
+    def _call(self, reply: Reply, output: items.Item) -> list[entries.Entry]:
+        model, parts = self._model, self._parts()
+        request = Request(f"{model.base_url}/responses", {}, parts)
+        events = responses.stream(reply, model=model.name, request_size=120 * len(parts))
+        call = Generation(model.provider, model.family, model.name, self._setup, request, status="completed")
+        call.attempts = [Attempt(status=200, body=b"".join(events), first_byte=0.2, first_token=0.3, duration=1)]
+        call.previous, call.output = self.context.generation, [output]
+        call.usage = Usage(input_tokens=30 * len(parts), output_tokens=20)
+        self._pending.append(call)
+        return [entries.ModelCalled(id=call.id, model=model.name), *transitions.reply(call)]
+
+    def _append(self, facts: list[entries.Entry], run: Run | None, *, kept: bool = True) -> None:
+        journal.append(self.session, self._seen(facts) if kept else facts, run)
+        while self._pending:
+            generations.save(self._pending.pop(), owner=self.session.owner_id, packer=self._packer)
+
+    def _seen(self, facts: list[entries.Entry]) -> list[entries.Entry]:
+        for fact in facts:
+            self.context.apply(fact)
+        return facts
+
+
+def main(agent: str, size: str) -> None:
+    """Prints the session's id, and how many model calls and items its branch has."""
+    writer, numbers = Writer(Agent.objects.get(pk=agent)), count(1)
+    gc.disable()
+    while writer.session.length < int(size):
+        with transaction.atomic():
+            for number in islice(numbers, 5):
+                writer.exchange(number)
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum would have, long before.
+    made = branches.rows_to(writer.session.tip_id).filter(type="model_called").count()
+    print(json.dumps([str(writer.session.pk), made, len(writer.context.items)]))

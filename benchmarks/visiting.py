@@ -1,0 +1,67 @@
+"""What the benchmarks of large installs share: filling one, and asking it for pages as a browser would."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+
+import httpx
+
+from benchmarks.figures import Figure
+from benchmarks.installs import Setting
+from benchmarks.measuring import interleaved
+from tests.processes import PATIENCE, Workbench
+
+
+class Visitor:
+    """The owner of a running install, signed in."""
+
+    def __init__(self, bench: Workbench, pages: httpx.Client) -> None:
+        self.bench, self.pages = bench, pages
+        pages.get(bench.link)
+
+    def read(self, path: str) -> str:
+        return self.pages.get(path).raise_for_status().text
+
+    def seed(self, module: str, *arguments: object) -> str:
+        """Run a module on the install's database. Returns what it printed."""
+        env = {**self.bench.env, "PLAYHEAD_DATA_DIR": str(self.bench.data_dir)}
+        env["DJANGO_SETTINGS_MODULE"] = "workbench.settings"
+        program = f"import django; django.setup(); import {module}; {module}.main(*{list(map(str, arguments))})"
+        return subprocess.run(
+            [sys.executable, "-c", program], env=env, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+
+@contextmanager
+def visitors(where: Setting, count: int) -> Iterator[list[Visitor]]:
+    """Each on an install of its own, so that a scan of a whole table costs the small one little."""
+    with ExitStack() as stack:
+        benches = [stack.enter_context(where.workbench()) for _ in range(count)]
+        clients = (httpx.Client(base_url=each.url, timeout=PATIENCE, trust_env=False, verify=False) for each in benches)
+        yield [Visitor(bench, stack.enter_context(client)) for bench, client in zip(benches, clients, strict=True)]
+
+
+def expect(holds: object, what: str) -> None:
+    if not holds:
+        raise AssertionError(f"It is not so that {what}.")
+
+
+def compared(what: str, sizes: Mapping[int, Callable[[], object]], rounds: int, *, at_most: float | None) -> Figure:
+    """The time that the client waits, at the smaller size and at the larger."""
+    medians: Sequence[float] = list(interleaved({size: _timed(act) for size, act in sizes.items()}, rounds).values())
+    (few, many), (short, long) = sizes, medians
+    measured = f"{short * 1000:.0f} ms at {few:,}, {long * 1000:.0f} ms at {many:,}: {long / short:.2f} times"
+    if at_most is None:
+        return Figure(what, measured)
+    return Figure(what, measured, f"at most {at_most:g} times", long <= at_most * short)
+
+
+def _timed(act: Callable[[], object]) -> Callable[[], float]:
+    def timed() -> float:
+        started = time.perf_counter()
+        act()
+        return time.perf_counter() - started
+
+    return timed
