@@ -99,7 +99,7 @@ class Subject:
     @cached_property
     def providers(self) -> list[Provider]:
         """Those that the viewer may use. No other is ever chosen for them."""
-        return list(Provider.objects.visible_to(self.viewer).exclude(kind=Kind.A2A))
+        return list(Provider.objects.visible_to(self.viewer).exclude(kind=Kind.A2A).select_related("owner"))
 
     @cached_property
     def home(self) -> Provider | None:

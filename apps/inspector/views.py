@@ -50,7 +50,6 @@ class Selection(forms.Form):
     tab = forms.ChoiceField(required=False, choices=lambda: [(tab, tab) for tab in (*_TABS, *tabs.added)])
     raw = forms.BooleanField(required=False)
     attempt = forms.IntegerField(required=False, min_value=1)
-    all = forms.BooleanField(required=False)
     job = forms.UUIDField(required=False)
     sample = forms.UUIDField(required=False)
     edit = forms.BooleanField(required=False)

@@ -224,7 +224,7 @@ class SessionViewSet(Shareable[Session], OwnedViewSet[Session]):
 class ManagedSessionViewSet(mixins.DestroyModelMixin, Listed[ManagedSession]):
     """Everyone's sessions, without their titles or messages. For admins."""
 
-    queryset = ManagedSession.objects.none()
+    queryset: Any = ManagedSession.objects.none()
     serializer_class = ManagedSessionSerializer
     permission_classes = [IsAdmin]
 

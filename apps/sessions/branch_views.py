@@ -46,7 +46,7 @@ def fork(request: HttpRequest, pk: UUID, entry: UUID) -> HttpResponse:
     session = read_session(request, pk)
     row = _entry(session, entry)
     if request.method == "GET":
-        agents = Agent.objects.visible_to(signed_in(request)).order_by("name").only("name", "model")
+        agents = Agent.objects.visible_to(signed_in(request)).order_by("name").select_related("owner")
         context = {"session": session, "agents": agents, "is_owner": session.owner_id == request.user.pk}
         return render(request, "sessions/_fork_form.html", context)
     # A run's last turn takes the run's ending along, or the fork would show a finished run as cut short.

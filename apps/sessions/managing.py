@@ -1,6 +1,7 @@
 """What is done to a person's sessions over their head: by an admin, or because their access has ended."""
 
 import re
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -15,7 +16,7 @@ from apps.sessions import audience, live, services
 from apps.sessions.models import OPEN, Entry, ManagedSession, Session
 
 
-def everyones(admin: User) -> QuerySet[ManagedSession]:
+def everyones(admin: User) -> QuerySet[Any]:
     """With each one's `size`, and its agent's `visible_name` unless that is private to someone else."""
     held = Entry.objects.filter(session=OuterRef("pk")).order_by().values("session")
     size = held.annotate(bytes=Sum(Length("data") + Coalesce(Length("generation__record"), 0))).values("bytes")
@@ -24,7 +25,7 @@ def everyones(admin: User) -> QuerySet[ManagedSession]:
     return rows.annotate(size=Coalesce(Subquery(size), 0), visible_name=Subquery(name))
 
 
-def matching(rows: QuerySet[ManagedSession], query: str, admin: User) -> QuerySet[ManagedSession]:
+def matching(rows: QuerySet[Any], query: str, admin: User) -> QuerySet[Any]:
     """Each word is in the owner's address or the agent's name, or starts the id."""
     for word in printable(query).split()[:10]:
         owners = User.objects.filter(email__icontains=word).values_list("pk", flat=True)

@@ -52,7 +52,7 @@ def home(request: HttpRequest) -> HttpResponse:
 def new(request: HttpRequest) -> HttpResponse:
     """A session is made by its first message, so that no empty ones pile up."""
     user = signed_in(request)
-    agents = {str(agent.pk): agent for agent in Agent.objects.visible_to(user).select_related("provider")}
+    agents = {str(agent.pk): agent for agent in Agent.objects.visible_to(user).select_related("provider", "owner")}
     if request.method == "POST":
         if not (agent := agents.get(request.POST.get("agent", ""))):
             raise ValidationError("That agent no longer exists. Choose another.")

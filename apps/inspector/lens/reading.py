@@ -73,7 +73,7 @@ class Reading:
 
     @cached_property
     def _unchanged(self) -> int:
-        """How many entries both requests are known to start with. If they were filled in differently, any may differ."""
+        """How many entries both requests are known to start with. Filled in differently, any may differ."""
         if _fillings(self._old) != _fillings(self._new):
             return 0
         return shared_start(*([side.lines[at] for at in side.entries] for side in (self._old, self._new)))

@@ -33,7 +33,7 @@ def export_test(request: HttpRequest, pk: UUID) -> HttpResponse:
 @takes_import
 @require_http_methods(["GET", "POST"])
 def import_(request: HttpRequest) -> HttpResponse:
-    agents = {str(agent.pk): agent for agent in Agent.objects.visible_to(signed_in(request))}
+    agents = {str(agent.pk): agent for agent in Agent.objects.visible_to(signed_in(request)).select_related("owner")}
     context = {"agents": agents, "chosen": request.POST.get("agent"), "limit": settings.MAX_IMPORT_BYTES}
     if request.method == "GET":
         return render(request, "inspector/transfer/import.html", context)
