@@ -41,13 +41,6 @@ class Calls:
     def after(self, call: Entry) -> QuerySet[Entry]:
         return self.all.filter(number__gt=call.number)
 
-    def turn_before(self, call: Generation) -> Generation | None:
-        """Unless retention has taken it."""
-        earlier = self.before(call.entry).first()
-        while earlier and isinstance(earlier.fact, entries.ModelCalled) and earlier.fact.purpose:
-            earlier = self.before(earlier).first()
-        return Generation.objects.filter(pk=earlier.pk, removed_at=None).first() if earlier else None
-
     def growth(self, call: Entry, *, most: int) -> list[Step]:
         """This call and those around it that are no helper's."""
         later = list(self.after(call).exclude(_HELPS).values_list("number", flat=True)[:most])
@@ -57,6 +50,17 @@ class Calls:
         rows = self.rows.filter(type__in=("model_called", "reply_ended"), number__gte=first)
         passed = self.all.filter(number__lt=first).count()
         return _steps(rows.filter(number__lt=beyond[0]) if beyond else rows, passed, call)
+
+
+def turn_before(call: Entry) -> Generation | None:
+    """Unless retention has taken it. It is seldom far, so a walk is quicker than the index."""
+    while earlier := branches.tail(call.parent_id, number=call.number, types=["model_called"]).first():
+        if not isinstance(earlier.fact, entries.ModelCalled):
+            break
+        if not earlier.fact.purpose:
+            return Generation.objects.filter(pk=earlier.pk, removed_at=None).first()
+        call = earlier
+    return None
 
 
 def is_helpers(call: Entry) -> bool:

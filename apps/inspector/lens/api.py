@@ -81,7 +81,7 @@ class ContextQuery(serializers.Serializer[Any]):
 
 def context_page(subject: Subject, request: Request) -> dict[str, Any]:
     query, calls = validated(ContextQuery, request.query_params, request), Calls(subject.row.pk)
-    reading = Reading(subject, calls, limit=query["limit"], end=query.get("cursor"))
+    reading = Reading(subject, limit=query["limit"], end=query.get("cursor"))
     # The branch ends at the call, before the entry that has its count.
     *growth, own = calls.growth(subject.row.entry, most=query["limit"])
     lens = reading.lens

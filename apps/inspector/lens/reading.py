@@ -3,7 +3,7 @@
 from functools import cached_property
 from uuid import UUID
 
-from apps.inspector.calls import Calls
+from apps.inspector.calls import turn_before
 from apps.inspector.subjects import Subject
 from apps.sessions import generations
 from apps.sessions import private as private_texts
@@ -16,9 +16,9 @@ from playhead.debug.parts import ReadPart
 
 
 class Reading:
-    def __init__(self, subject: Subject, calls: Calls, *, limit: int, end: int | None = None) -> None:
+    def __init__(self, subject: Subject, *, limit: int, end: int | None = None) -> None:
         """A page has `limit` parts of the conversation, up to its `end`th. The latest has all the other parts too."""
-        self._subject, self._before = subject, None if subject.summarises else calls.turn_before(subject.row)
+        self._subject, self._before = subject, None if subject.summarises else turn_before(subject.row.entry)
         self._call = generations.summary(generations.whole(subject.row))
         self._old, self._new = self._contents()
         self.previous: UUID | None = self._before.pk if self._before else None

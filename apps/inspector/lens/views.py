@@ -27,7 +27,7 @@ _OPENERS = (
 
 
 def tab(calls: Calls, subject: Subject, chosen: dict[str, Any]) -> dict[str, Any]:
-    reading = Reading(subject, calls, limit=_SHOWN_ENTRIES, end=chosen.get("parts"))
+    reading = Reading(subject, limit=_SHOWN_ENTRIES, end=chosen.get("parts"))
     lens, growth = reading.lens, calls.growth(subject.row.entry, most=_SHOWN_CALLS)
     marks = {(change.part.kind, change.part.ref): change.change for change in lens.changes}
     blocks = _blocks(calls.rows, [share.part.ref for share in lens.shares if share.part.kind == "entry"])
