@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Self
 
-from django.db import models, transaction
+from django.db import connection, models, transaction
 from django.db.models import Case, Exists, OuterRef, Q, When
 from django.db.models.expressions import RawSQL
 from django.urls import reverse
@@ -39,11 +39,13 @@ class SessionQuerySet(OwnedQuerySet["Session"]):
 
 def _shared_with(user: User) -> RawSQL:
     shared, params = Share.objects.to(user).values_list("session").query.sql_with_params()
-    query = f"""
-        WITH RECURSIVE shared(key) AS (
-            {shared} UNION SELECT here.id FROM {Session._meta.db_table} here JOIN shared ON parent_id = shared.key)
-        SELECT key FROM shared"""
-    return RawSQL(query, params)
+    children = f"{Session._meta.db_table} child WHERE child.parent_id = shared.key"
+    if connection.vendor == "postgresql":
+        # It expects the shares to multiply, and would read every session that has a parent to join them at once.
+        shared = f"SELECT unnest(ARRAY({shared}))"
+        children = f"LATERAL (SELECT id FROM {children} OFFSET 0) child"
+    query = f"WITH RECURSIVE shared(key) AS ({shared} UNION SELECT child.id FROM shared CROSS JOIN {children})"
+    return RawSQL(f"{query} SELECT key FROM shared", params)
 
 
 def _either(usual: Q | Exists, rare: Q) -> Case:
