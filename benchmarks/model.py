@@ -5,6 +5,7 @@ It keeps no state. The model's name is its script, such as `turns20-deltas5` or 
 turns   calls of `add(a, b)` after each message, one a turn, before it answers
 deltas  pieces in the answer: the words of `answer()`
 rate    pieces a second; without it, as fast as they are read
+wait    milliseconds before the reply begins
 stamps  with 1, each word ends in `t` and the millisecond of `time.monotonic()` at which it was sent
 """
 
@@ -67,6 +68,8 @@ async def _respond(request: web.Request) -> web.StreamResponse:
         reply = calls("add", a=done, b=1)
     else:
         reply = Reply((Text(tuple(answer(script.get("deltas", 5), _STAMP.decode() * script.get("stamps", 0)))),))
+    if wait := script.get("wait"):
+        await asyncio.sleep(wait / 1000)
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     with suppress(ConnectionError):
         await response.prepare(request)

@@ -3,10 +3,13 @@
 import os
 from typing import Any
 
-from django.core.asgi import get_asgi_application
+import django
+
+from workbench.runtime.requests import InOneThread
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "workbench.settings")
-_pages = get_asgi_application()
+django.setup(set_prefix=False)
+_pages = InOneThread()
 
 from channels.auth import AuthMiddleware  # noqa: E402 - these need the apps to be loaded
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402

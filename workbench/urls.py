@@ -26,7 +26,7 @@ from apps.memory import urls as memory
 from apps.planning import urls as planning
 from apps.reflection import urls as reflection
 from apps.routing import urls as routing
-from apps.sessions.api import EntryFile, RunViewSet, SessionTrust, SessionViewSet
+from apps.sessions.api import EntryFile, ManagedSessionViewSet, RunViewSet, SessionTrust, SessionViewSet
 from apps.sessions.views import home
 from apps.skills import urls as skills
 from apps.tasks import urls as tasks
@@ -46,6 +46,7 @@ router.register("agents", AgentViewSet, "agent")
 router.register("guardrails", GuardrailViewSet, "guardrail")
 router.register("prices", PriceViewSet, "price")
 router.register("sessions", SessionViewSet, "session")
+router.register("managed-sessions", ManagedSessionViewSet, "managed-session")
 router.register("runs", RunViewSet, "run")
 
 schema = SpectacularJSONAPIView.as_view(

@@ -26,20 +26,21 @@ def add(value: str, *, by: User) -> AllowlistEntry:
 def remove(entry: AllowlistEntry, *, by: User) -> None:
     """Refusing their next sign-in would leave them their browsers, tokens and schedules. So they are disabled."""
     people.take_turn(by)
+    dependants = with_dependants().get(entry, [])
     if AllowlistEntry.objects.filter(pk=entry.pk).delete()[0]:
         audit.record("allowlist.removed", actor=by, target=entry, value=entry.value)
-        for person in dependants(entry):
+        for person in dependants:
             people.change(person, is_active=False, by=by)
 
 
-def dependants(entry: AllowlistEntry) -> list[User]:
-    """Those who are here by this entry alone."""
-    others = set(AllowlistEntry.objects.exclude(pk=entry.pk).values_list("value", flat=True))
-    covered = {
-        person: {person.email, addresses.domain(person.email)}
-        for person in User.objects.filter(by_allowlist=True, is_active=True).order_by("email")
-    }
-    return [person for person, values in covered.items() if entry.value in values and not values & others]
+def with_dependants() -> dict[AllowlistEntry, list[User]]:
+    """Each entry, with those who are here by it alone."""
+    entries = {entry.value: entry for entry in AllowlistEntry.objects.order_by("value")}
+    found: dict[AllowlistEntry, list[User]] = {entry: [] for entry in entries.values()}
+    for person in User.objects.filter(by_allowlist=True, is_active=True).order_by("email"):
+        if len(covering := entries.keys() & {person.email, addresses.domain(person.email)}) == 1:
+            found[entries[covering.pop()]].append(person)
+    return found
 
 
 def _clean(text: str) -> str:

@@ -96,7 +96,7 @@ def _page(request: HttpRequest, **context: object) -> HttpResponse:
     context |= {
         "people": User.objects.order_by("-is_active", "email"),
         "invitations": Invitation.objects.order_by("email"),
-        "allowlist": [(entry, allowlist.dependants(entry)) for entry in AllowlistEntry.objects.order_by("value")],
+        "allowlist": allowlist.with_dependants().items(),
         "providers": providers.configured(),
     }
     return render(request, "account/people.html", context)

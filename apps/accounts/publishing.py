@@ -8,8 +8,7 @@ from uuid import UUID
 
 from django.apps import apps
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import connection, models, transaction
-from django.db.models.deletion import Collector, ProtectedError
+from django.db import models, transaction
 from django.http import Http404
 from django.utils.text import capfirst
 
@@ -156,11 +155,11 @@ def _check_unneeded(obj: Shareable) -> None:
 
 
 def _protecting(obj: Shareable) -> Iterable[models.Model]:
-    try:
-        Collector(using=connection.alias).collect([obj])
-    except ProtectedError as error:
-        return sorted(error.protected_objects, key=lambda row: row._meta.label)
-    return ()
+    """Django's collector would find them too, but leaves out their columns, which then take a query each."""
+    fields: Any = obj._meta.get_fields(include_hidden=True)
+    relations = [each for each in fields if getattr(each, "on_delete", None) is models.PROTECT]
+    rows = (row for each in relations for row in each.related_model._base_manager.filter(**{each.field.name: obj}))
+    return sorted(rows, key=lambda row: row._meta.label)
 
 
 def _current(objects: Sequence[Shareable], user: User) -> list[Shareable]:

@@ -16,6 +16,10 @@ class ShareableQuerySet(OwnedQuerySet[M]):
         """What this person may read and use. Only the owner may change one: see `require_owner`."""
         return self.filter(Q(owner=user.pk) | Q(published=True))
 
+    def to_choose_from(self, user: User) -> Self:
+        """By name, with the owners that `label_for` names."""
+        return self.visible_to(user).select_related("owner").order_by("name")
+
     def owned_by(self, user: User) -> Self:
         return self.filter(owner=user.pk)
 

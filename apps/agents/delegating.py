@@ -65,6 +65,8 @@ def agents_in(building: Building, field: extensions.Attached) -> list[Agent]:
 
 
 def agents_by_id(building: Building, wanted: list[str]) -> list[Agent]:
+    if not wanted:
+        return []
     found = {str(agent.pk): agent for agent in Agent.objects.visible_to(building.owner).filter(pk__in=wanted)}
     if set(wanted) - found.keys():
         raise ConfigError("An agent that this one passes work to has been deleted, or is not published any more.")

@@ -137,8 +137,11 @@ def attachable(field: Attached, choices: Callable[[User], QuerySet[Any]]) -> Non
 
 def choices(field: Attached, user: User) -> dict[str, str]:
     """By id, the name of each row that this person's agents may have."""
-    rows = _choices[field](user) if field in _choices else ()
-    return {str(row.pk): row.label_for(user) if isinstance(row, Shareable) else str(row) for row in rows}
+    if field not in _choices:
+        return {}
+    if issubclass((rows := _choices[field](user)).model, Shareable):
+        return {str(row.pk): row.label_for(user) for row in rows.select_related("owner")}
+    return {str(row.pk): str(row) for row in rows}
 
 
 def attached(configuration: Configuration, field: Attached) -> list[str]:

@@ -13,6 +13,8 @@ BuildModel = Callable[[Provider, str], Model]
 
 
 def of(configuration: Configuration, owner: User, build_model: BuildModel) -> list[guardrails.Guardrail]:
+    if not configuration.guardrails:
+        return []
     rows = Guardrail.objects.visible_to(owner).filter(pk__in=configuration.guardrails).select_related("provider")
     found = {str(row.pk): row for row in rows}
     if set(configuration.guardrails) - found.keys():

@@ -2,7 +2,7 @@ from functools import cached_property
 from typing import Self
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from apps.accounts.models import User
 from apps.agents.models import Agent
@@ -32,7 +32,7 @@ class ApprovalQuerySet(models.QuerySet["Approval"]):
         return self.filter(Q(run__session__owner=user) | _entrusted_to(user))
 
     def readable_by(self, user: User) -> Self:
-        return self.filter(Q(run__in=Run.objects.readable_by(user)) | _entrusted_to(user))
+        return self.filter(Exists(Run.objects.readable_by(user).filter(pk=OuterRef("run"))) | _entrusted_to(user))
 
     def listed_for(self, user: User) -> Self:
         """An approver is not handed the agent's past, but only what waits and what they decided."""
@@ -56,8 +56,8 @@ class Approval(models.Model):
     call = models.UUIDField()
     status = models.CharField(max_length=10, choices=ApprovalStatus, default=ApprovalStatus.PENDING, db_index=True)
     decided_by = models.CharField(max_length=254, blank=True)
-    created_at = models.DateTimeField(auto_now_add=True)
-    decided_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    decided_at = models.DateTimeField(null=True, db_index=True)
 
     objects = ApprovalQuerySet.as_manager()
 

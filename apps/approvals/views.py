@@ -1,7 +1,7 @@
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET, require_POST
@@ -10,7 +10,7 @@ from apps.accounts.models import signed_in
 from apps.approvals import approvers
 from apps.approvals.models import Approval, ApprovalStatus
 from apps.sessions import access
-from apps.sessions.models import Run, Session, Status
+from apps.sessions.models import Run, Status
 from apps.sessions.views import done, sidebar, typed
 
 _WAITING, _DECIDED = 50, 20
@@ -21,7 +21,8 @@ def inbox(request: HttpRequest) -> HttpResponse:
     """Oldest first, so that nothing moves under the pointer as more arrives."""
     user = signed_in(request)
     rows = Approval.objects.listed_for(user).select_related("run__session__agent", "run__session__owner", "agent")
-    rows = rows.annotate(sees_session=Q(run__session__in=Session.objects.readable_by(user)))
+    # Not EXISTS, which PostgreSQL would answer by reading every run.
+    rows = rows.annotate(sees_session=Subquery(Run.objects.readable_by(user).filter(pk=OuterRef("run")).values("pk")))
     count = rows.pending().count()
     context = {
         "waiting": rows.pending().select_related("entry").order_by("created_at")[:_WAITING],

@@ -6,10 +6,12 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.audit import origins
 from apps.audit import services as audit
+from apps.common.prepared import prepared
 from apps.common.text import printable
 from apps.cron import firing
 from apps.cron.models import Outcome, Schedule
@@ -21,9 +23,13 @@ _LATE = "Playhead was not running at that time. This one task stands for all the
 @origins.through(origins.Channel.TRIGGER)
 def tick(now: datetime | None = None) -> None:
     now = now or timezone.now()
-    due = Schedule.objects.filter(next_run_at__lte=now).order_by("next_run_at")
-    for pk in list(due.values_list("pk", flat=True)):
+    for pk in _due(now):
         _take_slot(pk, now)
+
+
+@prepared
+def _due(now: datetime) -> QuerySet[Schedule, UUID]:
+    return Schedule.objects.filter(next_run_at__lte=now).order_by("next_run_at").values_list("pk", flat=True)
 
 
 @transaction.atomic

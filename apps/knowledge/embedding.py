@@ -30,7 +30,7 @@ class Counted(Embedder):
             await wrapping.limit_of(self._provider.pk, rate).wait()
         answer = await self._model.embed(texts)
         # A stop must not take back what was spent.
-        await asyncio.shield(self._caller.database(counting.add, self._caller, self.name, answer.usage, 1))
+        await asyncio.shield(self._caller.database(counting.addition(self._caller, self.name, answer.usage, 1)))
         return answer
 
     def _check(self) -> None:

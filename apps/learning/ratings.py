@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.http import Http404
 
 from apps.common.sql import take_turn
@@ -54,7 +55,7 @@ def take_back(owner: UUID, generation: UUID) -> None:
 
 def in_session(session: Session) -> dict[str, str]:
     """Its owner's, by generation."""
-    given = Rating.objects.filter(owner=session.owner_id, answer__in=branches.tree(session))
+    given = Rating.objects.filter(Exists(branches.tree(session).filter(pk=OuterRef("answer"))), owner=session.owner_id)
     return {str(answer): value for answer, value in given.values_list("answer", "value")}
 
 

@@ -4,19 +4,24 @@ from collections.abc import Collection
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.common.errors import Conflict
+from apps.common.prepared import prepared
 from apps.mcp.models import Attachment, Server
 from apps.sessions.models import Session
 from apps.sessions.services import locked
 
 
 def attached(session: UUID) -> list[str]:
-    return [
-        str(pk) for pk in Attachment.objects.filter(session=session).order_by("pk").values_list("server", flat=True)
-    ]
+    return [str(pk) for pk in _servers(session)]
+
+
+@prepared
+def _servers(session: UUID) -> QuerySet[Attachment, UUID]:
+    return Attachment.objects.filter(session=session).order_by("pk").values_list("server", flat=True)
 
 
 @transaction.atomic

@@ -63,7 +63,7 @@ def sign_out(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def of_session(request: HttpRequest, pk: UUID) -> HttpResponse:
     session = find_session(request, pk)
-    servers = {str(server.pk): server for server in Server.objects.visible_to(signed_in(request)).order_by("name")}
+    servers = {str(server.pk): server for server in Server.objects.to_choose_from(signed_in(request))}
     if request.method == "POST":
         chosen = set(request.POST.getlist("servers"))
         attaching.attach(session, [server for id, server in servers.items() if id in chosen], by=signed_in(request))

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 import pydantic
+from django.db.models import Q
 
 from apps.agents import switches
 from apps.agents.models import Revision
@@ -66,7 +67,8 @@ def destination(call: UUID, revision: Revision) -> Destination | None:
     rows = branches.rows_to(call).defer("search")
     if not (revision.strategies or rows.filter(type="decided").exists()):
         return None
-    *before, called = (row.fact for row in rows.filter(type__in=types))
+    start = rows.filter(type="run_started").values_list("number", flat=True).last() or 0
+    *before, called = (row.fact for row in rows.filter(Q(type="decided") | Q(number__gte=start), type__in=types))
     assert isinstance(called, ModelCalled)
     if (kind := switches.registered.get(called.purpose or "")) and (options := kind.of(revision)):
         return Destination(getattr(options, "provider", None))  # A strategy's helper, which no route moves.

@@ -2,6 +2,9 @@
 
 from uuid import UUID
 
+from django.db.models import QuerySet
+
+from apps.common.prepared import prepared
 from apps.common.sql import ancestry
 from apps.sessions import live
 from apps.sessions.models import Session, Share
@@ -18,6 +21,9 @@ def access_of(person: UUID) -> live.Topic:
 
 def lists_of(session: Session) -> list[live.Topic]:
     """Its owner's, and its readers'."""
-    shares = Share.objects.filter(session__in=ancestry(Session, "parent_id", session.pk))
-    readers = set(shares.values_list("reader", flat=True))
-    return [live.sessions_of(person) if person else TEAM for person in {session.owner_id, *readers}]
+    return [live.sessions_of(person) if person else TEAM for person in {session.owner_id, *_readers(session.pk)}]
+
+
+@prepared
+def _readers(session: UUID) -> QuerySet[Share, UUID | None]:
+    return Share.objects.filter(session__in=ancestry(Session, "parent_id", session)).values_list("reader", flat=True)

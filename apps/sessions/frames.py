@@ -14,6 +14,7 @@ from apps.common import markup
 from apps.common.prepared import prepared
 from apps.common.text import printable
 from apps.sessions import access, branches, cards, compacting, inbox, transcript
+from apps.sessions.blocks import Helping, Turn
 from apps.sessions.live import Preview, PreviewItem
 from apps.sessions.models import OPEN, Entry, Session, Share
 from playhead import CallDelta, OutputDelta
@@ -80,7 +81,7 @@ def _since(session: Session, user: User, has: UUID | None) -> dict[str, object] 
     # The page's last block may have grown. Those after it are new.
     blocks = transcript.blocks(session, rows, user)
     shown = [block for block in blocks if block.number <= number]
-    grown = shown[-1] if shown and isinstance(shown[-1], transcript.Turn | transcript.Helping) else None
+    grown = shown[-1] if shown and isinstance(shown[-1], Turn | Helping) else None
     return {"grown": grown, "added": blocks[len(shown) :]}
 
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 import playhead
 from apps.common.sql import ancestry, hold
-from apps.sessions import files
+from apps.sessions import files, outlines
 from apps.sessions.models import Generation, Segment
 from playhead.errors import StoreError
 from playhead.generation import GenerationStatus
@@ -25,12 +25,16 @@ def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer
     if Generation.objects.filter(pk=UUID(generation.id)).update(**changing):
         return
     if REMOVED in generation.request.repairs:
-        Generation.objects.create(entry_id=generation.id, manifest="[]", removed_at=timezone.now(), **changing)
+        Generation.objects.create(
+            entry_id=generation.id, owner_id=owner, manifest="[]", removed_at=timezone.now(), **changing
+        )
         return
     if generation.previous:
         hold(Generation(pk=UUID(generation.previous)))  # Against retention, until this one is seen to stand on it.
     request = packer.pack(generation)
-    row = Generation.objects.create(entry_id=generation.id, base_id=request.base, manifest=request.manifest, **changing)
+    row = Generation.objects.create(
+        entry_id=generation.id, owner_id=owner, base_id=request.base, manifest=request.manifest, **changing
+    )
     segments = [Segment(owner_id=owner, digest=digest, data=data) for digest, data in request.segments.items()]
     segments.sort(key=lambda segment: segment.digest)  # So that two workers lock them in the same order.
     # The update changes nothing. It makes the database return the id of a segment that it had already.
@@ -39,6 +43,7 @@ def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer
     )
     uses = Generation.segments.through
     uses.objects.bulk_create(uses(generation_id=row.pk, segment_id=segment.pk) for segment in segments)
+    outlines.keep_if_due(UUID(generation.id), request)
 
 
 def load(row: Generation) -> playhead.Generation:

@@ -5,8 +5,10 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.common.prepared import prepared
 from apps.common.sql import take_turn
 from apps.common.text import one_line, searchable
 from apps.sessions import audience, branches, hooks, inbox, live
@@ -20,7 +22,14 @@ _TITLE_LENGTH = 60
 
 def locked(session: UUID) -> Session:
     """The session as it is now, held until the transaction ends. Every writer starts here."""
-    return Session.objects.select_for_update(no_key=True).get(pk=session)
+    if not (found := _locking(session)):
+        raise Session.DoesNotExist
+    return found[0]
+
+
+@prepared
+def _locking(session: UUID) -> QuerySet[Session]:
+    return Session.objects.select_for_update(no_key=True).filter(pk=session).order_by()
 
 
 def before_locking_several() -> None:

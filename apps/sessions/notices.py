@@ -16,6 +16,8 @@ def tools_turned_off(calls: Collection[UUID]) -> dict[UUID, list[str]]:
     """By model call, each tool that was left out of it and not out of the call before, and why."""
     manifests = Generation.objects.filter(pk__in=calls).values_list("pk", "manifest")
     added = {call: added_repairs(manifest) for call, manifest in manifests}
+    if not any(added.values()):
+        return {}
     # A change of provider can add a repair for every entry, which is too many to name in a query.
     segments = Segment.objects.filter(generations__in=[call for call in added if added[call]])
     wanted = {digest for digests in added.values() for digest in digests}

@@ -97,7 +97,7 @@ def _start(session: Session, text: str | None, files: Sequence[File] = ()) -> Ru
         raise Conflict("This session is still working on the last message. Wait for it, or stop it.")
     if session.status == Status.PAUSED:
         journal.append(session, transitions.withdraw(branches.state(session)), session.run)
-    return queue(session, transitions.start(session.agent.name, transitions.message(text, files)))
+    return queue(session, transitions.start(session.agent_name, transitions.message(text, files)))
 
 
 def queue(session: Session, facts: list[entries.Entry]) -> Run:

@@ -179,6 +179,8 @@ def _notice(found: list[Block], number: int, fact: entries.NoticeAdded | entries
 def _name_children(viewer: User, found: list[Block]) -> None:
     outputs = {id: output for block in found if isinstance(block, Turn) for id, output in block.outputs.items()}
     calls = [id for id, output in outputs.items() if output.kind == "function_call"]
+    if not calls:
+        return
     for child in Session.objects.readable_by(viewer).filter(pk__in=calls).select_related("agent"):
         outputs[str(child.pk)].child = child.agent_name
 
@@ -207,7 +209,7 @@ def _revisions(rows: Sequence[Entry], viewer: User) -> dict[UUID | None, Revisio
     """
     visible = Revision.objects.visible_to(viewer)
     refs = {row.fact.ref for row in rows if row.run_id and isinstance(row.fact, entries.ModelCalled) and row.fact.ref}
-    handed = visible.filter(pk__in=refs).only("agent", "number", "name")
+    handed = visible.filter(pk__in=refs).only("agent", "number", "name") if refs else ()
     runs = Run.objects.filter(pk__in={row.run_id for row in rows}, revision__in=visible).select_related("revision")
     runs = runs.only("revision__agent", "revision__number", "revision__name")
     return {**{run.pk: run.revision for run in runs}, **{revision.pk: revision for revision in handed}}

@@ -1,16 +1,19 @@
 """Ends the wait of a paused run's calls, by a person's word or by the clock."""
 
 import time
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.common.errors import Conflict
+from apps.common.prepared import prepared
 from apps.common.text import printable
 from apps.sessions import branches, generations, journal
 from apps.sessions.models import Entry, Run, Session, Status
@@ -55,10 +58,15 @@ def settle(
 
 
 def expire_overdue() -> None:
-    for pk, session in Run.objects.filter(
-        status=Status.PAUSED, expires_at__lte=timezone.now(), parent=None
-    ).values_list("pk", "session"):
-        _expire(pk, session)
+    for pk, session, parent in _overdue(timezone.now()):
+        if parent is None:
+            _expire(pk, session)
+
+
+@prepared
+def _overdue(now: datetime) -> QuerySet[Run, tuple[UUID, UUID, UUID | None]]:
+    """Only a paused run has the time. Given any other condition, SQLite would search by that one."""
+    return Run.objects.filter(expires_at__lte=now).order_by().values_list("pk", "session", "parent")
 
 
 @transaction.atomic

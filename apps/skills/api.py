@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db.models import Prefetch
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -25,7 +26,7 @@ class SkillFileSerializer(serializers.ModelSerializer[SkillFile]):
 
 
 class SkillSerializer(SharedSerializer, serializers.ModelSerializer[Skill]):
-    files = SkillFileSerializer(source="listing", many=True, read_only=True)
+    files = SkillFileSerializer(many=True, read_only=True)
 
     class Meta:
         model = Skill
@@ -48,7 +49,7 @@ class SkillsUploaded(serializers.Serializer[Any]):
 class SkillViewSet(SharedViewSet[Skill]):
     """Instructions and files that an agent reads when a task calls for them."""
 
-    queryset = Skill.objects.all()
+    queryset = Skill.objects.prefetch_related(Prefetch("files", SkillFile.objects.defer("content")))
     serializer_class = SkillSerializer
 
     def save(self, obj: Skill, values: dict[str, Any]) -> Skill:
@@ -67,4 +68,4 @@ class SkillViewSet(SharedViewSet[Skill]):
     @action(detail=True)
     def archive(self, request: Request, pk: str) -> HttpResponse:
         """The skill's folder, as a zip."""
-        return downloads.as_zip(self.get_object())
+        return downloads.as_zip(Skill.objects.get(pk=self.get_object().pk))  # With its files' content.

@@ -7,8 +7,9 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import Error, transaction
-from django.db.models import Count, Exists, OuterRef, Q
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
+from apps.common.prepared import prepared
 from apps.sessions import branches
 from apps.sessions.models import OPEN, WORKING, Run, Session, Status
 from apps.tasks import lifecycle, reporting, specs
@@ -21,14 +22,20 @@ logger = logging.getLogger(__name__)
 
 
 def tick() -> None:
-    if not Task.objects.filter(Q(status__in=OPEN) | Q(owed=True)).exists():  # Most ticks have nothing to do.
+    if not _any_to_look_at():  # Most ticks have nothing to do.
         return
     while _advance_all() | reporting.tell_parents() | _admit_all():
         pass
 
 
+@prepared
+def _any_to_look_at() -> QuerySet[Task, UUID]:
+    """A paused task is running again as soon as its run is no longer paused. SQLite uses no index for `owed=True`."""
+    return Task.objects.filter(Q(status__in=WORKING) | Q(owed__in=[True])).order_by().values_list("pk", flat=True)[:1]
+
+
 def _advance_all() -> bool:
-    ended = Task.objects.under_way().exclude(run__status__in=OPEN).exclude(_awaits_children())
+    ended = Task.objects.filter(status=Status.RUNNING).exclude(run__status__in=OPEN).exclude(_awaits_children())
     return sum(_change(pk, _advance) for pk in ended.values_list("pk", flat=True)) > 0
 
 

@@ -43,7 +43,7 @@ def start(task: Task, session: Session, step: work.Start) -> None:
         task.progress = f"Iteration {checks + 1} of {task.goal['max_iterations']}"
     # A trust that was given in a step is its owner's word on this task, and holds for the next step too.
     trigger = None if task.owns_session else task.source
-    facts = transitions.start(session.agent.name, step.message)
+    facts = transitions.start(session.agent_name, step.message)
     facts[0] = facts[0].model_copy(update={"trigger": trigger})
     task.status, task.pause_reason, task.started_at = Status.RUNNING, "", task.started_at or timezone.now()
     task.save()

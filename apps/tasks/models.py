@@ -137,6 +137,7 @@ class Task(Owned):
 
     class Meta:
         ordering = ["-created_at"]
+        indexes = [models.Index(fields=["owner", "created_at"], name="tasks_of_owner")]
 
     def __str__(self) -> str:
         return self.title

@@ -14,9 +14,8 @@ from playhead.tasks.reports import wake_up_refusal
 
 
 def tell_parents() -> bool:
-    parents = (
-        Task.objects.filter(owed=True, parent__isnull=False).order_by().values_list("parent", flat=True).distinct()
-    )
+    owed = Task.objects.filter(owed__in=[True], parent__isnull=False)  # SQLite uses no index for `owed=True`.
+    parents = set(owed.order_by().values_list("parent", flat=True))
     return sum(map(_tell, parents)) > 0
 
 
@@ -50,7 +49,7 @@ def _can_hear(task: Task, session: Session) -> bool:
 
 
 def _wake(session: Session, messages: list[entries.InputAdded]) -> None:
-    facts: list[entries.Entry] = [entries.RunStarted(agent=session.agent.name, trigger="task"), *messages]
+    facts: list[entries.Entry] = [entries.RunStarted(agent=session.agent_name, trigger="task"), *messages]
     if session.wake_ups >= settings.MAX_WAKE_UPS:
         facts.append(entries.RunEnded(status="failed", error=wake_up_refusal(settings.MAX_WAKE_UPS)))
     session.wake_ups += 1

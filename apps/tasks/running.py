@@ -2,10 +2,14 @@
 
 from itertools import takewhile
 from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 import playhead
 from apps.agents.building import build_agent
 from apps.agents.extensions import Database
+from apps.common.prepared import prepared
 from apps.sessions import branches
 from apps.sessions.models import Run
 from apps.tasks import credentials, specs
@@ -14,10 +18,20 @@ from playhead.policy import Policy
 from playhead.tasks import Goal
 
 
+@prepared
+def _driving(run: UUID) -> QuerySet[Task]:
+    return Task.objects.under_way().filter(run=run)
+
+
+@prepared
+def _task(pk: UUID) -> QuerySet[Task]:
+    return Task.objects.filter(pk=pk)
+
+
 def agent_for(run: Run, database: Database) -> playhead.Agent:
     """Any other run in a task's own session, such as a compaction or a late wake-up, is under its approval mode too."""
-    driving = Task.objects.under_way().filter(run=run).first()
-    task = driving or Task.objects.filter(pk=run.session_id).first()
+    driving = next(iter(_driving(run.pk)), None)
+    task = driving or next(iter(_task(run.session_id)), None)
     own = credentials.of(task) if task and task.is_open else None
     agent = build_agent(run.revision, run.session.owner, session=run.session_id, database=database, credentials=own)
     if task is None:

@@ -3,7 +3,7 @@ from uuid import UUID
 
 from django import forms
 from django.core.exceptions import ValidationError
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -48,7 +48,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     if request.headers.get("HX-Target") == "task-rows":
         return replace_url(render(request, "tasks/_rows.html", context), request.get_full_path())
     context |= {
-        "agents": Agent.objects.visible_to(user).only("name"),
+        "agents": Agent.objects.visible_to(user).select_related("owner"),
         "statuses": Status.choices,
         "sources": Source.choices,
     }
@@ -85,12 +85,12 @@ def new(request: HttpRequest) -> HttpResponse:
         return HttpResponseClientRedirect(
             f"{task.parent.get_absolute_url()}?tab=tasks" if task.parent else task.get_absolute_url()
         )
-    if not (agents := Agent.objects.visible_to(user).only("name")):
+    if not (agents := Agent.objects.visible_to(user).select_related("owner")):
         return redirect("agents:setup")
     parent = forms.UUIDField(required=False).clean(request.GET.get("parent"))
     context = {
         "agents": agents,
-        "workflows": Workflow.objects.visible_to(user),
+        "workflows": Workflow.objects.visible_to(user).select_related("owner"),
         "parent": parent and find_session(request, parent),
     }
     return render(request, "tasks/new.html", sidebar(request) | context)
@@ -149,7 +149,9 @@ def _find(request: HttpRequest, pk: UUID) -> Task:
 
 
 def _read(request: HttpRequest, pk: UUID) -> Task:
-    return get_object_or_404(Task, session__in=Session.objects.readable_by(signed_in(request)), pk=pk)
+    return get_object_or_404(
+        Task, Exists(Session.objects.readable_by(signed_in(request)).filter(pk=OuterRef("session"))), pk=pk
+    )
 
 
 def _rows(tasks: TaskQuerySet, start: int) -> dict[str, Any]:

@@ -41,6 +41,8 @@ class Tally(models.Model):
     cached_tokens = models.PositiveBigIntegerField(default=0)
     output_tokens = models.PositiveBigIntegerField(default=0)
     reasoning_tokens = models.PositiveBigIntegerField(default=0)
+    receipts = models.TextField(default="")
+    """Those of the latest additions, so that one which is made again is not counted again."""
 
     objects = TallyQuerySet.as_manager()
 

@@ -5,16 +5,18 @@ import random
 import uuid
 from collections import Counter
 from collections.abc import Set
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.common.errors import Conflict
+from apps.common.prepared import prepared
 from apps.sessions import live
 from apps.sessions.claims import Work
 from apps.tasks.models import Task
@@ -81,11 +83,18 @@ def _queue(endpoint: Endpoint, event: str, data: dict[str, Any], task: Task | No
     return Notice.objects.create(endpoint=endpoint, event=event, task=task, body=body)
 
 
+@prepared
+def _any_due(now: datetime) -> QuerySet[Notice, uuid.UUID]:
+    return Notice.objects.filter(due_at__lte=now).order_by().values_list("pk", flat=True)[:1]
+
+
 def survey(held: Set[uuid.UUID]) -> Work[Notice]:
     """Claim what is due and has room. One at a time goes to an endpoint, so a slow one holds up no other.
 
     One server has the data folder, so a claim that the caller does not hold was left by a process that died.
     """
+    if not (held or _any_due(timezone.now())):
+        return Work([], set())
     rows = Notice.objects.select_related("endpoint__owner")
     sending = list(rows.filter(claim__in=held).defer("body"))
     work = Work[Notice]([], set(held) - {notice.claim for notice in sending})

@@ -121,8 +121,8 @@ def _webhook_context(request: HttpRequest, hook: Webhook) -> dict[str, Any]:
     recent = Session.objects.visible_to(user).filter(background=False).order_by("-pinned", "-updated_at")[:_SESSIONS]
     return {
         "address": request.build_absolute_uri(hook.receiving_path),
-        "agents": Agent.objects.visible_to(user).order_by("name"),
-        "workflows": Workflow.objects.visible_to(user).order_by("name"),
+        "agents": Agent.objects.to_choose_from(user),
+        "workflows": Workflow.objects.to_choose_from(user),
         "fixed_sessions": list(dict.fromkeys(filter(None, [hook.session, *recent]))),
         "log": hook.deliveries.defer("body"),
     }

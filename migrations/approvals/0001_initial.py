@@ -48,8 +48,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("decided_by", models.CharField(blank=True, max_length=254)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("decided_at", models.DateTimeField(null=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True, db_index=True)),
+                ("decided_at", models.DateTimeField(db_index=True, null=True)),
                 (
                     "agent",
                     models.ForeignKey(

@@ -130,6 +130,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "indexes": [models.Index(fields=["owner", "created_at"], name="tasks_of_owner")],
                 "ordering": ["-created_at"],
             },
         ),

@@ -99,6 +99,7 @@ class Migration(migrations.Migration):
                 ("cached_tokens", models.PositiveBigIntegerField(default=0)),
                 ("output_tokens", models.PositiveBigIntegerField(default=0)),
                 ("reasoning_tokens", models.PositiveBigIntegerField(default=0)),
+                ("receipts", models.TextField(default="")),
                 (
                     "person",
                     models.ForeignKey(

@@ -88,7 +88,11 @@ class Journal:
                 if failure is None or not await self._is_tip(entries[-1].id):
                     await self.store.append(self.session, entries, after=self._tip, generation=generation)
                 return
-            except (SessionConflict, InputWaiting):
+            except InputWaiting:
+                raise
+            except SessionConflict:
+                if await self._is_tip(entries[-1].id):  # The store made the write again by itself.
+                    return
                 raise
             except Exception as error:
                 failure = error

@@ -1,5 +1,4 @@
 import re
-import zlib
 
 import pytest
 from asgiref.sync import async_to_sync
@@ -8,6 +7,7 @@ from apps.agents.models import Agent
 from apps.memory.models import Note, PrivateText
 from apps.sessions import private
 from apps.sessions.models import Generation, Segment
+from playhead.sessions import packing
 from playhead.strategies.memory.sealing import PRIVATE_TOOLS
 from playhead.testing import calls, says
 from tests.processes import PATIENCE
@@ -22,7 +22,7 @@ HOLDERS = {"memory.Note", "memory.PrivateText"}
 
 def holders(text):
     """The tables that have it. A call's record is compressed."""
-    stored = rows() | {"records": [zlib.decompress(row.record) for row in Generation.objects.all()]}
+    stored = rows() | {"records": [packing.inflate(row.record) for row in Generation.objects.all()]}
     stored["segments"] = [bytes(row.data) for row in Segment.objects.all()]
     return {label for label, found in stored.items() if text in repr(found)}
 

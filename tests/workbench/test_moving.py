@@ -57,7 +57,7 @@ def refused(result):
 
 def seen(bench, sessions):
     """All that the API shows of these sessions, as bytes."""
-    paths = ["/providers", "/agents", "/approvals"]
+    paths = ["/providers", "/agents", "/approvals", "/sessions?q=hello"]
     for session in sessions:
         paths += [f"/sessions/{session}{part}" for part in ("", "/entries", "/export")]
         for entry in bench.get(f"/sessions/{session}/entries")["results"]:

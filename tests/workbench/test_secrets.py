@@ -12,6 +12,7 @@ from django.test import Client
 
 from apps.accounts import services as accounts
 from apps.sessions.models import Generation
+from playhead.sessions import packing
 from tests.mcp_servers.hosting import Hosted
 from tests.workbench.helpers import rows
 from tests.workbench.routes import owners_urls, read, routes
@@ -56,7 +57,7 @@ def opened(data):
         with zipfile.ZipFile(io.BytesIO(data)) as bundle:
             return b"".join(map(bundle.read, bundle.namelist()))
     try:
-        return zlib.decompress(data)
+        return packing.inflate(data)
     except zlib.error:
         return data
 

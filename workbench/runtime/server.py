@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import os
 import socket
 import sys
@@ -22,6 +23,7 @@ from playhead import __version__
 from workbench.asgi import application
 from workbench.runtime import instance, intake, startup
 from workbench.runtime.supervisor import Supervisor
+from workbench.sqlite.base import pooled
 
 _reactor: Any = reactor
 _refusals: list[str] = []
@@ -72,7 +74,9 @@ def serve_until_stopped(host: str, port: int, *, open_browser: bool, signals: bo
         _greet(address, link, open_browser=open_browser)
 
     _reactor.callWhenRunning(begin)
-    server.run()
+    gc.freeze()  # Or each full collection would stop every stream for 0.1 s, to go through all that was imported.
+    with pooled():
+        server.run()
     if _refusals:
         raise ImproperlyConfigured(_refusals[0])
 

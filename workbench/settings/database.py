@@ -13,13 +13,15 @@ WORKER_RUNS = environment.number("WORKER_RUNS", 100)
 WORKER_TIMEOUT = environment.number("WORKER_TIMEOUT", 30)
 
 _SQLITE = {
-    "ENGINE": "django.db.backends.sqlite3",
+    "ENGINE": "workbench.sqlite",
     "NAME": DATA_DIR / "playhead.sqlite3",
     # A deferred transaction that goes on to write fails at once when another has written; this one waits.
     "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"},
 }
 # By default PostgreSQL would keep the locks of a machine that has lost power for two hours.
 _VANISHED_PEER = "-c tcp_keepalives_idle=15 -c tcp_keepalives_interval=5 -c tcp_user_timeout=30s"
+# It takes recursive queries for costly ones, and would spend 100 ms compiling what runs in one.
+_NO_JIT = "-c jit=off"
 _FORM = "postgresql://USER:PASSWORD@HOST:5432/DATABASE"
 _UNREADABLE = (
     f"PLAYHEAD_DATABASE_URL cannot be read as {_FORM}. Percent-encode any @, / or % in the password, "
@@ -51,7 +53,7 @@ def from_url(url: str) -> dict[str, Any]:
             "application_name": "playhead",
             "tcp_user_timeout": 15_000,
             **given,
-            "options": f"{_VANISHED_PEER} {given.get('options', '')}",
+            "options": f"{_VANISHED_PEER} {_NO_JIT} {given.get('options', '')}",
             # The pool's tries to reconnect grow further apart, so it had better give up and start again.
             "pool": {"min_size": 1, "max_size": DATABASE_CONNECTIONS, "timeout": 10, "reconnect_timeout": 2},
         },

@@ -5,11 +5,13 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.audit import services as audit
 from apps.common.errors import Conflict
+from apps.common.prepared import prepared
 from apps.inspector.cases import hooks
 from apps.inspector.models import UNFINISHED, Case, Job, JobStatus, Sample
 from apps.sessions import live
@@ -79,9 +81,14 @@ def _stop(job: Job) -> None:
 
 def survey(held: Set[UUID]) -> Work[Job]:
     """As for runs: claim every job that nobody is working on, and name the held claims that have lapsed."""
-    unfinished = dict(Job.objects.filter(status__in=UNFINISHED).order_by("created_at").values_list("pk", "claim"))
+    unfinished = dict(_unfinished())
     claimed = [job for pk, claim in unfinished.items() if claim not in held and (job := _claim(pk, claim))]
     return Work(claimed, set(held) - set(unfinished.values()))
+
+
+@prepared
+def _unfinished() -> QuerySet[Job, tuple[UUID, UUID | None]]:
+    return Job.objects.filter(status__in=UNFINISHED).order_by("created_at").values_list("pk", "claim")
 
 
 @transaction.atomic

@@ -3,8 +3,8 @@ from typing import Any
 from django import template
 
 from apps.learning import ratings
+from apps.sessions.blocks import Turn
 from apps.sessions.models import Session
-from apps.sessions.transcript import Turn
 
 register = template.Library()
 

@@ -17,8 +17,8 @@ from playhead.errors import ConfigError, StoreError
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[Any]
 _PAUSE = 0.05
-# Connection failures, deadlocks, a full server, and the ways in which a server ends a connection.
-_PASSING = ("08", "40", "53300", "57P", "25P03")
+# Connection failures, deadlocks, a lack of room, and the ways in which a server ends a connection.
+_PASSING = ("08", "40", "53", "57P", "25P03")
 
 
 class Server:
