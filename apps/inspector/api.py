@@ -57,8 +57,8 @@ class GenerationSerializer(serializers.Serializer[Any]):
     cut_off = serializers.CharField(source="record.cut_off", allow_null=True)
     error = FailureSerializer(source="record.error", allow_null=True)
     usage = UsageSerializer(source="record.usage")
-    cost = serializers.FloatField(
-        allow_null=True, help_text="In US dollars, at today's prices. Null if there are none."
+    cost = serializers.DecimalField(
+        None, 6, allow_null=True, help_text="In US dollars, at today's prices. Null if there are none."
     )
     duration = serializers.FloatField(source="record.duration", allow_null=True)
     attempts = AttemptSerializer(source="record.attempts", many=True)

@@ -31,7 +31,16 @@ def accepted(uploads: Sequence["UploadedFile[bytes]"]) -> list[File]:
     """Call it outside a transaction: decoding a large image would hold up every other writer."""
     if len(uploads) > settings.MAX_FILES:
         raise ValidationError({"files": f"There are {len(uploads)} files. {limits()}"})
-    return [_accepted(upload) for upload in uploads]
+    files = [_accepted(upload) for upload in uploads]
+    # Text goes into the request as it is, and encoding that takes up to ten times its size in memory.
+    if (text := sum(file.size for file in files if file.kind == "text")) > settings.MAX_FILE_BYTES:
+        raise ValidationError(
+            {
+                "files": f"The text files have {text:,} bytes together, and may have {settings.MAX_FILE_BYTES:,} "
+                "(PLAYHEAD_MAX_FILE_BYTES). For an agent with file tools, upload them to its workspace."
+            }
+        )
+    return files
 
 
 def _accepted(upload: "UploadedFile[bytes]") -> File:

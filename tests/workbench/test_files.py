@@ -77,6 +77,7 @@ def test_a_message_of_files_alone_is_titled_and_found_by_their_names(api, sessio
         ({"program": bytes(range(256))}, "program is of a kind"),
         ({"fine.png": CHART, "nothing.txt": b""}, "nothing.txt is empty"),
         ({"large.txt": b"x" * 5001}, "large.txt is too large"),
+        ({"a.txt": b"a" * 3000, "b.txt": b"b" * 3000}, "The text files have 6,000 bytes together"),
         ({f"{n}.txt": b"x" for n in range(11)}, "There are 11 files"),
     ],
 )

@@ -74,11 +74,11 @@ def test_cost_is_unknown_until_an_admin_enters_a_price(api, pages, session, talk
 
     pages.post("/admin/agents/price/add/", {"model": "scripted", "input": "2", "cached_input": "0.2", "output": "10"})
 
-    assert api.generations(run)[0]["cost"] == pytest.approx(0.002 + 0.0004 + 0.001)
+    assert api.generations(run)[0]["cost"] == "0.003400"
     assert b"100 out, $0.0034" in pages.get(page).content
     assert b"$0.0034" in pages.get(f"{page}/inspector").content
     api.patch(f"/prices/{api.all('/prices')[0]['id']}", cached_input=None)
-    assert api.generations(run)[0]["cost"] == pytest.approx(0.006 + 0.001)
+    assert api.generations(run)[0]["cost"] == "0.007000"
     assert [event["action"] for event in api.all("/audit")[:2]] == ["price.changed", "price.created"]
 
 

@@ -7,5 +7,5 @@ from workbench.settings.database import DATABASES
 
 _modules: dict[str, Any] = sys.modules  # With None under its name, importing a module fails.
 _modules.setdefault("httpx._main", None)  # Its command line, which loads rich and click.
-if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+if "sqlite" in DATABASES["default"]["ENGINE"]:
     _modules.setdefault("django.contrib.postgres", None)  # The REST framework's fields for it load psycopg.
