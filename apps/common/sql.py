@@ -1,3 +1,4 @@
+from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
@@ -50,4 +51,5 @@ def ancestry(
             SELECT here.{link} FROM {table} here JOIN walk ON here.{key} = walk.key
             WHERE here.{link} IS NOT NULL AND NOT ({until}))
         SELECT key FROM walk"""
-    return RawSQL(query, (models.UUIDField().get_db_prep_value(start, connection), *params))
+    as_stored = partial(models.UUIDField().get_db_prep_value, connection=connection)
+    return RawSQL(query, (as_stored(start), *(as_stored(each) if isinstance(each, UUID) else each for each in params)))

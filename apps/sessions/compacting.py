@@ -7,10 +7,12 @@ from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 
 from apps.common.errors import Conflict
+from apps.common.prepared import prepared
 from apps.sessions import branches, hooks, journal, services
-from apps.sessions.models import Run, Session
+from apps.sessions.models import Entry, Run, Session
 from playhead import entries, transitions
 from playhead.context import Context
 from playhead.errors import ConfigError, SessionConflict
@@ -78,11 +80,9 @@ def _window(session: Session) -> int | None:
 
 def _tokens(session: Session) -> int:
     """As of the last reply or pass. It is read for every frame, so it looks only at the end of the branch."""
-    tip = session.tip_id
-    types: tuple[str, ...] = _COUNTED
+    tip, latest = session.tip_id, _latest_counted
     for _ in range(_LOOK_BACK):
-        rows = branches.tail(tip, number=session.length, types=types).defer("search")
-        if not tip or not (found := list(rows.filter(type__in=(*types, "model_called", "reply_ended"))[:2])):
+        if not tip or not (found := latest(tip)):
             break
         match [row.fact for row in found]:
             case [entries.Compacted() | entries.CompactionStarted() as fact, *_]:
@@ -90,6 +90,21 @@ def _tokens(session: Session) -> int:
             case [entries.OutputAdded(), entries.ReplyEnded(usage=usage)] if usage.input_tokens:  # None if cached.
                 return usage.input_tokens + usage.output_tokens
             case [entries.CompactionFailed(), *_]:
-                types = ("compaction_started",)
+                latest = _latest_pass
         tip = found[0].parent_id
     return 0
+
+
+def _latest(tip: UUID, types: tuple[str, ...]) -> QuerySet[Entry]:
+    rows = branches.tail(tip, number=2**31 - 1, types=types).defer("search")
+    return rows.filter(type__in=(*types, "model_called", "reply_ended"))[:2]
+
+
+@prepared
+def _latest_counted(tip: UUID) -> QuerySet[Entry]:
+    return _latest(tip, _COUNTED)
+
+
+@prepared
+def _latest_pass(tip: UUID) -> QuerySet[Entry]:
+    return _latest(tip, ("compaction_started",))

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import assert_never
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from apps.accounts.models import User
 from apps.agents.models import Revision
 from apps.agents.prices import PriceList
+from apps.common.prepared import prepared
 from apps.common.sql import ancestry
 from apps.sessions import attempts, branches, notices, originals
 from apps.sessions.blocks import (
@@ -207,12 +210,17 @@ def _revisions(rows: Sequence[Entry], viewer: User) -> dict[UUID | None, Revisio
 
     An entry has none if it was imported, has outlived its run or agent, or is of a revision that the viewer cannot see.
     """
-    visible = Revision.objects.visible_to(viewer)
     refs = {row.fact.ref for row in rows if row.run_id and isinstance(row.fact, entries.ModelCalled) and row.fact.ref}
-    handed = visible.filter(pk__in=refs).only("agent", "number", "name") if refs else ()
-    runs = Run.objects.filter(pk__in={row.run_id for row in rows}, revision__in=visible).select_related("revision")
-    runs = runs.only("revision__agent", "revision__number", "revision__name")
+    handed = Revision.objects.visible_to(viewer).filter(pk__in=refs).only("agent", "number", "name") if refs else ()
+    runs = _runs_between(rows[0].pk, rows[-1].pk, viewer.pk) if rows else ()
     return {**{run.pk: run.revision for run in runs}, **{revision.pk: revision for revision in handed}}
+
+
+@prepared
+def _runs_between(first: UUID, last: UUID, viewer: UUID) -> QuerySet[Run]:
+    stretch = Entry.objects.filter(pk__in=ancestry(Entry, "parent_id", last, until="here.id = %s", params=(first,)))
+    runs = Run.objects.filter(pk__in=stretch.values("run"), revision__in=Revision.objects.visible_to(User(pk=viewer)))
+    return runs.select_related("revision").only("revision__agent", "revision__number", "revision__name").order_by()
 
 
 def _add(

@@ -64,7 +64,7 @@ class Filling:
         self.post("/grants", kind="address", value="10.0.0.0/24", member=member["email"])
         self.post("/limits", person=member["id"], tokens=1000)
         self.post("/prices", model="scripted", input=1.25, output=10)
-        self._send("PATCH", f"/agents/{self.agent}", json={"approvers": [member["email"]], "max_turns": 30})
+        self._send("PATCH", f"/agents/{self.agent}", json={"approvers": [member["email"]], "max_turns": 40})
         self._send("POST", "/publishing", json={"action": "publish", "ids": [self.agent, self.provider]})
 
     def _conversation(self):
@@ -75,6 +75,7 @@ class Filling:
             self._send("POST", f"/sessions/{session}/runs", data={"input": "Où?"}, files=files).json()
         )
         first = self.bench.get(f"/runs/{run['id']}/generations")["results"][0]["id"]
+        self._say(self._session(self.agent), "Look 32 times.", *[calls("lookup_order", order=n) for n in range(32)])
         self._say(session, "Fail.", fails(401), status="failed")
         self._say(session, "Go on, at length.", says("Words and words. " * 100))
         self.bench.settled(self.post(f"/sessions/{session}/regenerate"))

@@ -1,7 +1,6 @@
 import html
 import json
 
-import pytest
 from django.utils.html import strip_tags
 
 from playhead.testing import calls, says, uses
