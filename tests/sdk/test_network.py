@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import gzip
+import pickle
 import socket
 import ssl
 
@@ -221,3 +222,10 @@ async def test_the_turns_of_a_run_share_one_connection(listen, server):
     server.script(calls("add", a=1, b=2), says("3"))
     await Agent(model=OpenAI("m", base_url=f"http://127.0.0.1:{port}/v1"), tools=[add]).run("Go")
     assert len(connections) == 1
+
+
+async def test_a_model_that_has_been_used_can_be_pickled_for_another_process(server):
+    server.script(says("One"), says("Two"))
+    await Agent(model=(model := server.model())).run("Hi")
+
+    assert (await Agent(model=pickle.loads(pickle.dumps(model))).run("Hi")).output == "Two"

@@ -33,6 +33,8 @@ from playhead.request import Part, Repair, Request
 from playhead.settings import ModelSettings
 
 _MAX_PAGES = 50
+_parsed = lru_cache(maxsize=64)(httpx.URL)
+"""For endpoints alone, since a query may hold a key."""
 
 
 class HttpOptions(TypedDict, total=False):
@@ -105,7 +107,6 @@ class HttpModel(Model):
         self.timeouts = options.get("timeouts") or Timeouts()
         self.max_event_bytes = options.get("max_event_bytes") or MAX_EVENT_BYTES
         self.max_response_bytes = options.get("max_response_bytes") or MAX_RESPONSE_BYTES
-        self._parsed = lru_cache(maxsize=1)(httpx.URL)
         self._connection = Connection(
             self.base_url,
             proxy=options.get("proxy"),
@@ -231,7 +232,8 @@ class HttpModel(Model):
         attempt, reader = Attempt(), self.reader(failures, max_event_bytes=self.max_event_bytes)
         generation.attempts.append(attempt)
         headers = self._headers(settings)
-        request = httpx.Request("POST", self._parsed(self._url(settings.extra_query)), headers=headers, content=body)
+        url = self._url(settings.extra_query) if settings.extra_query else _parsed(self.endpoint)
+        request = httpx.Request("POST", url, headers=headers, content=body)
         try:
             await exchange(
                 transport,
