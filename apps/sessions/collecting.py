@@ -19,7 +19,7 @@ def delete(session: Session) -> None:
     # A fork that outlived a teammate's session holds calls whose segments are that teammate's.
     owners = set(Segment.objects.filter(generations__entry__session=session).values_list("owner", flat=True).distinct())
     session.delete()
-    held_unused(Segment.objects.filter(owner__in=owners, generations=None)).delete()
+    held_unused(Segment.objects.filter(owner__in=owners, generations=None)).only("pk").delete()
     StoredFile.objects.sweep_on_commit()
 
 

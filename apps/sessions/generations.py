@@ -41,6 +41,8 @@ def save(generation: playhead.Generation, *, owner: UUID, packer: packing.Packer
     Segment.objects.bulk_create(
         segments, update_conflicts=True, update_fields=["digest"], unique_fields=["owner", "digest"]
     )
+    if segments and segments[0].pk is None:  # SQLite before 3.35 returns nothing.
+        segments = list(Segment.objects.filter(owner=owner, digest__in=request.segments).only("pk"))
     uses = Generation.segments.through
     uses.objects.bulk_create(uses(generation_id=row.pk, segment_id=segment.pk) for segment in segments)
     outlines.keep_if_due(UUID(generation.id), request)

@@ -1,7 +1,7 @@
 """The index of titles and messages that `apps/sessions/text_index.py` reads. It is part of the first migration.
 
 SQLite drops a trigger when Django rebuilds its table, so a migration that alters sessions or entries must call `drop`
-before and `create` after.
+before and `create` after. Released migrations call them, so an index of another kind needs a module of its own.
 """
 
 _TABLES = {"transcripts_entry": 0, "transcripts_session": 1}
@@ -36,8 +36,8 @@ def _on_sqlite():
         yield f"CREATE TRIGGER {table}_added AFTER INSERT ON {table} WHEN new.search != '' BEGIN {_add(is_title)} END"
         yield f"""CREATE TRIGGER {table}_removed AFTER DELETE ON {table} WHEN old.search != ''
             BEGIN {_remove(is_title)} END"""
-    yield f"""CREATE TRIGGER transcripts_session_renamed AFTER UPDATE OF search ON transcripts_session
-        WHEN new.search != old.search BEGIN {_remove(1)} {_add(1)} END"""
+        yield f"""CREATE TRIGGER {table}_changed AFTER UPDATE OF search ON {table}
+            WHEN new.search != old.search BEGIN {_remove(is_title)} {_add(is_title)} END"""
 
 
 def _on_postgresql():
@@ -64,7 +64,8 @@ def drop(apps, schema_editor):
     if schema_editor.connection.vendor != "sqlite":
         schema_editor.execute("DROP FUNCTION transcripts_trigrams CASCADE")
         return
-    for trigger in ("entry_added", "entry_removed", "session_added", "session_removed", "session_renamed"):
-        schema_editor.execute(f"DROP TRIGGER transcripts_{trigger}")
+    for table in _TABLES:
+        for event in ("added", "removed", "changed"):
+            schema_editor.execute(f"DROP TRIGGER IF EXISTS {table}_{event}")  # A rebuild may have taken it.
     for table in ("trigram_places", "trigrams", "indexed"):
         schema_editor.execute(f"DROP TABLE transcripts_{table}")

@@ -1,5 +1,6 @@
 """What keeps long sessions and long lists quick changes nothing that people find there."""
 
+import hashlib
 import html
 import re
 
@@ -8,9 +9,11 @@ from django.db import connection
 
 from apps.accounts.models import User
 from apps.sessions import generations, journal, sharing, text_index
-from apps.sessions.models import Generation, Outline, Session
+from apps.sessions.models import Entry, Generation, Outline, Session
+from migrations.sessions import _text_index
 from playhead import transitions
 from playhead.debug import Lens
+from playhead.sessions.phrases import PHRASES
 from playhead.testing import calls, says, thinks
 from tests.workbench.helpers import Api, refusal
 
@@ -32,6 +35,31 @@ def test_search_finds_any_part_of_a_word_and_forgets_what_is_renamed_or_deleted(
     assert text_index.hits("timeout") == text_index.hits("beavers") == []
     if connection.vendor == "sqlite":
         assert connection.cursor().execute("SELECT * FROM transcripts_trigram_places").fetchall() == []
+
+
+def test_the_index_follows_a_migration_that_rewrites_messages_or_makes_it_again(session):
+    journal.append(Session.objects.get(), [transitions.message("Otters")], None)
+    connection.check_constraints()  # PostgreSQL builds no index while checks are pending.
+    if connection.vendor == "sqlite":
+        connection.cursor().execute("DROP TRIGGER transcripts_entry_added")  # As a rebuild of its table does.
+
+    _text_index.drop(None, connection.schema_editor())
+    _text_index.create(None, connection.schema_editor())
+    assert len(text_index.hits("otters")) == 1
+
+    Entry.objects.update(search="beavers")
+    assert (len(text_index.hits("otters")), len(text_index.hits("beavers"))) == (0, 1)
+
+
+def test_the_dictionary_that_stored_records_need_is_unchanged():
+    assert hashlib.sha256(PHRASES).hexdigest() == "9fe42a592dfe775542f70147d7653581dd3a1e0342f5b20d9d19da2f5fe46999"
+
+
+def test_a_call_is_stored_by_a_database_that_returns_no_ids_as_sqlite_3_34(session, talk, monkeypatch):
+    monkeypatch.setattr(type(connection.features), "can_return_rows_from_bulk_insert", False)
+
+    assert talk(session, "Otters")["status"] == "completed"
+    assert b"Otters" in generations.load(Generation.objects.get()).request.body
 
 
 def test_a_word_too_common_for_the_index_finds_the_same(api, owner, member, agent, session, talk):
