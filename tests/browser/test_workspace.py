@@ -87,8 +87,9 @@ def test_a_long_session_opens_at_its_end_and_loads_earlier_messages_on_request(p
     page.goto(f"{workbench.url}/sessions/{session}")
     expect(page.locator("#transcript").get_by_text("The end.")).to_be_in_viewport()
     assert page.locator(".turn").count() < 71
-    page.get_by_role("button", name="Show earlier messages").click()
+    page.get_by_role("button", name="Show earlier messages").press("Enter")
 
+    expect(page.get_by_text("Start of the conversation")).to_be_focused()
     expect(page.locator(".turn")).to_have_count(71)
     expect(page.locator(".message")).to_have_text("Count up")
 
