@@ -189,6 +189,13 @@ async def test_a_message_that_comes_while_a_hook_waits_is_in_the_next_request(se
     assert "And more" in server.requests[0].text
 
 
+async def test_a_hook_that_pauses_its_own_session_does_so_before_the_model_is_called(server):
+    session = Session()
+    agent = Agent(model=server.model(), strategies=[Hooks(before_turn=lambda turn: session.pause())])
+
+    assert ((await agent.run("Hi", session=session)).status, server.requests) == ("paused", [])
+
+
 async def test_a_strategy_that_never_stops_calling_fails_the_run(server, pay, paid):
     async def before_turn(turn):
         await turn.decide("pay", "Again.", call=("pay", {"amount": len(paid)}))

@@ -98,11 +98,11 @@ class Session:
         """Give the open run a message, which it takes in before its next model call. From any process."""
         if not (isinstance(input, str) and (message := transitions.message(input, files))):
             raise ConfigError(f"The input must be text, not {type(input).__name__}.")
-        await self.store.post(self.id, message)
+        await self._post(message)
 
     async def pause(self) -> None:
         """Have the open run pause before its next model call or tool call. `agent.run(session=...)` resumes it."""
-        await self.store.post(self.id, RunPaused(reason="manual"))
+        await self._post(RunPaused(reason="manual"))
 
     async def approve(
         self,
@@ -132,7 +132,7 @@ class Session:
         if not any(given.id == ended.trust for given in await self.trusts()):
             raise ConfigError(f"This session has no trust {ended.trust!r}. It may have ended already.")
         try:
-            await self.store.post(self.id, ended)
+            await self._post(ended)
         except SessionConflict:
             async with self._writing() as journal:
                 await journal.append(ended)
@@ -154,6 +154,10 @@ class Session:
         entry = message if isinstance(message, str) else message.id
         async with self._writing() as journal:
             await journal.append(*transitions.pin(journal.state, journal.context, entry, pinned=pinned))
+
+    async def _post(self, entry: Entry) -> None:
+        await self.store.post(self.id, entry)
+        await asyncio.sleep(0)  # A store may never wait, and the loop reads its inbox again only after a hook that did.
 
     async def _resolve(
         self,
