@@ -6,7 +6,7 @@ import re
 
 _OF_THE_MOMENT = re.compile(r"/events$|/today$|/preview$|/export|/curl$|/archive$|/content$|^/audit|^/usage")
 """These depend on the time or the version, or never end."""
-_MOVING = {"last_used_at", "url", "sign_in_url", "chance"}
+_MOVING = {"last_used_at", "next", "url", "sign_in_url", "chance"}
 """Fields that change with use, with the server's port, or by sampling."""
 
 

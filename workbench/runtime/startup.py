@@ -23,6 +23,11 @@ def migrations_pending() -> bool:
         from workbench.runtime import postgres  # Only those who use it pay for the import.
 
         postgres.require_reachable()
+    elif sqlite3.sqlite_version_info < (3, 34):  # It has no index of trigrams.
+        raise ImproperlyConfigured(
+            f"Playhead needs SQLite 3.34 or newer, and this Python has {sqlite3.sqlite_version}. "
+            "Use a Python with a newer one, or set PLAYHEAD_DATABASE_URL to use PostgreSQL."
+        )
     _require_the_folders_database()
     try:
         applied = schema.applied()
