@@ -23,7 +23,9 @@ for (const signal of ["entries-changed", "jobs-changed", "agent-changed"]) {
   });
 }
 
-inspector.addEventListener("htmx:beforeSend", ({ detail }) => {
+// On the document, since links in the conversation fill the Inspector too.
+document.addEventListener("htmx:beforeSend", ({ detail }) => {
+  if (!inspector.contains(detail.elt) && detail.target !== inspector) return;
   requests += 1;
   detail.xhr.addEventListener("loadend", () => {
     requests -= 1;

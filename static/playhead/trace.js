@@ -107,7 +107,7 @@ document.addEventListener("htmx:afterSettle", adopt);
 document.addEventListener(
   "toggle",
   ({ target }) => {
-    const payload = target.matches(".span[open]") && target.querySelector(".payload:empty");
+    const payload = target.matches(".span[open]") && target.querySelector(".payload:empty:not(.htmx-request)");
     if (payload) htmx.trigger(payload, "span-opened");
   },
   true,

@@ -18,7 +18,8 @@ def span(page, kind):
 
 
 def width(locator):
-    return locator.evaluate("element => element.getBoundingClientRect().width")
+    """In one step: `evaluate` finds the element first, and a refresh may then replace it."""
+    return locator.evaluate_all("([element]) => element.getBoundingClientRect().width")
 
 
 def finish(page, count=1):
@@ -122,7 +123,7 @@ def test_a_phone_steps_between_runs_with_no_sideways_scrolling(traced, server):
     span(traced, "tool").locator("summary").click()
     expect(span(traced, "tool").get_by_text("Arguments")).to_be_visible()
     expect(traced.locator(".trace-axis .tick").first).to_be_visible()
-    assert traced.locator(".tab-body").evaluate("body => body.scrollWidth <= body.clientWidth")
+    assert traced.locator(".tab-body").evaluate_all("([body]) => body.scrollWidth <= body.clientWidth")
 
 
 def test_a_long_run_opens_at_its_selected_turn_and_pages(page, workbench, server):

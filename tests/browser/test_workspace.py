@@ -49,6 +49,21 @@ def test_a_selected_call_has_a_url_and_stays_selected_as_the_session_goes_on(cha
     expect(chat.locator(".tab-body")).to_contain_text("You are welcome.")
 
 
+def test_a_refresh_does_not_overtake_a_click_in_the_conversation(chat, server):
+    server.script(says("One."), says("Two."))
+    send(chat, "First")
+    wait_for_ending(chat)
+    held, call = [], chat.locator(".turn").get_attribute("data-call")
+    chat.route(f"**/inspector?call={call}", lambda route: held.append(route), times=1)
+    chat.locator(".turn [data-inspect]").click()
+
+    send(chat, "Second")
+    wait_for_ending(chat, 2)
+    held[0].continue_()
+
+    expect(chat.locator("#steps")).to_contain_text("Call 1 of 2")
+
+
 def test_sessions_are_searched_renamed_pinned_and_deleted(chat, context, server, workbench):
     server.script(says("Die Straße ist ÜBERFLUTET."))
     send(chat, "Any news?")
