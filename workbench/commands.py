@@ -11,11 +11,12 @@ from apps.accounts.models import User
 from apps.agents import toolbox
 from workbench import check as checking
 from workbench import environment, keys, users
-from workbench.runtime import instance, startup
+from workbench.runtime import heap, instance, startup
 from workbench.workers import queue
 
 
 def serve(arguments: Namespace) -> None:
+    heap.keep_to_one()
     with instance.lock():
         if tools := toolbox.loaded():
             print(f"Your tools: {', '.join(tools)}. Tick them on an agent, under Settings.", flush=True)
@@ -28,6 +29,7 @@ def serve(arguments: Namespace) -> None:
 def worker(arguments: Namespace) -> None:
     from workbench.workers import process
 
+    heap.keep_to_one()
     process.work_until_stopped()
 
 
