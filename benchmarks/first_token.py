@@ -58,7 +58,7 @@ def measure(where: Setting) -> Iterable[Figure]:
             contenders[wait, _OWN] = partial(_models_own, direct, where.model_url, wait)
             for name, url in _places(bench, earlier, agent, with_new_page=bool(wait)).items():
                 contenders[wait, name] = lambda url=url, wait=wait: _first_word(page, url(), wait)
-        times = interleaved(contenders, 1 if where.quick else 3, warm_up=0)
+        times = interleaved(contenders, 1 if where.quick else 7, warm_up=0)
     times[0, "The first message after a start (one sample)"] = cold
     for (wait, name), taken in sorted(times.items(), key=lambda each: each[0][0]):
         what, more = f"{name}; {f'a model of {wait} ms' if wait else 'an instant model'}", taken - times[wait, _OWN]

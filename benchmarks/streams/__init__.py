@@ -24,7 +24,7 @@ def measure(where: Setting) -> Iterable[Figure]:
 
 
 async def _measure(where: Setting, bench: Workbench, bare: Load) -> list[Figure]:
-    streams, deltas, rounds = (10, 150, 1) if where.quick else (100, 400, 2)
+    streams, deltas, rounds = (10, 150, 1) if where.quick else (100, 400, 3)
     agents: dict[int, str] = {}
     async with await readers.signed_in(bench) as client:
 
@@ -69,7 +69,7 @@ def _compared(mine: tuple[Round, ...], theirs: tuple[Round, ...], streams: int, 
 
 
 async def _most_held(where: Setting, bench: Workbench, client: aiohttp.ClientSession) -> Figure:
-    step, seconds = (10, 10) if where.quick else (50, 35)
+    step, seconds = (10, 10) if where.quick else (50, 100)
     steps = await ramp.climb(bench, client, where.agent(bench, load.script((seconds + 5) * RATE)), step, seconds)
     said = [f"{each.streams}: p99 {each.p99:.0f} ms, {each.share:.0%} of the rate" for each in steps[-2:]]
     most = max((each.streams for each in steps if each.is_held), default=0)
