@@ -1,6 +1,7 @@
 """Replies streaming to open pages, with the journal on, against a relay that does nothing but pass deltas on."""
 
 import asyncio
+import math
 import statistics
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
@@ -24,7 +25,7 @@ def measure(where: Setting) -> Iterable[Figure]:
 
 
 async def _measure(where: Setting, bench: Workbench, bare: Load) -> list[Figure]:
-    streams, deltas, rounds = (10, 150, 1) if where.quick else (100, 400, 3)
+    streams, deltas, rounds = (10, 150, 1) if where.quick else (100, 600, 3)
     agents: dict[int, str] = {}
     async with await readers.signed_in(bench) as client:
 
@@ -47,6 +48,8 @@ def _median(rounds: Iterable[Round], field: str) -> float:
 
 
 def _compared(mine: tuple[Round, ...], theirs: tuple[Round, ...], streams: int, deltas: int) -> Iterable[Figure]:
+    if any(math.isnan(each.steady_cpu) for each in (*mine, *theirs)):
+        raise AssertionError("The first reply ended too soon after the last began. Measure on an idle machine.")
     at_once = min(each.at_once for each in mine)
     yield Figure(
         f"{streams} replies of {deltas} deltas, {RATE} a second, to {streams} sockets",
