@@ -32,3 +32,9 @@ def cpu(pid: int) -> float:
 def memory(pid: int) -> float:
     """Resident megabytes."""
     return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def own_memory(pid: int) -> float:
+    """Without the pages of files, such as libraries. The kernel may drop those, which would hide a growth."""
+    held = psutil.Process(pid).memory_info()
+    return (held.rss - held.shared) / 1e6

@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks import model
 from benchmarks.figures import Figure
 from benchmarks.installs import WITH_TOOLS, Setting, say
-from benchmarks.measuring import cpu, memory
+from benchmarks.measuring import cpu, own_memory
 from tests.processes import Workbench
 
 _BYTES_A_RUN = 500
@@ -21,12 +21,12 @@ def measure(where: Setting) -> Iterator[Figure]:
         pid = bench.process.pid
         agent = where.agent(bench, "turns1-deltas5", tools=["add"], approval_mode="always")
         oldest = _pause(bench, agent, first)
-        before = memory(pid)
+        before = own_memory(pid)
         _pause(bench, agent, total - first)
-        after = memory(pid)
+        after = own_memory(pid)
         each = (after - before) * 1e6 / (total - first)
         yield Figure(
-            f"Memory with {first:,} and {total:,} paused runs",
+            f"Own memory with {first:,} and {total:,} paused runs",
             f"{before:.1f} and {after:.1f} MB: {each:.0f} bytes a run",
             f"{_BYTES_A_RUN} bytes a run",
             each < _BYTES_A_RUN,

@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 from benchmarks import model
 from benchmarks.figures import Figure
 from benchmarks.installs import WITH_TOOLS, Setting, say, signed_in
-from benchmarks.measuring import memory
+from benchmarks.measuring import own_memory
 from tests.processes import PATIENCE, Workbench
 
 _GAP = 2
@@ -32,7 +32,7 @@ def measure(where: Setting) -> Iterator[Figure]:
         for number in range(1, visits + 1):
             _visit(bench, browser, agent, number)
             time.sleep(max(0.1, began + number * _GAP - time.monotonic()))
-            samples.append((memory(server.pid), server.num_threads(), server.num_fds()))
+            samples.append((own_memory(server.pid), server.num_threads(), server.num_fds()))
         minutes = (time.monotonic() - began) / 60
     tenth = visits // 10
     # The first fifth fills what is filled once: templates, thread pools, the database's cache.
@@ -42,7 +42,7 @@ def measure(where: Setting) -> Iterator[Figure]:
     )
     yield Figure("Use", f"{visits} visits in {minutes:.1f} minutes")
     grown = late[0] / early[0] - 1
-    yield Figure("Memory, third and last tenth", f"{early[0]:.1f} and {late[0]:.1f} MB", "within 1%", grown <= 0.01)
+    yield Figure("Own memory, third and last tenth", f"{early[0]:.1f} and {late[0]:.1f} MB", "within 1%", grown <= 0.01)
     for at, name in ((1, "Threads"), (2, "Descriptors")):
         yield Figure(name, f"{early[at]:.0f} and {late[at]:.0f}", "no more", late[at] <= early[at])
 
