@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import tarfile
@@ -32,6 +33,7 @@ def text_of(path):
 
 def loaded_into_postgres(release):
     url, dump = postgres.cluster().new_database(), text_of(release / "postgresql.sql.gz").encode()
+    dump = re.sub(rb"(?m)^\\(un)?restrict .*", b"", dump)  # Only a recent psql knows these.
     command = [postgres.programs() / "psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", url]
     subprocess.run(command, input=dump, stdout=subprocess.DEVNULL, check=True)
     return url
