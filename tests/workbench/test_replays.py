@@ -252,7 +252,7 @@ def test_a_blame_that_met_a_rate_limit_resumes_without_repeating_a_call(api, ser
     assert api.read(blame)["error"]["code"] == "rate_limited"
 
     server.script(*[says("It has shipped.")] * 3)
-    api.make(f"{blame}/resume")
+    assert api.post(f"{blame}/resume").status_code == 202
     work()
 
     assert api.read(blame)["report"]["verdict"] == "no_single_part"

@@ -1,5 +1,6 @@
 from typing import Any, get_args
 
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 
 from apps.agents.models import Provider
@@ -55,6 +56,7 @@ class BlameSerializer(JobSerializer):
         fields = [*JOB_FIELDS, "generation", "outcome", "report"]
 
 
+@extend_schema_view(resume=extend_schema(responses={202: BlameSerializer}))
 class BlameViewSet(JobViewSet):
     """Searches for the cause of an outcome. `POST /generations/{id}/blames` starts one."""
 

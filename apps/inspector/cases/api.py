@@ -104,6 +104,7 @@ class CheckSerializer(CheckSummarySerializer):
         return VerdictSerializer(verdicts(job, cases, job.samples.all()), many=True).data
 
 
+@extend_schema_view(resume=extend_schema(responses={202: CheckSerializer}))
 class CheckViewSet(JobViewSet):
     """An agent's cases, run against one of its revisions."""
 

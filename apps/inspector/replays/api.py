@@ -2,7 +2,7 @@ from typing import Any
 
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema, extend_schema_field
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -122,6 +122,7 @@ def chosen_sample(job: Job, pk: Any) -> Sample:
     raise serializers.ValidationError({"sample": "This replay has no such sample."})
 
 
+@extend_schema_view(resume=extend_schema(responses={202: ReplaySerializer}))
 class ReplayViewSet(JobViewSet):
     """Model calls made again. `POST /generations/{id}/replays` starts one."""
 
