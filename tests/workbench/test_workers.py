@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from apps.sessions.live import Preview, hub
 from playhead import CallDelta, TextDelta
 from playhead.testing import Gate, calls, says
+from tests.postgres import Cluster
 from tests.processes import Workbench, eventually
 from tests.workers import Worker, sql
 from workbench.workers import dispatch, previews
@@ -124,6 +125,19 @@ def test_a_worker_needs_postgresql_and_the_servers_folder_and_key(bench, tmp_pat
     assert "Workers need PostgreSQL" in refusal(tmp_path / "alone")
     assert "data folder" in refusal(tmp_path / "alone", **same)
     assert "secret key" in refusal(bench.data_dir, **same, PLAYHEAD_SECRET_KEY="x" * 40)
+
+
+def test_a_key_is_not_rotated_under_a_worker_that_has_had_no_time_to_come_back_to_the_database(tmp_path):
+    with Cluster() as cluster:
+        env = {"PLAYHEAD_DATABASE_URL": cluster.new_database(), "PLAYHEAD_WORKER_TIMEOUT": "3600"}
+        bench = Workbench(tmp_path / "data", env=env, empty=True, on_postgres=False)
+        bench.start().stop()
+        sql(bench, "INSERT INTO playhead_queue.procrastinate_workers (last_heartbeat) VALUES (now() - interval '2h')")
+
+        assert "Workers are using this database (1)" in bench.run("rotate-key").stderr
+
+        bench.env["PLAYHEAD_WORKER_TIMEOUT"] = "1"
+        eventually(lambda: bench.run("rotate-key").returncode == 0, "the worker's time to run out")
 
 
 def test_silence_is_not_held_against_workers_for_the_time_that_the_server_was_cut_off_too(settings):

@@ -57,13 +57,19 @@ def require_no_workers() -> None:
     """For a command that changes the data or the key under them."""
     if count := workers():
         raise ImproperlyConfigured(
-            f"Workers are using this database ({count}). Stop them first. "
-            f"One that was killed counts for {settings.WORKER_TIMEOUT} seconds more."
+            f"Workers are using this database ({count}). Stop them first. One that was killed counts for "
+            f"{settings.WORKER_TIMEOUT} seconds more, and for as long after the database starts."
         )
 
 
 def workers() -> int:
-    return _workers(0) if connection.vendor == "postgresql" and servers_terms() else 0
+    if connection.vendor != "postgresql" or not servers_terms():
+        return 0
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_postmaster_start_time() > {_SINCE}", _values(0))
+        (has_just_started,) = cursor.fetchone()
+    # None could send a heartbeat while the database was down.
+    return _workers(FORGET_AFTER if has_just_started else 0)
 
 
 def _workers(excused: float) -> int:
