@@ -103,6 +103,16 @@ if (scroller) {
   scroller.addEventListener("load", follow, true); // Of a picture.
   new ResizeObserver(follow).observe(scroller);
   document.addEventListener("message-sent", () => (following = true));
+  // Earlier messages go in above what is being read. With the keyboard, the view stays with the focus instead.
+  let read = null;
+  scroller.addEventListener("htmx:beforeSwap", ({ target }) => {
+    const first = target.matches("#earlier:not(:focus-visible)") && target.nextElementSibling;
+    read = first && { first, top: first.getBoundingClientRect().top };
+  });
+  scroller.addEventListener("htmx:afterSwap", () => {
+    if (read) scroller.scrollTop += read.first.getBoundingClientRect().top - read.top;
+    read = null;
+  });
   const query = new URLSearchParams(location.search);
   const linked = document.getElementById(`entry-${query.get("at") ?? query.get("call")}`);
   following = !linked;

@@ -107,6 +107,16 @@ def test_a_long_session_opens_at_its_end_and_loads_earlier_messages_on_request(p
     expect(page.get_by_text("Start of the conversation")).to_be_focused()
     expect(page.locator(".turn")).to_have_count(71)
     expect(page.locator(".message")).to_have_text("Count up")
+    expect(page.get_by_text("Start of the conversation")).to_be_in_viewport()
+
+    page.reload()
+    expect(page.locator("#transcript").get_by_text("The end.")).to_be_in_viewport()
+    being_read = page.locator(".turn").first.get_attribute("id")
+    page.get_by_role("button", name="Show earlier messages").click()
+
+    expect(page.locator(".turn")).to_have_count(71)
+    expect(page.locator(f"#{being_read}")).to_be_in_viewport()
+    expect(page.get_by_text("Start of the conversation")).not_to_be_in_viewport()
 
 
 def test_at_phone_width_nothing_overflows_and_both_panels_open(chat, server):
