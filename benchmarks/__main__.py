@@ -15,7 +15,17 @@ from benchmarks.figures import Figure, table
 from benchmarks.installs import DATABASES, Setting, setting
 
 SDK = "sdk"
-WORKBENCH = ("streams", "first_token", "long_sessions", "many_sessions", "limits", "resting", "paused", "soak")
+WORKBENCH = (
+    "streams",
+    "first_token",
+    "long_sessions",
+    "many_sessions",
+    "documents",
+    "limits",
+    "resting",
+    "paused",
+    "soak",
+)
 
 
 def main() -> None:
