@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 def send(page, text):
     page.get_by_role("textbox", name="Message").fill(text)
+    page.wait_for_load_state()  # After a click on a link, the box is there before the script that makes Enter send.
     page.keyboard.press("Enter")
 
 

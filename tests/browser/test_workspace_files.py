@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from playhead.testing import calls, says
+from tests.browser.actions import send
 from tests.sdk.workspaces import lay_out, needs_sandbox
 
 
@@ -19,8 +20,7 @@ def test_a_folder_goes_in_before_the_first_message_and_a_runs_output_comes_out(p
 
     server.script(calls("shell", command="cat */data/* | wc -l > count.txt"), says("Counted."))
     page.get_by_role("link", name="Write the first message").click()
-    page.get_by_role("textbox", name="Message").fill("Count the lines")
-    page.keyboard.press("Enter")
+    send(page, "Count the lines")
     expect(page.locator("#transcript")).to_contain_text("Counted.")
     workbench.settled(workbench.get(f"/sessions/{page.url.split('/')[-1][:36]}/runs")["results"][0])
 
