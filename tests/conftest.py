@@ -7,6 +7,11 @@ from playhead.models.adapters import ADAPTERS
 from playhead.testing import ScriptedServer
 
 
+def pytest_collection_modifyitems(items):
+    """The SDK's files are short, so with them last no worker is left alone with a long one."""
+    items.sort(key=lambda item: item.nodeid.startswith("tests/sdk/"))
+
+
 def pytest_collection_finish():
     """What is imported by now stays, and the collector need not walk it again and again."""
     gc.freeze()

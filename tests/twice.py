@@ -54,10 +54,11 @@ class Noting:
         fixtures = item._request._fixture_defs.values() if item._request else ()
         in_process = any(fixture.argname == DJANGO for fixture in fixtures)
         has_server = bool(uses) or not self._fixtures.isdisjoint(fixtures)
-        # A real server and a browser cost seconds a test, which CI cannot spend twice on all of them.
-        is_wanted = os.environ.get("EVERY_TEST_ON_POSTGRES") or item.get_closest_marker("both_databases")
-        used = in_process or (has_server and is_wanted)
-        report.repeat = bool(used) and not item.get_closest_marker("one_database")
+        marks = {mark.name for mark in item.iter_markers()}
+        # A real server, a browser or a sweep of every route costs seconds a test, which CI cannot spend twice on all.
+        is_worth_it = "both_databases" in marks or (in_process and "sqlite_will_do" not in marks)
+        is_wanted = is_worth_it or bool(os.environ.get("EVERY_TEST_ON_POSTGRES"))
+        report.repeat = (in_process or has_server) and is_wanted and "one_database" not in marks
         return report
 
     def pytest_runtest_logreport(self, report):

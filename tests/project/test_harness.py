@@ -32,6 +32,8 @@ def test_plain_again(): ...
 @pytest.fixture
 def _django_db_helper(): ...
 def test_in_process(_django_db_helper): ...
+@pytest.mark.sqlite_will_do
+def test_slow(_django_db_helper): ...
 
 @pytest.mark.one_database
 def test_once(shared): ...
@@ -47,15 +49,16 @@ def test_the_second_run_repeats_the_tests_that_used_the_database(tmp_path):
 
     (tmp_path / "test_sample.py").write_text(SAMPLE)
 
-    assert len(passed("--note-database-tests")) == 7
+    assert len(passed("--note-database-tests")) == 8
     assert passed("--only-noted") == ["own", "in_process"]
     passed("--note-database-tests", EVERY_TEST_ON_POSTGRES="1")
-    assert passed("--only-noted") == ["own", "first", "later", "in_process"]
+    assert passed("--only-noted") == ["own", "first", "later", "in_process", "slow"]
 
     (tmp_path / "noted").write_text(json.dumps(["test_sample.py::test_own", "test_sample.py::test_renamed"]))
     assert passed("--only-noted") == []
 
 
+@pytest.mark.sqlite_will_do
 def test_djangos_database_and_a_workbench_both_count_as_use(transactional_db, request, tmp_path):
     before = len(twice.uses)
     Workbench(tmp_path / "data", empty=True)

@@ -18,6 +18,8 @@ from tests.workbench.routes import APPS, answer, owners_urls, read, routes
 from tests.workbench.sockets import socket_of
 from workbench.asgi import application
 
+pytestmark = pytest.mark.sqlite_will_do
+
 PUBLIC = {"/healthz", "/accounts/login", "/accounts/logout", "/accounts/inactive", "/accounts/link/{}", "/admin/login/"}
 NOTHING_THERE = {"/api/v1/", "/admin/{}", "/admin/r/{}/{}/"}
 PUBLIC |= {route for app in APPS for route in getattr(app, "PUBLIC", ())}

@@ -4,6 +4,8 @@ import pytest
 
 from tests.workbench.helpers import KEY, Api, refusal, rows
 
+pytestmark = pytest.mark.sqlite_will_do
+
 AGENTS, PROVIDERS = "/admin/agents/agent/", "/admin/agents/provider/"
 
 

@@ -6,6 +6,8 @@ from playhead.testing import calls, fails, says, uses
 from tests.processes import Workbench
 from tests.workbench.helpers import Api, refusal, rows
 
+pytestmark = pytest.mark.sqlite_will_do
+
 NO_ASKING = [{"kind": "does_not_call", "tool": "ask"}]
 
 

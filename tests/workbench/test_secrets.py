@@ -18,6 +18,8 @@ from tests.workbench.helpers import rows
 from tests.workbench.routes import owners_urls, read, routes
 from tests.workbench.test_mcp import sign_in
 
+pytestmark = pytest.mark.sqlite_will_do
+
 KINDS = ("provider", "task", "task-header", "header", "query", "env", "client", "remote", "password", "wrong-password")
 PLANTED = {kind: f"planted-{kind}-0123456789abcdef" for kind in KINDS}
 

@@ -17,6 +17,8 @@ from playhead.entries import ModelCalled
 from playhead.sessions import SQLiteStore
 from playhead.testing import calls, says
 
+pytestmark = pytest.mark.sqlite_will_do
+
 TURNS = int(os.environ.get("STORAGE_TURNS", "200"))
 POSTGRES_SIZE = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
 BYTES_A_TURN = 2_000_000 // 200

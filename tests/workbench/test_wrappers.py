@@ -6,6 +6,8 @@ from playhead.testing import ScriptedServer, fails, says, uses
 from tests.processes import eventually
 from tests.workbench.helpers import KEY, Api, refusal, rows
 
+pytestmark = pytest.mark.sqlite_will_do
+
 NO_ASKING = {"kind": "does_not_call", "tool": "ask"}
 LOOK_UP = '<tool_call>{"name": "lookup_order", "arguments": {}}</tool_call>'
 
